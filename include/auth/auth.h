@@ -1,0 +1,46 @@
+/* Turns a bearer token into a job, and mints the server's own tokens. */
+#pragma once
+
+#include "base/job.h"
+#include "cache/cache.h"
+
+/* A job, and what keeps its text alive. */
+struct identity {
+    struct job job;
+    struct bytes held;
+};
+
+/* What `actions-cached token` asks for. */
+struct token_order {
+    const char *repository;
+    const char *ref;
+    const char *const *read_refs;
+    size_t read_ref_count;
+    bool read_only;
+    int64_t lifetime_ms;
+};
+
+struct auth;
+
+/* Contacts no issuer. `secret` is the installation's signing secret. */
+MUST_CHECK enum status auth_open(const struct runtime *runtime, struct cache *cache,
+                                 struct bytes secret, struct auth **auth, struct error *error);
+void auth_close(struct auth *auth);
+
+/* May block on the issuer's key set. The server's own tokens count only from `token_epoch` on.
+ *   STATUS_UNAUTHENTICATED  missing, malformed, forged, expired or revoked
+ *   STATUS_DENIED           sound, but not on the allow-list: `identity` is filled in, and the
+ *                           message gives the values that would admit it
+ *   STATUS_UNAVAILABLE      the key is unknown and the issuer does not answer
+ * Release the identity whatever the result. */
+MUST_CHECK enum status auth_verify(struct auth *auth, const char *token, int64_t token_epoch,
+                                   struct identity *identity, struct error *error);
+/* Accepts a zeroed identity. */
+void identity_release(struct identity *identity);
+
+MUST_CHECK enum status auth_mint(struct auth *auth, const struct token_order *order,
+                                 int64_t token_epoch, struct buffer *token, struct error *error);
+
+/* Whether the token says, checked or not, that github.com issued it. This decides only where the
+ * token may be sent, so it needs no key set and no allow-list. */
+bool token_names_github(const char *token);

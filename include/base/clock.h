@@ -1,0 +1,28 @@
+/* Time is passed in. Rules (leases, holds, expiry) read a clock that a test can step; waits for
+ * other threads and peers use the monotonic one, which always runs. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define SECOND_MS INT64_C(1000)
+#define MINUTE_MS (60 * SECOND_MS)
+#define HOUR_MS (60 * MINUTE_MS)
+#define DAY_MS (24 * HOUR_MS)
+
+/* A zeroed clock is the system's. */
+struct clock {
+    _Atomic int64_t stepped_ms;
+};
+
+/* Milliseconds since the epoch. */
+int64_t clock_now(const struct clock *clock);
+bool clock_is_stepped(const struct clock *clock);
+/* Stops the clock at this time; only clock_advance moves it afterwards. */
+void clock_set(struct clock *clock, int64_t milliseconds);
+void clock_advance(struct clock *clock, int64_t milliseconds);
+
+int64_t monotonic_us(void);
+int64_t monotonic_ms(void);
+void sleep_ms(int64_t milliseconds);

@@ -1,0 +1,41 @@
+/* How the catalog and the stores name bytes. Names are numbers, so none can be a path. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* 128 random bits, given to an Upload and kept by the Storage Location that it becomes. */
+struct location_id {
+    uint8_t bytes[16];
+};
+
+static inline bool location_id_equal(struct location_id one, struct location_id other)
+{
+    return memcmp(one.bytes, other.bytes, sizeof one.bytes) == 0;
+}
+
+/* A Part's name is random, from 1 to INT64_MAX, and is never used twice. */
+#define MERGED_OBJECT INT64_C(0)
+
+/* `<location>/parts/<name as 16 hexadecimal digits>`, or `<location>/merged`. */
+struct object {
+    int64_t name;
+    int64_t size;
+};
+
+struct extent {
+    struct object object;
+    int64_t offset;
+    int64_t length;
+};
+
+/* A payload: its extents in order, all in the folder of one location. An empty payload has none;
+ * no extent is empty. Borrows the extents. */
+struct payload {
+    struct location_id location;
+    int64_t size;
+    const struct extent *extents;
+    size_t extent_count;
+};

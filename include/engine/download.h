@@ -1,0 +1,21 @@
+/* Reading a Storage Location under a reader lease, which lasts from open to close. */
+#pragma once
+
+#include "engine/engine.h"
+
+struct download;
+
+/* STATUS_ABSENT if the location is gone. */
+MUST_CHECK enum status engine_open_download(struct engine *engine, struct location_id location,
+                                            struct download **download, struct error *error);
+void download_close(struct download *download);
+
+int64_t download_size(const struct download *download);
+
+/* Chooses what to read, once: at least one byte, all within the payload. */
+MUST_CHECK enum status download_select(struct download *download, int64_t offset, int64_t length,
+                                       struct error *error);
+/* Gives the next span of the selection; do not call it past the end. If either call finds the
+ * bytes gone, the entry is healed and the result is STATUS_ABSENT. */
+MUST_CHECK enum status download_next(struct download *download, struct span *span,
+                                     struct error *error);

@@ -1,0 +1,166 @@
+/* Where payloads live. A store keeps bytes and holds no policy.
+ *
+ * 1. An object's bytes never change, and the merged object appears whole or not at all.
+ * 2. STATUS_ABSENT means that the store answered, and the object is missing or has the wrong size.
+ *    All doubt (a timeout, 403, 5xx, EMFILE, EIO, a missing bucket or root folder) is
+ *    STATUS_UNAVAILABLE. A full volume is STATUS_NO_SPACE.
+ * 3. Only names of our own making are listed or removed.
+ *
+ * Every call may block, and is safe from any thread; a writer or reader belongs to one at a time.
+ * The wrappers count store errors. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/payload.h"
+#include "base/runtime.h"
+
+/* A run of bytes in an open file, so that it can go out by sendfile. The reader owns the
+ * descriptor, until its next call. The bytes are never overwritten, even after that: a socket may
+ * still refer to their pages. */
+struct span {
+    int descriptor;
+    int64_t offset;
+    int64_t length;
+};
+
+/* What a walk finds in one location's folder, leftovers of dead Merges included. */
+struct stored_location {
+    struct location_id id;
+    int64_t object_count;
+    int64_t bytes;
+    int64_t newest_ms;
+};
+
+struct store_space {
+    int64_t capacity_bytes; /* the Filesystem Capacity; 0 on a bucket */
+    int64_t free_bytes;
+};
+
+/* Returns false to end the walk. It may call the store. */
+typedef bool store_visitor(void *context, const struct stored_location *location);
+/* Asked often during a join, and last just before the merged object appears; false abandons it. */
+typedef bool store_permission(void *context);
+
+struct store;
+struct store_writer;
+struct store_reader;
+
+struct store_type {
+    const char *name;
+    /* Checks are local calls, so a lookup can afford one for every Part. */
+    bool checks_are_cheap;
+
+    enum status (*create)(struct store *store, struct location_id location, int64_t part,
+                          struct store_writer **writer, struct error *error);
+    enum status (*read)(struct store *store, const struct payload *payload, int64_t offset,
+                        int64_t length, struct store_reader **reader, struct error *error);
+    enum status (*check)(struct store *store, struct location_id location, struct object object,
+                         struct error *error);
+    enum status (*join)(struct store *store, const struct payload *payload,
+                        store_permission *may_go_on, void *context, struct error *error);
+    enum status (*remove_part)(struct store *store, struct location_id location, int64_t part,
+                               struct error *error);
+    enum status (*remove)(struct store *store, struct location_id location,
+                          const struct object *kept, struct error *error);
+    enum status (*walk)(struct store *store, store_visitor *visit, void *context,
+                        struct error *error);
+    enum status (*read_marker)(struct store *store, struct buffer *marker, struct error *error);
+    enum status (*write_marker)(struct store *store, struct bytes marker, struct error *error);
+    void (*close)(struct store *store);
+
+    /* These may be NULL. */
+    enum status (*confirm)(struct store *store, const struct payload *payload, struct error *error);
+    enum status (*sync)(struct store *store, struct error *error);
+    enum status (*measure)(struct store *store, struct store_space *space, struct error *error);
+    enum status (*sign_url)(struct store *store, struct location_id location, struct object object,
+                            int64_t *lifetime_ms, struct buffer *url, struct error *error);
+};
+
+/* Each backend's own structures start with these. */
+struct store {
+    const struct store_type *type;
+    const struct runtime *runtime;
+};
+
+struct store_writer {
+    struct store *store;
+    enum status (*append)(struct store_writer *writer, struct bytes piece, struct error *error);
+    enum status (*commit)(struct store_writer *writer, struct error *error);
+    void (*abort)(struct store_writer *writer);
+};
+
+struct store_reader {
+    struct store *store;
+    enum status (*next)(struct store_reader *reader, struct span *span, struct error *error);
+    void (*close)(struct store_reader *reader);
+};
+
+/* Opens the store that the settings name, and proves that it works. With `sync_parts` a Part on a
+ * filesystem is on disk when its commit returns; without, only after store_sync. */
+MUST_CHECK enum status store_open(const struct runtime *runtime, bool sync_parts,
+                                  struct store **store, struct error *error);
+/* Finishes the writes that it has acknowledged. */
+void store_close(struct store *store);
+
+/* Starts a Part. Commit and abort both free the writer; an abort or a failed commit leaves nothing.
+ * A commit may return while the Part is still on its way to a bucket. */
+MUST_CHECK enum status store_create(struct store *store, struct location_id location, int64_t part,
+                                    struct store_writer **writer, struct error *error);
+MUST_CHECK enum status store_append(struct store_writer *writer, struct bytes piece,
+                                    struct error *error);
+MUST_CHECK enum status store_commit(struct store_writer *writer, struct error *error);
+void store_abort(struct store_writer *writer);
+
+/* Waits until every committed Part of the payload has arrived, whichever replica took it.
+ * STATUS_ABSENT if some are still missing at a deadline. */
+MUST_CHECK enum status store_confirm(struct store *store, const struct payload *payload,
+                                     struct error *error);
+
+/* Reads `length` bytes (at least 1) from `offset`. The extents must outlive the reader. Each
+ * store_next gives the next span, never an empty one; do not call it past the end. */
+MUST_CHECK enum status store_read(struct store *store, const struct payload *payload,
+                                  int64_t offset, int64_t length, struct store_reader **reader,
+                                  struct error *error);
+MUST_CHECK enum status store_next(struct store_reader *reader, struct span *span,
+                                  struct error *error);
+void store_close_reader(struct store_reader *reader);
+
+/* Is the object there, with that size? Concurrent callers may share a check that starts after they
+ * arrived; no outcome is remembered. Gives up after 5 seconds. */
+MUST_CHECK enum status store_check(struct store *store, struct location_id location,
+                                   struct object object, struct error *error);
+
+/* Writes the payload as its location's merged object, durably. STATUS_CONFLICT if abandoned. */
+MUST_CHECK enum status store_join(struct store *store, const struct payload *payload,
+                                  store_permission *may_go_on, void *context, struct error *error);
+
+/* Removing what is not there succeeds. store_remove takes everything in the location's folder but
+ * `kept`; with NULL, the folder too. */
+MUST_CHECK enum status store_remove_part(struct store *store, struct location_id location,
+                                         int64_t part, struct error *error);
+MUST_CHECK enum status store_remove(struct store *store, struct location_id location,
+                                    const struct object *kept, struct error *error);
+
+/* Visits each location's folder once, in bounded memory. */
+MUST_CHECK enum status store_walk(struct store *store, store_visitor *visit, void *context,
+                                  struct error *error);
+
+/* The marker is one small object that ties the store to its database. Writing replaces it whole. */
+MUST_CHECK enum status store_read_marker(struct store *store, struct buffer *marker,
+                                         struct error *error);
+MUST_CHECK enum status store_write_marker(struct store *store, struct bytes marker,
+                                          struct error *error);
+
+/* True if committed Parts survive a power cut only after store_sync. */
+bool store_needs_sync(const struct store *store);
+/* Makes every Part committed before the call durable. */
+MUST_CHECK enum status store_sync(struct store *store, struct error *error);
+
+MUST_CHECK enum status store_measure(struct store *store, struct store_space *space,
+                                     struct error *error);
+
+/* A URL at which a runner can GET the object from the bucket. Shortens `*lifetime_ms` to what the
+ * credentials allow. STATUS_CONFLICT if this store or its credentials cannot sign. */
+MUST_CHECK enum status store_sign_url(struct store *store, struct location_id location,
+                                      struct object object, int64_t *lifetime_ms,
+                                      struct buffer *url, struct error *error);
