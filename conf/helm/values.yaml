@@ -1,0 +1,72 @@
+# Who may use the cache: owner/*, owner/name, a repository id, CLAIM=VALUE, * or none. Required.
+allowedRepositories: []
+
+image:
+  # Where you pushed the image built from docker/Dockerfile.
+  repository: actions-cached
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# More than one needs Postgres, and a bucket or storage.existingClaim.
+replicas: 1
+
+# API_BASE_URL. Empty means that URLs point wherever the client reached the server.
+apiBaseUrl: ""
+
+database:
+  # sqlite, or postgres with DB_POSTGRES_URL in one of existingSecrets.
+  driver: sqlite
+
+storage:
+  # filesystem, s3 or gcs.
+  driver: filesystem
+  # For s3 and gcs.
+  bucket: ""
+  # For filesystem: a ReadWriteMany claim that all replicas share. Empty means `volume`.
+  existingClaim: ""
+
+# Each replica's own volume. It holds SQLite and a filesystem store, or a bucket's local tier.
+volume:
+  size: 50Gi
+  storageClass: ""
+  # With a bucket, the local tier's share. The rest is for uploads on their way to the bucket.
+  localTierPercent: 70
+
+# Secrets whose keys are settings: DB_POSTGRES_URL, VALKEY_URL, MANAGEMENT_API_KEY, AWS_*.
+existingSecrets: []
+
+# Any other setting, such as AWS_REGION or CACHE_MAX_SIZE_BYTES.
+settings: {}
+
+tls:
+  # A kubernetes.io/tls Secret. With it the port speaks HTTPS.
+  existingSecret: ""
+
+shutdown:
+  # A stopping replica serves on for this long, while Kubernetes takes it out of the Service.
+  delaySeconds: 5
+  # Then running transfers get this long to finish.
+  timeoutSeconds: 60
+
+service:
+  type: ClusterIP
+  port: 3000
+  annotations: {}
+
+serviceAccount:
+  # For IRSA or Workload Identity.
+  annotations: {}
+
+resources:
+  requests:
+    cpu: 250m
+    memory: 256Mi
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+extraVolumes: []
+extraVolumeMounts: []
