@@ -1,0 +1,1 @@
+"""Starts the server and everything it talks to, on loopback and in temporary folders."""

@@ -1,0 +1,118 @@
+"""Fixtures and options shared by all scenarios."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from harness.client import PROTOCOLS
+from harness.issuer import Issuer
+from harness.postgres import Postgres
+from harness.results_origin import ResultsOrigin
+from harness.server import Server
+from harness.tools import IN_CI, MissingToolError
+from harness.valkey import Valkey
+
+BACKENDS = ["sqlite", "postgres-valkey", "postgres"]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backend",
+        action="append",
+        choices=BACKENDS,
+        help="what the server keeps its catalog in; may be repeated (default: sqlite)",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        backends = metafunc.config.getoption("backend") or BACKENDS[:1]
+        once = metafunc.definition.get_closest_marker("one_backend")
+        metafunc.parametrize("backend", backends[:1] if once else backends)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A missing tool is a skip, and in CI a skip is a failure."""
+    report = yield
+    if call.excinfo and call.excinfo.errisinstance(MissingToolError):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1], str(call.excinfo.value))
+    if report.skipped and IN_CI:
+        report.outcome = "failed"
+        report.longrepr = f"CI runs every test, but this one was skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def cleanup():
+    """An ExitStack that unwinds when the test ends."""
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Shared between tests: one that stops or freezes Postgres starts its own."""
+    with Postgres() as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def valkey():
+    """Shared between tests: one that stops, freezes or inspects Valkey starts its own."""
+    with Valkey() as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def issuer():
+    """Shared between tests: one that rotates keys or causes an outage starts its own."""
+    with Issuer() as mock:
+        yield mock
+
+
+@pytest.fixture
+def results_origin():
+    with ResultsOrigin() as mock:
+        yield mock
+
+
+@pytest.fixture
+def backend_settings(request, backend):
+    """The settings that select the back end, with an empty database."""
+    if backend == "sqlite":
+        yield {}
+        return
+    with request.getfixturevalue("postgres").database() as database_url:
+        yield {
+            "DB_DRIVER": "postgres",
+            "DB_POSTGRES_URL": database_url,
+            "VALKEY_URL": request.getfixturevalue("valkey").url,
+            "L2_ENABLED": backend == "postgres-valkey",
+        }
+
+
+@pytest.fixture
+def start_server(issuer, backend_settings):
+    """Starts a server on the chosen back end, with any further settings."""
+    with ExitStack() as stack:
+
+        def start(issuer=issuer, **settings) -> Server:
+            server = stack.enter_context(Server(issuer, **backend_settings | settings))
+            # pytest shows this only for a test that failed.
+            stack.callback(lambda: print(server.log()[-8000:]))
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def server(start_server):
+    return start_server()
+
+
+@pytest.fixture(params=PROTOCOLS)
+def protocol(request):
+    """Repeats a test for v1, v2 in JSON and v2 in protobuf."""
+    return request.param
