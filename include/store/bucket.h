@@ -1,0 +1,117 @@
+/* The plain object operations that S3 and GCS share. Everything above the wire (the prefix,
+ * spooling, parallel transfers, the local tier) is written once, over this table.
+ *
+ * 1. Names are whole object names, prefix included. An object appears whole or not at all, and a
+ *    name is only ever written with the same bytes (the marker aside), so any call may be repeated.
+ * 2. Retries, back-off and resuming a broken read live below this table.
+ * 3. STATUS_ABSENT means that the bucket exists and the object does not. All doubt, a missing
+ *    bucket included, is STATUS_UNAVAILABLE, with a message that names the right, bucket or region.
+ *
+ * Every call blocks, and is safe from any thread. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/runtime.h"
+#include "store/store.h"
+
+enum {
+    BUCKET_NAME_BYTES = 1024,
+    BUCKET_MAX_PIECES = 10000,
+    /* For each client's pool. Transfers use at most half, so that checks never queue behind them.
+     */
+    BUCKET_CONNECTIONS = 96,
+};
+
+/* Bytes to send, which can be read again for a retry. `read` is as http_exchange.read_body. */
+struct bucket_source {
+    int64_t size; /* may be 0 */
+    int64_t (*read)(void *context, int64_t position, void *data, size_t capacity);
+    void *context;
+};
+
+/* Is given each byte once, in order, across retries. False ends the call at once, with no retry. */
+struct bucket_sink {
+    bool (*write)(void *context, struct bytes piece);
+    void *context;
+};
+
+/* A run of bytes, at least 1, in an object that must be `object_size` long. */
+struct bucket_range {
+    const char *name;
+    int64_t object_size;
+    int64_t offset;
+    int64_t length;
+};
+
+struct bucket_object {
+    const char *name;
+    int64_t size;
+    int64_t modified_ms;
+};
+
+/* Returns false to end the listing, which then succeeds. It may call the bucket. */
+typedef bool bucket_visitor(void *context, const struct bucket_object *object);
+typedef bool bucket_name_filter(void *context, const char *name);
+
+struct bucket;
+/* One object being made of pieces, numbered from 0. Different pieces may be sent at once. Any
+ * temporary object that it needs is named `<the object's name>.<lower-case letters, digits, ->`. */
+struct bucket_upload;
+
+struct bucket_type {
+    const char *name;
+
+    enum status (*put)(struct bucket *bucket, const char *name, struct bucket_source source,
+                       struct error *error);
+    /* STATUS_ABSENT also if the object has another size, and then the sink is given nothing. */
+    enum status (*get)(struct bucket *bucket, struct bucket_range range, struct bucket_sink sink,
+                       struct error *error);
+    /* Gives up, retries included, after `timeout_ms`. */
+    enum status (*stat)(struct bucket *bucket, const char *name, int64_t timeout_ms, int64_t *size,
+                        struct error *error);
+    /* Every object whose name starts with `prefix`, in name order, a page in memory at a time. */
+    enum status (*list)(struct bucket *bucket, const char *prefix, bucket_visitor *visit,
+                        void *context, struct error *error);
+    /* Any number of names. Removing what is not there succeeds. */
+    enum status (*remove)(struct bucket *bucket, const char *const *names, size_t count,
+                          struct error *error);
+
+    /* `piece_count` is from 1 to BUCKET_MAX_PIECES, and the pieces add up to `size`. */
+    enum status (*begin_upload)(struct bucket *bucket, const char *name, int64_t size,
+                                size_t piece_count, struct bucket_upload **upload,
+                                struct error *error);
+    /* All pieces but the last have one size, of 5 MiB or more; the last is no larger. */
+    enum status (*put_piece)(struct bucket_upload *upload, size_t index,
+                             struct bucket_source source, struct error *error);
+    /* Whether these ranges, in order, can be the pieces of one upload through copy_piece. */
+    bool (*can_copy)(struct bucket *bucket, const struct extent *extents, size_t count);
+    /* Makes a piece of bytes already in the bucket, which it never removes. */
+    enum status (*copy_piece)(struct bucket_upload *upload, size_t index, struct bucket_range range,
+                              struct error *error);
+    /* Asks `may_go_on` (unless NULL) between steps and just before the last: STATUS_CONFLICT if it
+     * says no. Finish and abort both free the upload; an abort or a failed finish cleans up. */
+    enum status (*finish_upload)(struct bucket_upload *upload, store_permission *may_go_on,
+                                 void *context, struct error *error);
+    void (*abort_upload)(struct bucket_upload *upload);
+
+    /* Aborts the unfinished uploads under `prefix` that began before `before_ms` and whose name
+     * `is_ours`. NULL if unfinished uploads are plain objects, which `list` finds. */
+    enum status (*abort_abandoned)(struct bucket *bucket, const char *prefix, int64_t before_ms,
+                                   bucket_name_filter *is_ours, void *context, struct error *error);
+
+    /* As store_sign_url. */
+    enum status (*sign_url)(struct bucket *bucket, const char *name, int64_t *lifetime_ms,
+                            struct buffer *url, struct error *error);
+    void (*close)(struct bucket *bucket);
+};
+
+/* Each client's own structure starts with this. */
+struct bucket {
+    const struct bucket_type *type;
+};
+
+/* These check the settings and send nothing to the bucket: the caller probes it. */
+MUST_CHECK enum status s3_open(const struct runtime *runtime, struct bucket **bucket,
+                               struct error *error);
+MUST_CHECK enum status gcs_open(const struct runtime *runtime, struct bucket **bucket,
+                                struct error *error);
