@@ -1,0 +1,153 @@
+/* Every setting, declared once. The struct, the parser, --help, the start-up summary and
+ * docs/configuration.md all come from this table.
+ *
+ * A setting is an environment variable and a kebab-case flag, which wins. An empty value is unset.
+ * A SECRET may instead be read from the file that NAME_FILE names. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdint.h>
+
+/* SETTING(group, NAME, field, kind, .help = ..., other members of struct setting).
+ * The rows of one group stay together. */
+// clang-format off
+#define SETTINGS(SETTING) \
+    SETTING("Server", HOST, host, TEXT, .preset = "127.0.0.1", .help = "Address to listen on. 0.0.0.0 is every IPv4 address, and :: every address.") \
+    SETTING("Server", PORT, port, COUNT, .preset = "3000", .most = 65535, .help = "Port to listen on. With 0 the kernel picks one.") \
+    SETTING("Server", API_BASE_URL, api_base_url, URL, .otherwise = "from the request", .help = "Address at which clients reach the server. Upload and download URLs start with it.") \
+    SETTING("Server", DATA_DIR, data_dir, TEXT, .preset = ".data", .help = "Folder for all that the server keeps on this host.") \
+    SETTING("Server", TLS_CERT_FILE, tls_cert_file, TEXT, .help = "PEM certificate chain. With it the server speaks HTTPS only. SIGHUP reads it again.") \
+    SETTING("Server", TLS_KEY_FILE, tls_key_file, TEXT, .help = "PEM private key of that certificate.") \
+    SETTING("Server", MAX_CONNECTIONS, max_connections, COUNT, .least = 1, .most = 1000000, .otherwise = "8192, or what the cgroup's limits hold", .help = "Most connections to keep open at once.") \
+    SETTING("Server", SHUTDOWN_DELAY_SECONDS, shutdown_delay_seconds, COUNT, .preset = "0", .most = 3600, .help = "After SIGTERM, how long to keep serving while reporting unready, so that a load balancer can move on.") \
+    SETTING("Server", SHUTDOWN_TIMEOUT_SECONDS, shutdown_timeout_seconds, COUNT, .preset = "25", .most = 86400, .help = "After that delay, how long running requests have to finish.") \
+    SETTING("Server", DEFAULT_ACTIONS_RESULTS_URL, default_actions_results_url, URL, .preset = "https://results-receiver.actions.githubusercontent.com", .help = "Where Results calls that are not about the cache, such as artifacts, are forwarded. Until it is set, only tokens from github.com are forwarded.") \
+    SETTING("Server", LOG_FORMAT, log_format, CHOICE, .choices = "text, json", .preset = "text", .help = "Form of the log, which goes to standard error.") \
+    SETTING("Server", DEBUG, debug, PRESENCE, .help = "Any value turns on debug logs.") \
+    \
+    SETTING("Access", ALLOWED_REPOSITORIES, allowed_repositories, TEXT, .help = "Whose jobs may use the cache, separated by commas: owner/*, owner/name, a numeric repository id, CLAIM=VALUE, * or none. Unset admits none, and must be set to listen beyond loopback.") \
+    SETTING("Access", ACTIONS_TOKEN_ISSUER, actions_token_issuer, TEXT, .preset = GITHUB_ISSUER, .help = "Issuer of job tokens, as their iss claim gives it.") \
+    SETTING("Access", ACTIONS_TOKEN_JWKS_URL, actions_token_jwks_url, URL, .otherwise = "by discovery, else <issuer>/.well-known/jwks", .help = "Address of the issuer's key set.") \
+    SETTING("Access", ACTIONS_TOKEN_AUDIENCE, actions_token_audience, TEXT, .otherwise = "not checked", .help = "Audiences of which a job token must name one, separated by commas.") \
+    SETTING("Access", SKIP_TOKEN_VALIDATION, skip_token_validation, FLAG, .preset = "false", .help = "Believe any token, so that anyone who reaches the server can use it. What is saved so is kept apart from what verified tokens see.") \
+    SETTING("Access", MANAGEMENT_API_KEY, management_api_key, SECRET, .otherwise = "generated, in DATA_DIR/management.key", .help = "Key of the management API, sent in X-Api-Key.") \
+    SETTING("Access", MANAGEMENT_PORT, management_port, COUNT, .least = 1, .most = 65535, .otherwise = "PORT", .help = "A separate port for management, which PORT then does not offer.") \
+    \
+    SETTING("Retention", CACHE_MAX_SIZE_BYTES, cache_max_size_bytes, SIZE, .otherwise = "a share of the volume; on a bucket, none", .help = "The Storage Budget: the most bytes of finalized payloads to keep.") \
+    SETTING("Retention", CACHE_FILESYSTEM_MAX_USAGE_PERCENT, cache_filesystem_max_usage_percent, FRACTION, .preset = "90", .least = 1, .most = 100, .help = "The Storage Budget as a share of Filesystem Capacity, when no size is given.") \
+    SETTING("Retention", CACHE_REPOSITORY_MAX_SIZE_BYTES, cache_repository_max_size_bytes, SIZE, .help = "A budget for each repository, so that one cannot flush the rest.") \
+    SETTING("Retention", CACHE_CLEANUP_OLDER_THAN_DAYS, cache_cleanup_older_than_days, FRACTION, .preset = "90", .most = 100000, .help = "Entries expire after this long with no access or save. 0 keeps them for ever.") \
+    SETTING("Retention", ORPHANED_STORAGE_GRACE_PERIOD_HOURS, orphaned_storage_grace_period_hours, FRACTION, .preset = "24", .least = 1, .most = 1000000, .help = "How old Orphaned Storage must be before it is deleted.") \
+    SETTING("Retention", DISABLE_CLEANUP_JOBS, disable_cleanup_jobs, FLAG, .preset = "false", .help = "Run no expiry and no sweeps on this replica. Eviction still runs.") \
+    SETTING("Retention", ALLOW_OVERWRITE, allow_overwrite, FLAG, .preset = "false", .help = "Let a save replace the entry that has its key. On GitHub, entries never change.") \
+    \
+    SETTING("Storage", STORAGE_DRIVER, storage_driver, CHOICE, .choices = "filesystem, s3, gcs", .preset = "filesystem", .help = "Where payloads are kept.") \
+    SETTING("Storage", STORAGE_FILESYSTEM_PATH, storage_filesystem_path, TEXT, .otherwise = "DATA_DIR/storage", .help = "Root folder of the filesystem store.") \
+    SETTING("Storage", STORAGE_ADOPT, storage_adopt, FLAG, .preset = "false", .help = "Take over a store that another database has marked. Its payloads become Orphaned Storage.") \
+    SETTING("Storage", MAX_CONCURRENT_MERGES, max_concurrent_merges, COUNT, .preset = "2", .least = 1, .most = 64, .help = "Most Merges that one replica runs at once.") \
+    \
+    SETTING("Buckets", STORAGE_PREFIX, storage_prefix, TEXT, .preset = "gh-actions-cache/", .help = "Start of the name of every object in the bucket.") \
+    SETTING("Buckets", LOCAL_CACHE_MAX_SIZE_BYTES, local_cache_max_size_bytes, SIZE, .help = "Most bytes of the bucket's payloads to keep a copy of under DATA_DIR.") \
+    SETTING("Buckets", ENABLE_DIRECT_DOWNLOADS, enable_direct_downloads, FLAG, .preset = "false", .help = "Send clients to the bucket for downloads, with signed URLs.") \
+    SETTING("Buckets", DIRECT_DOWNLOAD_URL_TTL_SECONDS, direct_download_url_ttl_seconds, COUNT, .preset = "3600", .least = 1, .most = 604800, .help = "How long such a URL lives. BuildKit may use one long after its lookup.") \
+    \
+    SETTING("S3", STORAGE_S3_BUCKET, storage_s3_bucket, TEXT, .help = "Name of the bucket.") \
+    SETTING("S3", AWS_REGION, aws_region, TEXT, .preset = "us-east-1", .help = "Region of the bucket.") \
+    SETTING("S3", AWS_ENDPOINT_URL, aws_endpoint_url, URL, .otherwise = "Amazon's", .help = "Address of another S3 service, such as MinIO.") \
+    SETTING("S3", AWS_ACCESS_KEY_ID, aws_access_key_id, SECRET, .help = "Access key.") \
+    SETTING("S3", AWS_SECRET_ACCESS_KEY, aws_secret_access_key, SECRET, .help = "Secret of that access key.") \
+    SETTING("S3", AWS_SESSION_TOKEN, aws_session_token, SECRET, .help = "Session token, if the access key is a temporary one.") \
+    \
+    SETTING("Google Cloud Storage", STORAGE_GCS_BUCKET, storage_gcs_bucket, TEXT, .help = "Name of the bucket.") \
+    SETTING("Google Cloud Storage", STORAGE_GCS_SERVICE_ACCOUNT_KEY, storage_gcs_service_account_key, TEXT, .help = "Path of a service account's JSON key.") \
+    SETTING("Google Cloud Storage", STORAGE_GCS_ENDPOINT, storage_gcs_endpoint, URL, .otherwise = "Google's", .help = "Address of the service.") \
+    \
+    SETTING("Database", DB_DRIVER, db_driver, CHOICE, .choices = "sqlite, postgres", .preset = "sqlite", .help = "Where entries are listed. Several replicas need postgres.") \
+    SETTING("Database", DB_SQLITE_PATH, db_sqlite_path, TEXT, .otherwise = "DATA_DIR/catalog.sqlite", .help = "The SQLite file, on a local disk.") \
+    SETTING("Database", DB_POSTGRES_URL, db_postgres_url, SECRET, .help = "A libpq connection string. Give either this or the five settings that follow.") \
+    SETTING("Database", DB_POSTGRES_HOST, db_postgres_host, TEXT, .help = "Host of the Postgres server.") \
+    SETTING("Database", DB_POSTGRES_PORT, db_postgres_port, COUNT, .least = 1, .most = 65535, .otherwise = "5432", .help = "Its port.") \
+    SETTING("Database", DB_POSTGRES_DATABASE, db_postgres_database, TEXT, .help = "Name of the database.") \
+    SETTING("Database", DB_POSTGRES_USER, db_postgres_user, TEXT, .help = "Role to connect as.") \
+    SETTING("Database", DB_POSTGRES_PASSWORD, db_postgres_password, SECRET, .help = "Password of that role.") \
+    SETTING("Database", DB_POSTGRES_POOL_SIZE, db_postgres_pool_size, COUNT, .preset = "10", .least = 2, .most = 1000, .help = "Most connections that one replica opens.") \
+    \
+    SETTING("Valkey", VALKEY_URL, valkey_url, SECRET, .help = "Address of a Valkey or Redis server, through which replicas share the answers of lookups.") \
+    SETTING("Valkey", L2_ENABLED, l2_enabled, FLAG, .preset = "true", .help = "With false, VALKEY_URL is ignored.")
+// clang-format on
+
+#define GITHUB_ISSUER "https://token.actions.githubusercontent.com"
+
+/* Each kind, and the type of its field. Unset is NULL, 0 or false. */
+enum setting_kind {
+    KIND_TEXT,
+    KIND_SECRET,   /* never shown */
+    KIND_URL,      /* http or https, kept without a final slash */
+    KIND_CHOICE,   /* kept in lower case */
+    KIND_FLAG,     /* true or false, yes or no, on or off, 1 or 0 */
+    KIND_PRESENCE, /* true with any value */
+    KIND_COUNT,
+    KIND_SIZE, /* a count of bytes, which may have a unit */
+    KIND_FRACTION,
+};
+#define TYPE_OF_TEXT const char *
+#define TYPE_OF_SECRET const char *
+#define TYPE_OF_URL const char *
+#define TYPE_OF_CHOICE const char *
+#define TYPE_OF_FLAG bool
+#define TYPE_OF_PRESENCE bool
+#define TYPE_OF_COUNT int64_t
+#define TYPE_OF_SIZE int64_t
+#define TYPE_OF_FRACTION double
+
+enum setting_id {
+#define SETTING_IDENTIFIER(group, name, ...) SETTING_##name,
+    SETTINGS(SETTING_IDENTIFIER)
+#undef SETTING_IDENTIFIER
+    SETTING_COUNT
+};
+
+struct setting {
+    const char *group;
+    const char *name;
+    enum setting_kind kind;
+    size_t offset;
+    const char *help;
+    const char *preset;    /* the default, parsed like any value */
+    const char *otherwise; /* in words, what applies when there is no value */
+    const char *choices;   /* separated by ", " */
+    int64_t least;
+    int64_t most; /* 0 is no bound */
+};
+
+extern const struct setting setting_table[SETTING_COUNT];
+
+/* A test may assign to the fields directly. */
+struct settings { // NOLINT(clang-analyzer-optin.performance.Padding): in the table's order
+#define SETTING_FIELD(group, name, field, kind, ...) TYPE_OF_##kind field;
+    SETTINGS(SETTING_FIELD)
+#undef SETTING_FIELD
+    /* Whether the user gave it: given[SETTING_PORT]. */
+    bool given[SETTING_COUNT];
+    char *owned[SETTING_COUNT];
+};
+
+/* Reads `environment` ("NAME=value") and `arguments`, which both end with NULL and may be NULL;
+ * with neither it gives the defaults. Takes the flags that it knows out of `arguments`.
+ *   STATUS_INVALID   a bad value
+ *   STATUS_CONFLICT  values that do not go together
+ * Free the settings whatever the result. */
+MUST_CHECK enum status settings_load(struct settings *settings, const char *const *environment,
+                                     char **arguments, struct error *error);
+void settings_free(struct settings *settings);
+
+/* Parses one value as if the user had given it, and checks it against no other. */
+MUST_CHECK enum status settings_set(struct settings *settings, enum setting_id id,
+                                    const char *value, struct error *error);
+
+/* Appends the value as a user would write it. A secret, and a password in a URL, are hidden. */
+void settings_append_value(const struct settings *settings, enum setting_id id,
+                           struct buffer *text);
+/* Appends "--kebab-case". */
+void setting_append_flag(const struct setting *setting, struct buffer *text);
