@@ -1,0 +1,26 @@
+/* What the files of api/ share. To add routes, define a table in a file of its own, declare it
+ * here, and list it in api.c. */
+#pragma once
+
+#include "api/api.h"
+#include "http/router.h"
+
+#include <stdatomic.h>
+
+/* Every request's context. */
+struct api_context {
+    struct services services;
+    struct http_client *results_client;
+    atomic_bool draining;
+};
+
+static inline const struct services *services_of(const struct request *request)
+{
+    return &((const struct api_context *)request->context)->services;
+}
+
+extern const struct route_table twirp_routes;
+extern const struct route_table blob_routes;
+extern const struct route_table v1_routes;
+extern const struct route_table passthrough_routes;
+extern const struct route_table probe_routes;

@@ -1,0 +1,77 @@
+/* One request and its reply. It belongs to its connection's thread, and owns its resources: one
+ * teardown runs after success, failure and disconnect alike. All text here lasts until then. */
+#pragma once
+
+#include "base/log.h"
+#include "base/payload.h"
+#include "http/arena.h"
+
+enum http_code {
+    HTTP_OK = 200,
+    HTTP_CREATED = 201,
+    HTTP_NO_CONTENT = 204,
+    HTTP_PARTIAL_CONTENT = 206,
+    HTTP_FOUND = 302,
+    HTTP_BAD_REQUEST = 400,
+    HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
+    HTTP_NOT_FOUND = 404,
+    HTTP_METHOD_NOT_ALLOWED = 405,
+    HTTP_CONFLICT = 409,
+    HTTP_PRECONDITION_FAILED = 412,
+    HTTP_CONTENT_TOO_LARGE = 413,
+    HTTP_RANGE_NOT_SATISFIABLE = 416,
+    HTTP_HEADERS_TOO_LARGE = 431,
+    HTTP_INTERNAL_ERROR = 500,
+    HTTP_UNAVAILABLE = 503,
+};
+
+#define JSON_TYPE "application/json"
+#define TEXT_TYPE "text/plain; charset=utf-8"
+
+struct request {
+    const char *method;
+    const char *target;    /* as sent, with the query: it may hold a signature */
+    const char *path;      /* decoded; a target with an escaped NUL never reaches a route */
+    const char *mount;     /* what precedes the prefix of a table that is served anywhere */
+    const char *parameter; /* the segment that the route's `*` matched */
+    int64_t declared_size; /* of the body; -1 if it is chunked */
+    bool is_tls;
+
+    void *context; /* the server's */
+    void *state;   /* for a guard or an opener to leave something for the handler */
+    struct buffer body;
+    struct buffer reply; /* the reply's body, which a handler appends to */
+    struct arena arena;
+};
+
+/* NULL if absent. Header names ignore case. Query values are decoded, but may be any bytes. */
+const char *request_header(const struct request *request, const char *name);
+const char *request_query(const struct request *request, const char *name);
+/* Shows every query parameter in order. One without a value has an empty one. */
+typedef void query_visitor(void *context, const char *name, const char *value);
+void request_each_query(const struct request *request, query_visitor *visit, void *context);
+
+/* Runs `clean_up` at the teardown, latest first. */
+void request_defer(struct request *request, void (*clean_up)(void *resource), void *resource);
+/* Adds a field to the request's log line, and copies its text. */
+void request_note(struct request *request, struct log_field field);
+
+/* For an opener: hands the body to `write` piece by piece, in place of gathering it. The first
+ * failure becomes the reply, and the handler does not run. */
+typedef enum status body_writer(struct request *request, struct bytes piece, struct error *error);
+void request_stream_body(struct request *request, body_writer *write);
+/* For an opener: gathers up to this much of the body, in place of API_BODY_MAX_BYTES. */
+void request_allow_body(struct request *request, size_t limit_bytes);
+
+/* Copies the value. A header goes out with a refusal too. */
+void reply_header(struct request *request, const char *name, const char *value);
+/* Answers with request->reply as the body. `content_type` may be NULL, and is not copied. */
+void reply_with(struct request *request, enum http_code code, const char *content_type);
+
+/* Gives the next span of a body. Its descriptor stays open until the next call or the teardown. */
+typedef enum status span_reader(void *source, struct span *span, struct error *error);
+/* Answers with `size` bytes from files. It reads the first span at once, so a body that cannot
+ * start is still a refusal; a later failure cuts the connection. A HEAD reads nothing. */
+MUST_CHECK enum status reply_with_spans(struct request *request, enum http_code code, int64_t size,
+                                        span_reader *read, void *source, struct error *error);
