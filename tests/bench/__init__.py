@@ -1,0 +1,1 @@
+"""Measures the server beside nginx. `tests/bench/run --help` says how to use it."""
