@@ -4,6 +4,7 @@ import base64
 import os
 from collections.abc import Iterable
 from urllib.parse import quote
+from xml.etree import ElementTree
 
 from harness.web import Response, request
 
@@ -32,6 +33,15 @@ def put_block(url: str, block_id: str, data: bytes) -> Response:
 
 def put_block_list(url: str, block_ids: Iterable[str]) -> Response:
     return request("PUT", f"{url}&comp=blocklist", block_list(block_ids))
+
+
+def refusal(response: Response, status: int) -> str:
+    """Asserts that the reply is Azure's error form, and returns its message."""
+    error = ElementTree.fromstring(response.expect(status).body)
+    assert response.headers["Content-Type"] == "application/xml"
+    assert response.headers["x-ms-error-code"] == error.findtext("Code")
+    assert error.findtext("Message")
+    return error.findtext("Message")
 
 
 def download(url: str) -> bytes:

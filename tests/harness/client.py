@@ -15,6 +15,18 @@ VERSION = "5d1f" * 16
 V1_API = "/_apis/artifactcache"
 CACHE_SERVICE = "/twirp/github.actions.results.api.v1.CacheService"
 
+_TWIRP_CODES = {
+    400: {"invalid_argument", "malformed"},
+    401: {"unauthenticated"},
+    403: {"permission_denied"},
+    404: {"not_found", "bad_route"},
+    409: {"already_exists"},
+    412: {"failed_precondition"},
+    413: {"invalid_argument"},
+    500: {"internal"},
+    503: {"unavailable"},
+}
+
 
 @dataclass
 class Hit:
@@ -37,6 +49,14 @@ class CacheClient:
         self.token = token
         self.headers = {} if token is None else {"Authorization": f"Bearer {token}"}
 
+    def refusal(self, response: Response, status: int) -> str:
+        """Asserts that the reply is this protocol's error form, and returns its message."""
+        assert response.expect(status).headers["Content-Type"] == "application/json"
+        message = self.error_message(response)
+        # BuildKit reads these words, in any error, as "the key is taken".
+        assert ("already exists" in message.lower()) == (status == 409), message
+        return message
+
     def save(self, key: str, payload: bytes, version: str = VERSION, block_size: int | None = None):
         """With a `block_size`, blocks go last first, so that they stay separate Parts."""
         upload = self.reserve(key, version)
@@ -53,6 +73,9 @@ class CacheClient:
 
 
 class V1Client(CacheClient):
+    def error_message(self, response: Response) -> str:
+        return response.json()["message"]
+
     def send_json(self, url: str, message: dict) -> Response:
         headers = {**self.headers, "Content-Type": "application/json"}
         return request("POST", url, json.dumps(message, indent=2).encode(), headers)
@@ -99,6 +122,12 @@ class TwirpClient(CacheClient):
     """v2 in JSON."""
 
     content_type = "application/json"
+
+    def error_message(self, response: Response) -> str:
+        error = response.json()
+        assert error["code"] in _TWIRP_CODES[response.status], error
+        assert "message" not in error, "it would make BuildKit ignore the code"
+        return error["msg"]
 
     def encode(self, _method: str, message: dict) -> bytes:
         return json.dumps(message).encode()

@@ -13,6 +13,7 @@ from harness.waiting import PATIENCE_SECONDS, wait_until
 from harness.web import request
 
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
+_PAYLOAD_FILE = re.compile(r"/[0-9a-f]{32}/(merged|parts/[^/]+)$")
 _INHERITED_VARIABLES = re.compile(r"\w+SAN_OPTIONS|LD_LIBRARY_PATH")
 
 
@@ -26,6 +27,7 @@ class Server(Service):
         super().__init__()
         self.issuer = issuer
         self.url = f"http://{LOOPBACK}:{self.port}"
+        self.launcher: list = []  # A command that sets something up, then execs the binary.
         self._closed_port = ReservedPort()
         nowhere = f"{LOOPBACK}:{self._closed_port.number}"
         self.settings = {
@@ -48,6 +50,16 @@ class Server(Service):
     @property
     def storage_folder(self) -> Path:
         return Path(self.settings.get("STORAGE_FILESYSTEM_PATH") or self.data_folder / "storage")
+
+    def stored_files(self, pattern: str = "*") -> list[Path]:
+        """The files in the filesystem store's locations: "merged" and "parts/*"."""
+        # os.walk passes over folders that the server deletes meanwhile.
+        files = (
+            Path(folder, name)
+            for folder, _, names in os.walk(self.storage_folder)
+            for name in names
+        )
+        return [file for file in files if _PAYLOAD_FILE.search(str(file)) and file.match(pattern)]
 
     def client(self, protocol: str = "v2", token: str | None = None, **claims) -> CacheClient:
         """A client of one of PROTOCOLS. Without a token it is a new job (see job_claims)."""
@@ -84,7 +96,7 @@ class Server(Service):
         return wait_until(matching_line, f"a log line with {texts}")
 
     def command(self):
-        return [server_binary()]
+        return [*self.launcher, server_binary()]
 
     def environment(self, **overrides):
         inherited = {

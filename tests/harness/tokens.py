@@ -1,10 +1,10 @@
 """Job tokens in the shape that GitHub gives them, and the keys that sign them."""
 
 import base64
+import hashlib
 import json
 import time
 import uuid
-import zlib
 from collections.abc import Mapping
 
 from cryptography.hazmat.primitives import hashes
@@ -30,7 +30,7 @@ def signing_input(header: Mapping, claims: Mapping) -> str:
 
 def numeric_id(name: str) -> str:
     """The id that tokens give to this repository or owner."""
-    return str(zlib.crc32(name.lower().encode()))
+    return str(int.from_bytes(hashlib.sha256(name.lower().encode()).digest()[:6], "big"))
 
 
 def job_claims(

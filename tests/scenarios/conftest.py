@@ -1,12 +1,13 @@
 """Fixtures and options shared by all scenarios."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from harness.client import PROTOCOLS
 from harness.issuer import Issuer
 from harness.postgres import Postgres
+from harness.repository import Repository
 from harness.results_origin import ResultsOrigin
 from harness.server import Server
 from harness.tools import IN_CI, MissingToolError
@@ -78,9 +79,8 @@ def results_origin():
         yield mock
 
 
-@pytest.fixture
-def backend_settings(request, backend):
-    """The settings that select the back end, with an empty database."""
+@contextmanager
+def _empty_backend(request, backend):
     if backend == "sqlite":
         yield {}
         return
@@ -91,6 +91,13 @@ def backend_settings(request, backend):
             "VALKEY_URL": request.getfixturevalue("valkey").url,
             "L2_ENABLED": backend == "postgres-valkey",
         }
+
+
+@pytest.fixture
+def backend_settings(request, backend):
+    """The settings that select the back end, with an empty database."""
+    with _empty_backend(request, backend) as settings:
+        yield settings
 
 
 @pytest.fixture
@@ -110,6 +117,34 @@ def start_server(issuer, backend_settings):
 @pytest.fixture
 def server(start_server):
     return start_server()
+
+
+@pytest.fixture(scope="session")
+def shared_server(request, issuer):
+    """Returns the long-lived server of a back end, which starts when it is first asked for."""
+    servers = {}
+
+    def of_backend(backend) -> Server:
+        if backend not in servers:
+            stack = ExitStack()
+            settings = stack.enter_context(_empty_backend(request, backend))
+            # Registered after the services' own, so it runs while they are still up.
+            request.node.addfinalizer(stack.close)
+            servers[backend] = stack.enter_context(Server(issuer, **settings))
+        return servers[backend]
+
+    return of_backend
+
+
+@pytest.fixture
+def repository(shared_server, backend):
+    """A new repository on a server with default settings: much cheaper than a new server."""
+    server = shared_server(backend)
+    log_start = len(server.log())
+    yield Repository(server)
+    print(server.log()[log_start:][-8000:])
+    if not server.running:
+        server.restart()  # Fails, and shows why it ended.
 
 
 @pytest.fixture(params=PROTOCOLS)

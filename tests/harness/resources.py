@@ -1,0 +1,23 @@
+"""What a running program holds, from /proc."""
+
+import re
+from pathlib import Path
+
+from harness.service import Service
+
+
+def _status(service: Service, field: str) -> int:
+    status = Path(f"/proc/{service.process.pid}/status").read_text()
+    return int(re.search(rf"^{field}:\s+(\d+)", status, re.MULTILINE)[1])
+
+
+def thread_count(service: Service) -> int:
+    return _status(service, "Threads")
+
+
+def peak_resident_bytes(service: Service) -> int:
+    return _status(service, "VmHWM") * 1024
+
+
+def descriptor_count(service: Service) -> int:
+    return len(list(Path(f"/proc/{service.process.pid}/fd").iterdir()))
