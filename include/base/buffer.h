@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <string.h>
 
 /* Bytes that someone else owns. */
@@ -34,6 +35,13 @@ static inline struct buffer buffer_with_limit(size_t limit_bytes)
     return (struct buffer){.limit = limit_bytes};
 }
 
+/* Fills the caller's array and never allocates. Do not free it. */
+static inline struct buffer buffer_over(char *space, size_t size)
+{
+    space[0] = '\0';
+    return (struct buffer){.data = space, .capacity = size, .limit = size - 1};
+}
+
 static inline struct bytes buffer_bytes(const struct buffer *buffer)
 {
     return (struct bytes){buffer->data, buffer->size};
@@ -46,8 +54,15 @@ static inline const char *buffer_text(const struct buffer *buffer)
 }
 
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
-void buffer_append_text(struct buffer *buffer, const char *text);
+void buffer_append_number(struct buffer *buffer, int64_t number);
 PRINTF_LIKE(2) void buffer_format(struct buffer *buffer, const char *format, ...);
+/* Adds `size` bytes for the caller to fill in. NULL past the ceiling. */
+char *buffer_extend(struct buffer *buffer, size_t size);
+
+static inline void buffer_append_text(struct buffer *buffer, const char *text)
+{
+    buffer_append(buffer, text, strlen(text));
+}
 
 /* Empties the buffer and keeps its memory. */
 void buffer_clear(struct buffer *buffer);

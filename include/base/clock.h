@@ -2,6 +2,7 @@
  * other threads and peers use the monotonic one, which always runs. */
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -26,3 +27,7 @@ void clock_advance(struct clock *clock, int64_t milliseconds);
 int64_t monotonic_us(void);
 int64_t monotonic_ms(void);
 void sleep_ms(int64_t milliseconds);
+
+/* A condition whose deadlines are in monotonic_ms. The wait is false once its deadline is past. */
+void condition_init(pthread_cond_t *condition);
+bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ms);

@@ -1,4 +1,4 @@
-/* The OpenSSL primitives that several layers need, cheap enough for every request. */
+/* The primitives that several layers need, cheap enough for every request. */
 #pragma once
 
 #include "base/buffer.h"

@@ -12,6 +12,7 @@ struct http_exchange {
     const char *const *headers; /* "Name: value", ending with NULL; may be NULL */
     int64_t timeout_ms;         /* for the whole exchange; 0 gives up only on a stalled peer */
     bool without_proxy;
+    const char *pinned_key; /* "sha256//<base64>": trust this public key, and no authority */
 
     /* The request's body is `body`, or `body_size` bytes from `read_body`, which is asked for the
      * bytes at `position` and returns how many it gave, or -1 to abort. */

@@ -27,7 +27,8 @@ struct log_field {
 struct log;
 
 struct log *log_open(int descriptor, enum log_level least, bool as_json, const struct clock *clock);
-/* Writes what is still gathered. */
+/* Both write what is still gathered. */
+void log_flush(struct log *log);
 void log_close(struct log *log);
 
 void log_fields(struct log *log, enum log_level level, const char *message,

@@ -34,9 +34,9 @@
     SETTING("Access", MANAGEMENT_API_KEY, management_api_key, SECRET, .otherwise = "generated, in DATA_DIR/management.key", .help = "Key of the management API, sent in X-Api-Key.") \
     SETTING("Access", MANAGEMENT_PORT, management_port, COUNT, .least = 1, .most = 65535, .otherwise = "PORT", .help = "A separate port for management, which PORT then does not offer.") \
     \
-    SETTING("Retention", CACHE_MAX_SIZE_BYTES, cache_max_size_bytes, SIZE, .otherwise = "a share of the volume; on a bucket, none", .help = "The Storage Budget: the most bytes of finalized payloads to keep.") \
+    SETTING("Retention", CACHE_MAX_SIZE_BYTES, cache_max_size_bytes, SIZE, .least = 1, .otherwise = "a share of the volume; on a bucket, none", .help = "The Storage Budget: the most bytes of finalized payloads to keep.") \
     SETTING("Retention", CACHE_FILESYSTEM_MAX_USAGE_PERCENT, cache_filesystem_max_usage_percent, FRACTION, .preset = "90", .least = 1, .most = 100, .help = "The Storage Budget as a share of Filesystem Capacity, when no size is given.") \
-    SETTING("Retention", CACHE_REPOSITORY_MAX_SIZE_BYTES, cache_repository_max_size_bytes, SIZE, .help = "A budget for each repository, so that one cannot flush the rest.") \
+    SETTING("Retention", CACHE_REPOSITORY_MAX_SIZE_BYTES, cache_repository_max_size_bytes, SIZE, .least = 1, .help = "A budget for each repository, so that one cannot flush the rest.") \
     SETTING("Retention", CACHE_CLEANUP_OLDER_THAN_DAYS, cache_cleanup_older_than_days, FRACTION, .preset = "90", .most = 100000, .help = "Entries expire after this long with no access or save. 0 keeps them for ever.") \
     SETTING("Retention", ORPHANED_STORAGE_GRACE_PERIOD_HOURS, orphaned_storage_grace_period_hours, FRACTION, .preset = "24", .least = 1, .most = 1000000, .help = "How old Orphaned Storage must be before it is deleted.") \
     SETTING("Retention", DISABLE_CLEANUP_JOBS, disable_cleanup_jobs, FLAG, .preset = "false", .help = "Run no expiry and no sweeps on this replica. Eviction still runs.") \

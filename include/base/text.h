@@ -21,6 +21,8 @@ const char *text_after(const char *text, const char *prefix);
 char *text_trim(char *text);
 /* Well-formed UTF-8 with no NUL. */
 bool text_is_valid(struct bytes text);
+/* The size of the character at `text`, or 0 if it is malformed or NUL. */
+size_t utf8_character_size(const char *text, size_t available);
 
 /* Decimal digits and nothing else, up to INT64_MAX. */
 MUST_CHECK bool parse_count(const char *text, int64_t *value);

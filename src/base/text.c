@@ -1,0 +1,164 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+
+static bool is_continuation(char byte)
+{
+    return ((uint8_t)byte & 0xc0) == 0x80;
+}
+
+size_t utf8_character_size(const char *text, size_t available)
+{
+    static const uint32_t least_of_size[] = {0, 0, 0x80, 0x800, 0x10000};
+    uint8_t first = (uint8_t)text[0];
+    if (first < 0x80) {
+        return first ? 1 : 0;
+    }
+    size_t size = 2 + (first >= 0xe0) + (first >= 0xf0);
+    if (first < 0xc0 || first > 0xf4 || size > available) {
+        return 0;
+    }
+    uint32_t code = first & (0x7fU >> size);
+    for (size_t index = 1; index < size; index++) {
+        if (!is_continuation(text[index])) {
+            return 0;
+        }
+        code = code << 6 | ((uint8_t)text[index] & 0x3f);
+    }
+    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < least_of_size[size] || code > 0x10ffff || is_surrogate ? 0 : size;
+}
+
+static void drop_broken_last_character(char *text, size_t size)
+{
+    size_t last = size ? size - 1 : 0;
+    while (last > 0 && size - last < 4 && is_continuation(text[last])) {
+        last--;
+    }
+    if (utf8_character_size(text + last, size - last) == 0) {
+        text[last] = '\0';
+    }
+}
+
+bool text_copy(char *destination, size_t capacity, const char *text)
+{
+    size_t size = strnlen(text, capacity - 1);
+    bool is_whole = text[size] == '\0';
+    memmove(destination, text, size);
+    destination[size] = '\0';
+    if (!is_whole) {
+        drop_broken_last_character(destination, size);
+    }
+    return is_whole;
+}
+
+bool text_format(char *destination, size_t capacity, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vsnprintf(destination, capacity, format, arguments);
+    va_end(arguments);
+    REQUIRE(size >= 0);
+
+    bool is_whole = (size_t)size < capacity;
+    if (!is_whole) {
+        drop_broken_last_character(destination, capacity - 1);
+    }
+    return is_whole;
+}
+
+const char *text_after(const char *text, const char *prefix)
+{
+    size_t size = strlen(prefix);
+    return strncmp(text, prefix, size) == 0 ? text + size : NULL;
+}
+
+char *text_trim(char *text)
+{
+    while (isspace((uint8_t)*text)) {
+        text++;
+    }
+    char *end = text + strlen(text);
+    while (end > text && isspace((uint8_t)end[-1])) {
+        *--end = '\0';
+    }
+    return text;
+}
+
+bool text_is_valid(struct bytes text)
+{
+    const char *data = text.data;
+    for (size_t position = 0; position < text.size;) {
+        size_t size = utf8_character_size(data + position, text.size - position);
+        if (size == 0) {
+            return false;
+        }
+        position += size;
+    }
+    return true;
+}
+
+bool parse_count(const char *text, int64_t *value)
+{
+    int64_t count = 0;
+    do {
+        if (!isdigit((uint8_t)*text) || __builtin_mul_overflow(count, 10, &count) ||
+            __builtin_add_overflow(count, *text - '0', &count)) {
+            return false;
+        }
+    } while (*++text);
+    *value = count;
+    return true;
+}
+
+static void put_digits(char *text, int count, int value)
+{
+    for (; count > 0; value /= 10) {
+        text[--count] = (char)('0' + value % 10);
+    }
+}
+
+/* Every log line calls this, and strftime would be most of its cost. */
+void time_format(int64_t milliseconds, char text[TIME_TEXT_BYTES])
+{
+    static const char shape[] = "YYYY-MM-DDThh:mm:ss.fffZ";
+    int64_t since_epoch = milliseconds > 0 ? milliseconds : 0;
+    time_t seconds = since_epoch / 1000;
+    struct tm parts;
+    gmtime_r(&seconds, &parts);
+
+    memcpy(text, shape, sizeof shape);
+    put_digits(text, 4, parts.tm_year + 1900);
+    put_digits(text + 5, 2, parts.tm_mon + 1);
+    put_digits(text + 8, 2, parts.tm_mday);
+    put_digits(text + 11, 2, parts.tm_hour);
+    put_digits(text + 14, 2, parts.tm_min);
+    put_digits(text + 17, 2, parts.tm_sec);
+    put_digits(text + 20, 3, (int)(since_epoch % 1000));
+}
+
+bool time_parse(const char *text, int64_t *milliseconds)
+{
+    struct tm parts = {0};
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+    if (!rest) {
+        return false;
+    }
+    int64_t fraction_ms = 0;
+    if (*rest == '.') {
+        for (int64_t weight = 100; isdigit((uint8_t)rest[1]); weight /= 10) {
+            fraction_ms += (*++rest - '0') * weight;
+        }
+        rest++;
+    }
+    struct tm zone = {0};
+    rest = strptime(rest, "%z", &zone);
+    if (!rest || *rest) {
+        return false;
+    }
+    *milliseconds = ((int64_t)timegm(&parts) - zone.tm_gmtoff) * 1000 + fraction_ms;
+    return true;
+}
