@@ -1,0 +1,34 @@
+/* The subcommands, each declared once. */
+#pragma once
+
+#include "base/settings.h"
+
+#include <getopt.h>
+
+/* COMMAND(function, name, its arguments, help). The first runs when none is named. */
+// clang-format off
+#define COMMANDS(COMMAND) \
+    COMMAND(command_serve, "serve", "", "Run the server. This is the default.") \
+    COMMAND(command_token, "token", "--repository NAME [--ref REF] [--read REF]... [--read-only] [--ttl 24h] | --revoke-all", "Print a token that the running server signs, or void all such tokens.")
+// clang-format on
+
+/* `arguments[0]` is the subcommand's name; the flags of settings are already taken out. The caller
+ * prints a failure's message, and exits with 2 for STATUS_INVALID and 1 for any other. */
+typedef enum status command_function(const struct settings *settings, int argument_count,
+                                     char **arguments, struct error *error);
+
+#define COMMAND_DECLARATION(function, ...) command_function function;
+COMMANDS(COMMAND_DECLARATION)
+#undef COMMAND_DECLARATION
+
+/* Runs the command line, and returns the exit status. */
+int cli_run(char **arguments, const char *const *environment);
+
+/* Takes one option: `option` is its `val` in the table, and `value` NULL if it has none. */
+typedef enum status option_taker(void *context, int option, const char *value, struct error *error);
+
+/* Reads long options. One that is unknown or lacks its value is STATUS_INVALID. Other words are
+ * too, unless `first_operand` is given: they are then arguments[*first_operand] and onward. */
+MUST_CHECK enum status options_read(int argument_count, char **arguments,
+                                    const struct option *options, option_taker *take, void *context,
+                                    int *first_operand, struct error *error);
