@@ -39,3 +39,12 @@ struct payload {
     const struct extent *extents;
     size_t extent_count;
 };
+
+/* A run of bytes in an open file, so that it can go out by sendfile. The reader owns the
+ * descriptor, until its next call. The bytes are never overwritten, even after that: a socket may
+ * still refer to their pages. */
+struct span {
+    int descriptor;
+    int64_t offset;
+    int64_t length;
+};

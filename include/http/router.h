@@ -41,6 +41,7 @@ struct route_match {
     struct bytes parameter;
 };
 
-/* Finds the first route that fits, in `tables`, which ends with NULL. */
+/* `tables` ends with NULL. The first prefix that fits decides; of the tables that have that prefix,
+ * the first route that fits is taken. */
 struct route_match router_match(const struct route_table *const *tables, const char *method,
                                 const char *path);

@@ -14,15 +14,6 @@
 #include "base/payload.h"
 #include "base/runtime.h"
 
-/* A run of bytes in an open file, so that it can go out by sendfile. The reader owns the
- * descriptor, until its next call. The bytes are never overwritten, even after that: a socket may
- * still refer to their pages. */
-struct span {
-    int descriptor;
-    int64_t offset;
-    int64_t length;
-};
-
 /* What a walk finds in one location's folder, leftovers of dead Merges included. */
 struct stored_location {
     struct location_id id;
