@@ -19,7 +19,7 @@ enum {
     BUCKET_MAX_PIECES = 10000,
     /* For each client's pool. Transfers use at most half, so that checks never queue behind them.
      */
-    BUCKET_CONNECTIONS = 96,
+    BUCKET_CONNECTIONS = 192,
 };
 
 /* Bytes to send, which can be read again for a retry. `read` is as http_exchange.read_body. */

@@ -22,6 +22,15 @@ struct stored_location {
     int64_t newest_ms;
 };
 
+static inline void stored_location_add(struct stored_location *location, int64_t size,
+                                       int64_t modified_ms)
+{
+    location->object_count++;
+    location->bytes += size;
+    if (modified_ms > location->newest_ms)
+        location->newest_ms = modified_ms;
+}
+
 struct store_space {
     int64_t capacity_bytes; /* the Filesystem Capacity; 0 on a bucket */
     int64_t free_bytes;
