@@ -1,0 +1,278 @@
+/* The life of a request.
+ *
+ * libmicrohttpd takes a reply at two moments only: right after the headers, which closes the
+ * connection, and after the whole body. So a refusal waits for the end of a small body, and keeps
+ * the connection; it goes out at once ahead of a large one; and in mid-body, the rest is read and
+ * dropped first. */
+#include "http/exchange.h"
+
+#include "base/limits.h"
+#include "base/text.h"
+
+#include <strings.h>
+
+enum {
+    REPLY_MAX_BYTES = 64 * MIB,
+    /* A buffer that has grown past this is not kept for the connection's next request. */
+    KEPT_BUFFER_MAX_BYTES = 8 * KIB,
+    AWAITED_BODY_MAX_BYTES = 1 * MIB,
+    /* Twice the largest piece that the toolkit sends. */
+    DISCARDED_MAX_BYTES = 256 * MIB,
+};
+
+/* The headers that say where the body ends. */
+struct framing {
+    int count;
+    const char *length;
+    const char *encoding;
+    bool expects_leave;
+};
+
+void exchange_open(struct exchange *exchange, const struct site *site,
+                   struct MHD_Connection *connection)
+{
+    exchange->site = site;
+    exchange->connection = connection;
+    exchange->target = buffer_with_limit(HEADERS_MAX_BYTES);
+    exchange->request.context = site->context;
+    exchange->request.is_tls = site->is_tls;
+    exchange->request.reply = buffer_with_limit(REPLY_MAX_BYTES);
+}
+
+void exchange_close(struct exchange *exchange)
+{
+    buffer_free(&exchange->target);
+    buffer_free(&exchange->request.body);
+    buffer_free(&exchange->request.reply);
+}
+
+void exchange_set_target(struct exchange *exchange, const char *target)
+{
+    buffer_clear(&exchange->target);
+    buffer_append_text(&exchange->target, target);
+}
+
+static enum status with_code(struct exchange *exchange, enum http_code code, enum status status)
+{
+    exchange->progress.failure_code = code;
+    return status;
+}
+
+static enum MHD_Result note_framing(void *context, enum MHD_ValueKind kind, const char *name,
+                                    size_t name_size, const char *value, size_t value_size)
+{
+    (void)kind;
+    (void)value_size;
+    struct framing *framing = context;
+#define IS_NAMED(wanted) (name_size == strlen(wanted) && strcasecmp(name, wanted) == 0)
+    if (IS_NAMED("Content-Length")) {
+        framing->length = value;
+        framing->count++;
+    } else if (IS_NAMED("Transfer-Encoding")) {
+        framing->encoding = value;
+        framing->count++;
+    } else if (IS_NAMED("Expect")) {
+        framing->expects_leave = true;
+    }
+#undef IS_NAMED
+    return MHD_YES;
+}
+
+/* A proxy might see a different end to an ambiguous body, and take the rest for a request. */
+static enum status check_framing(struct exchange *exchange, const struct framing *framing)
+{
+    struct error *error = &exchange->error;
+    int64_t *size = &exchange->request.declared_size;
+    *size = framing->count > 0 ? -1 : 0;
+    if (framing->count > 1)
+        return fail(error, STATUS_INVALID,
+                    "a request may have one Content-Length or one Transfer-Encoding, no more");
+    if (framing->encoding && strcasecmp(framing->encoding, "chunked") != 0)
+        return fail(error, STATUS_INVALID, "the only Transfer-Encoding understood is chunked");
+    if (framing->length && !parse_count(framing->length, size))
+        return fail(error, STATUS_INVALID, "Content-Length is not a count of bytes");
+    return STATUS_OK;
+}
+
+static enum status check_head(struct exchange *exchange)
+{
+    const struct request *request = &exchange->request;
+    const struct route_match *match = &exchange->progress.match;
+    struct error *error = &exchange->error;
+    const union MHD_ConnectionInfo *head =
+        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
+
+    if (head->header_size > HEADERS_MAX_BYTES)
+        return with_code(exchange, HTTP_HEADERS_TOO_LARGE,
+                         fail(error, STATUS_TOO_LARGE,
+                              "the URL and headers are over the limit of %d bytes",
+                              HEADERS_MAX_BYTES));
+    /* Decoding has already cut the text short there. */
+    if (strstr(request->target, "%00"))
+        return fail(error, STATUS_INVALID, "the URL holds a NUL character (%%00)");
+    if (match->route)
+        return STATUS_OK;
+    return with_code(
+        exchange, match->other_method ? HTTP_METHOD_NOT_ALLOWED : HTTP_NOT_FOUND,
+        fail(error, STATUS_ABSENT, "there is no route for %s %s", request->method, request->path));
+}
+
+static enum status refuse_large_body(struct exchange *exchange)
+{
+    return with_code(exchange, HTTP_CONTENT_TOO_LARGE,
+                     fail(&exchange->error, STATUS_TOO_LARGE,
+                          "the request's body is over the limit of %zu bytes",
+                          exchange->request.body.limit));
+}
+
+static enum status admit(struct exchange *exchange, const struct framing *framing)
+{
+    struct request *request = &exchange->request;
+    const struct route_match *match = &exchange->progress.match;
+
+    enum status status = check_framing(exchange, framing);
+    if (status == STATUS_OK)
+        status = check_head(exchange);
+    if (status == STATUS_OK && match->table->guard)
+        status = match->table->guard(request, &exchange->error);
+    if (status == STATUS_OK && match->route->open)
+        status = match->route->open(request, &exchange->error);
+    if (status == STATUS_OK && !exchange->progress.write_body &&
+        request->declared_size > (int64_t)request->body.limit)
+        status = refuse_large_body(exchange);
+    return status;
+}
+
+bool exchange_begin(struct exchange *exchange, const char *method, const char *path)
+{
+    struct request *request = &exchange->request;
+    struct progress *progress = &exchange->progress;
+    *progress = (struct progress){
+        .started_us = monotonic_us(),
+        .match = router_match(exchange->site->tables, method, path),
+    };
+    request->method = method;
+    request->target = buffer_text(&exchange->target);
+    request->path = path;
+    request->mount = arena_text(&request->arena, progress->match.mount);
+    request->parameter = arena_text(&request->arena, progress->match.parameter);
+    request->state = NULL;
+    request->body.limit = API_BODY_MAX_BYTES;
+
+    struct framing framing = {0};
+    MHD_get_connection_values_n(exchange->connection, MHD_HEADER_KIND, note_framing, &framing);
+    progress->status = admit(exchange, &framing);
+    if (progress->status == STATUS_OK)
+        return true;
+
+    progress->body_unread = framing.expects_leave || request->declared_size < 0 ||
+                            request->declared_size > AWAITED_BODY_MAX_BYTES;
+    return !progress->body_unread || exchange_answer(exchange, true);
+}
+
+bool exchange_take_body(struct exchange *exchange, struct bytes piece)
+{
+    struct request *request = &exchange->request;
+    struct progress *progress = &exchange->progress;
+    if (progress->status != STATUS_OK) {
+        progress->discarded_bytes += (int64_t)piece.size;
+        return progress->discarded_bytes <= DISCARDED_MAX_BYTES;
+    }
+
+    if (progress->write_body) {
+        progress->status = progress->write_body(request, piece, &exchange->error);
+    } else {
+        buffer_append(&request->body, piece.data, piece.size);
+        if (request->body.overflowed)
+            progress->status = refuse_large_body(exchange);
+    }
+    return true;
+}
+
+static void refuse(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    const struct progress *progress = &exchange->progress;
+    struct refusal refusal = {progress->status, progress->failure_code, exchange->error.message};
+
+    buffer_clear(&request->reply);
+    if (refusal.code == HTTP_METHOD_NOT_ALLOWED)
+        reply_header(request, "Allow", progress->match.other_method);
+    if (progress->match.table) {
+        progress->match.table->refuse(request, &refusal);
+    } else {
+        buffer_append_text(&request->reply, refusal.message);
+        reply_with(request, refusal.code ? refusal.code : HTTP_BAD_REQUEST, TEXT_TYPE);
+    }
+}
+
+bool exchange_answer(struct exchange *exchange, bool then_close)
+{
+    struct request *request = &exchange->request;
+    struct progress *progress = &exchange->progress;
+    if (progress->status == STATUS_OK)
+        progress->status = progress->match.route->handle(request, &exchange->error);
+    if (progress->status == STATUS_OK && request->reply.overflowed)
+        progress->status = fail(&exchange->error, STATUS_TOO_LARGE,
+                                "the reply is over the limit of %d bytes", REPLY_MAX_BYTES);
+    if (progress->status != STATUS_OK)
+        refuse(exchange);
+    return reply_queue(exchange, then_close);
+}
+
+static enum log_level level_of(const struct progress *progress)
+{
+    switch (progress->status) {
+    case STATUS_OK:
+        return progress->match.table->quiet ? LOG_DEBUG : LOG_INFO;
+    case STATUS_UNAVAILABLE:
+        return LOG_ERROR;
+    case STATUS_UNAUTHENTICATED:
+    case STATUS_DENIED:
+    case STATUS_NO_SPACE:
+        return LOG_WARNING;
+    default:
+        return LOG_INFO;
+    }
+}
+
+static void log_request(const struct exchange *exchange, bool delivered)
+{
+    const struct progress *progress = &exchange->progress;
+    const struct route *route = progress->match.route;
+    struct log_field fields[EXCHANGE_MAX_NOTES + 4];
+    size_t count = 0;
+
+    if (progress->code)
+        fields[count++] = LOG_NUMBER("status", progress->code);
+    for (size_t index = 0; index < progress->note_count; index++)
+        fields[count++] = exchange->notes[index];
+    fields[count++] = LOG_NUMBER("duration_us", monotonic_us() - progress->started_us);
+    if (!delivered)
+        fields[count++] = LOG_TEXT("connection", "cut");
+    if (progress->status != STATUS_OK)
+        fields[count++] = LOG_TEXT("error", exchange->error.message);
+    log_fields(exchange->site->log, level_of(progress), route ? route->name : "request", fields,
+               count);
+}
+
+static void recycle(struct buffer *buffer)
+{
+    if (buffer->capacity > KEPT_BUFFER_MAX_BYTES)
+        buffer_free(buffer);
+    else
+        buffer_clear(buffer);
+}
+
+bool exchange_end(struct exchange *exchange, bool delivered)
+{
+    struct progress *progress = &exchange->progress;
+    log_request(exchange, delivered);
+    for (struct deferred *step = progress->deferred; step; step = step->earlier)
+        step->clean_up(step->resource);
+    arena_clear(&exchange->request.arena);
+    recycle(&exchange->request.body);
+    recycle(&exchange->request.reply);
+    recycle(&exchange->target);
+    return delivered && progress->body_unread;
+}

@@ -1,0 +1,146 @@
+/* Replies. A small one leaves with its headers in one send. A body that is one span goes by
+ * sendfile; libmicrohttpd can do that for one file only, and not under TLS, so others are copied.
+ * The length is always declared, so a client can tell a cut body from a whole one. */
+#include "http/exchange.h"
+
+#include "base/files.h"
+#include "base/limits.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+enum {
+    /* Up to here, a copy costs less than a second send. */
+    SMALL_BODY_MAX_BYTES = 16 * KIB,
+    /* Few system calls, and still within the processor's cache. */
+    COPY_BYTES = 256 * KIB,
+};
+
+struct span_body {
+    struct exchange *exchange;
+    span_reader *read;
+    void *source;
+    struct span unsent; /* of the current span */
+};
+
+void reply_header(struct request *request, const char *name, const char *value)
+{
+    struct progress *progress = &exchange_of(request)->progress;
+    struct header *header = arena_allocate(&request->arena, sizeof *header);
+    *header =
+        (struct header){progress->headers, name, arena_text(&request->arena, bytes_of_text(value))};
+    progress->headers = header;
+}
+
+void reply_with(struct request *request, enum http_code code, const char *content_type)
+{
+    struct progress *progress = &exchange_of(request)->progress;
+    progress->code = code;
+    progress->content_type = content_type;
+}
+
+static struct MHD_Response *response_of_bytes(struct bytes body)
+{
+    return MHD_create_response_from_buffer(body.size, (void *)body.data, MHD_RESPMEM_PERSISTENT);
+}
+
+/* Takes up to `*size` bytes off the front of the span, and says how many. */
+static enum status copy_from_span(struct span *span, char *data, size_t *size, struct error *error)
+{
+    size_t wanted = (int64_t)*size < span->length ? *size : (size_t)span->length;
+    ssize_t count = pread(span->descriptor, data, wanted, span->offset);
+    if (count < 0)
+        return fail_with_errno(error, "read", "the payload");
+    if (count == 0)
+        return fail(error, STATUS_UNAVAILABLE, "a file of the payload ends early");
+    span->offset += count;
+    span->length -= count;
+    *size = (size_t)count;
+    return STATUS_OK;
+}
+
+static ssize_t fill_buffer(void *context, uint64_t position, char *data, size_t size)
+{
+    (void)position;
+    struct span_body *body = context;
+    struct error *error = &body->exchange->error;
+
+    enum status status = STATUS_OK;
+    if (body->unsent.length == 0)
+        status = body->read(body->source, &body->unsent, error);
+    if (status == STATUS_OK)
+        status = copy_from_span(&body->unsent, data, &size, error);
+    body->exchange->progress.status = status;
+    return status == STATUS_OK ? (ssize_t)size : MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
+static enum status load_small_body(struct request *request, struct span span, struct error *error)
+{
+    char data[SMALL_BODY_MAX_BYTES];
+    while (span.length > 0) {
+        size_t size = sizeof data;
+        enum status status = copy_from_span(&span, data, &size, error);
+        if (status != STATUS_OK)
+            return status;
+        buffer_append(&request->reply, data, size);
+    }
+    return STATUS_OK;
+}
+
+/* NULL if there is no descriptor to spare: the response closes the one that it is given. */
+static struct MHD_Response *response_of_span(struct span span)
+{
+    int descriptor = fcntl(span.descriptor, F_DUPFD_CLOEXEC, 0);
+    if (descriptor < 0)
+        return NULL;
+    return MHD_create_response_from_fd_at_offset64(span.length, descriptor, span.offset);
+}
+
+enum status reply_with_spans(struct request *request, enum http_code code, int64_t size,
+                             span_reader *read, void *source, struct error *error)
+{
+    struct exchange *exchange = exchange_of(request);
+    struct span_body *body = arena_allocate(&request->arena, sizeof *body);
+    *body = (struct span_body){.exchange = exchange, .read = read, .source = source};
+    reply_with(request, code, "application/octet-stream");
+
+    if (size > 0 && strcmp(request->method, "HEAD") != 0) {
+        enum status status = read(source, &body->unsent, error);
+        if (status != STATUS_OK)
+            return status;
+    }
+    bool is_one_span = body->unsent.length == size;
+    if (is_one_span && size <= SMALL_BODY_MAX_BYTES)
+        return load_small_body(request, body->unsent, error);
+
+    struct MHD_Response *response = NULL;
+    if (is_one_span && !request->is_tls)
+        response = response_of_span(body->unsent);
+    if (!response)
+        response = MHD_create_response_from_callback(size, size < COPY_BYTES ? size : COPY_BYTES,
+                                                     fill_buffer, body, NULL);
+    REQUIRE(response);
+    exchange->progress.response = response;
+    return STATUS_OK;
+}
+
+bool reply_queue(struct exchange *exchange, bool then_close)
+{
+    const struct progress *progress = &exchange->progress;
+    struct MHD_Response *response = progress->response;
+    if (!response)
+        response = response_of_bytes(buffer_bytes(&exchange->request.reply));
+    REQUIRE(response && progress->code);
+
+    /* A value with a line break in it is refused here, and so left out. */
+    for (const struct header *header = progress->headers; header; header = header->next)
+        MHD_add_response_header(response, header->name, header->value);
+    if (progress->content_type)
+        MHD_add_response_header(response, "Content-Type", progress->content_type);
+    if (then_close)
+        MHD_add_response_header(response, "Connection", "close");
+
+    bool queued = MHD_queue_response(exchange->connection, progress->code, response) == MHD_YES;
+    MHD_destroy_response(response);
+    return queued;
+}

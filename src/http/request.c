@@ -1,0 +1,63 @@
+#include "http/exchange.h"
+
+struct query_walk {
+    query_visitor *visit;
+    void *context;
+};
+
+const char *request_header(const struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value(exchange_of(request)->connection, MHD_HEADER_KIND, name);
+}
+
+const char *request_query(const struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value(exchange_of(request)->connection, MHD_GET_ARGUMENT_KIND,
+                                       name);
+}
+
+static enum MHD_Result show_parameter(void *context, enum MHD_ValueKind kind, const char *name,
+                                      const char *value)
+{
+    (void)kind;
+    const struct query_walk *walk = context;
+    walk->visit(walk->context, name, value ? value : "");
+    return MHD_YES;
+}
+
+void request_each_query(const struct request *request, query_visitor *visit, void *context)
+{
+    struct query_walk walk = {visit, context};
+    MHD_get_connection_values(exchange_of(request)->connection, MHD_GET_ARGUMENT_KIND,
+                              show_parameter, &walk);
+}
+
+void request_defer(struct request *request, void (*clean_up)(void *resource), void *resource)
+{
+    struct progress *progress = &exchange_of(request)->progress;
+    struct deferred *deferred = arena_allocate(&request->arena, sizeof *deferred);
+    *deferred = (struct deferred){progress->deferred, clean_up, resource};
+    progress->deferred = deferred;
+}
+
+void request_note(struct request *request, struct log_field field)
+{
+    /* Enough to tell keys apart; a refused one may be as long as the whole body. */
+    const size_t longest_text = 2048;
+    struct exchange *exchange = exchange_of(request);
+    REQUIRE(exchange->progress.note_count < EXCHANGE_MAX_NOTES);
+    if (field.text)
+        field.text = arena_text(&request->arena,
+                                (struct bytes){field.text, strnlen(field.text, longest_text)});
+    exchange->notes[exchange->progress.note_count++] = field;
+}
+
+void request_stream_body(struct request *request, body_writer *write)
+{
+    exchange_of(request)->progress.write_body = write;
+}
+
+void request_allow_body(struct request *request, size_t limit_bytes)
+{
+    request->body.limit = limit_bytes;
+}
