@@ -64,5 +64,7 @@ endfunction()
 add_executable(actions-cached src/main.c)
 target_link_libraries(actions-cached PRIVATE product)
 
+include(conf/package/packaging.cmake)
+
 enable_testing()
 add_subdirectory(tests)

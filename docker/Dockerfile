@@ -3,13 +3,11 @@
 ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${BASE_IMAGE} AS build
-RUN apt-get update && apt-get install --yes --no-install-recommends \
-        ca-certificates cmake gcc libc6-dev ninja-build pkg-config protobuf-c-compiler \
-        libcurl4-openssl-dev libexpat1-dev libhiredis-dev libjansson-dev libmicrohttpd-dev \
-        libpq-dev libprotobuf-c-dev libsqlite3-dev libssl-dev uthash-dev
 WORKDIR /source
+COPY conf/build conf/build
+RUN xargs conf/build/install-packages ca-certificates <conf/build/packages.txt
 COPY . .
-RUN cmake -B /build -G Ninja -DBUILD_TESTING=OFF && cmake --build /build --target actions-cached
+RUN cmake -B /build && cmake --build /build --target actions-cached --parallel "$(nproc)"
 RUN docker/assemble-root.sh /build/actions-cached /image && mkdir /empty
 
 FROM scratch

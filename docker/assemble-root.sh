@@ -8,7 +8,6 @@ root=$2
 
 install -D --strip "$binary" "$root/usr/bin/actions-cached"
 install -D -m 644 LICENSE "$root/usr/share/doc/actions-cached/copyright"
-install -d -m 1777 "$root/tmp"
 install -d "$root/var/lib/dpkg/status.d"
 cp --parents --dereference /etc/os-release /etc/ssl/certs/ca-certificates.crt "$root"
 echo 'actions-cached:x:1000:1000::/data:/nonexistent' >"$root/etc/passwd"
