@@ -12,6 +12,8 @@
     METRIC(UPLOADS, counter, "cache_uploads_total", "", "Uploads finalized.") \
     METRIC(ABANDONED_UPLOADS, counter, "cache_abandoned_uploads_total", "", "Uploads dropped because no byte arrived for too long.") \
     METRIC(STORAGE_BYTES, gauge, "cache_storage_bytes", "", "Bytes of finalized payloads.") \
+    METRIC(LOCAL_TIER_BYTES, gauge, "cache_local_tier_bytes", "", "Bytes that the local tier keeps of a bucket's payloads.") \
+    METRIC(SPOOL_BYTES, gauge, "cache_spool_bytes", "", "Bytes of uploads that have yet to reach the bucket.") \
     METRIC(MERGES, counter, "cache_merges_total", "result=\"merged\"", "Merges, by result.") \
     METRIC(FAILED_MERGES, counter, "cache_merges_total", "result=\"failed\"", "Merges, by result.") \
     METRIC(STORE_ERRORS, counter, "cache_errors_total", "dependency=\"store\"", "Failed calls to a dependency.") \

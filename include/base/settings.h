@@ -48,7 +48,8 @@
     SETTING("Storage", MAX_CONCURRENT_MERGES, max_concurrent_merges, COUNT, .preset = "2", .least = 1, .most = 64, .help = "Most Merges that one replica runs at once.") \
     \
     SETTING("Buckets", STORAGE_PREFIX, storage_prefix, TEXT, .preset = "gh-actions-cache/", .help = "Start of the name of every object in the bucket.") \
-    SETTING("Buckets", LOCAL_CACHE_MAX_SIZE_BYTES, local_cache_max_size_bytes, SIZE, .help = "Most bytes of the bucket's payloads to keep a copy of under DATA_DIR.") \
+    SETTING("Buckets", LOCAL_CACHE_MAX_SIZE_BYTES, local_cache_max_size_bytes, SIZE, .preset = "10GiB", .help = "Size of the local tier, which keeps copies of the bucket's payloads under DATA_DIR. It never takes more than half of the space that it finds free. 0 turns it off.") \
+    SETTING("Buckets", SPOOL_MAX_SIZE_BYTES, spool_max_size_bytes, SIZE, .preset = "8GiB", .least = 1, .help = "Bytes of uploads that may wait under DATA_DIR for the bucket before clients are slowed down. No single block may be larger.") \
     SETTING("Buckets", ENABLE_DIRECT_DOWNLOADS, enable_direct_downloads, FLAG, .preset = "false", .help = "Send clients to the bucket for downloads, with signed URLs.") \
     SETTING("Buckets", DIRECT_DOWNLOAD_URL_TTL_SECONDS, direct_download_url_ttl_seconds, COUNT, .preset = "3600", .least = 1, .most = 604800, .help = "How long such a URL lives. BuildKit may use one long after its lookup.") \
     \

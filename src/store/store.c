@@ -1,7 +1,6 @@
 /* The calls of store.h: each finds its backend's function, and counts a failure once. */
 #include "store/store.h"
 
-#include "base/text.h"
 #include "store/filesystem.h"
 
 static enum status counted(const struct store *store, enum status status)
@@ -14,13 +13,8 @@ static enum status counted(const struct store *store, enum status status)
 enum status store_open(const struct runtime *runtime, bool sync_parts, struct store **store,
                        struct error *error)
 {
-    const struct settings *settings = runtime->settings;
-    if (settings->storage_filesystem_path)
-        return filesystem_open(runtime, settings->storage_filesystem_path, sync_parts, store,
-                               error);
-    struct path root;
-    text_format(root.text, sizeof root.text, "%s/storage", settings->data_dir);
-    return filesystem_open(runtime, root.text, sync_parts, store, error);
+    return filesystem_open(runtime, runtime->settings->storage_filesystem_path, sync_parts, store,
+                           error);
 }
 
 void store_close(struct store *store)

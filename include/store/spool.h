@@ -1,0 +1,23 @@
+/* Parts wait in local files from their first byte until the bucket has them, since a request to it
+ * needs a length and may have to be repeated.
+ *
+ * When the spool is full a writer waits, which slows its client. The few oldest Parts are exempt,
+ * for otherwise unfinished Parts could fill it and none could ever leave. */
+#pragma once
+
+#include "store/remote.h"
+
+struct spooled_part {
+    struct store_writer writer;
+    struct object_key key; /* its size grows with the file */
+    struct local_file file;
+    struct spooled_part *prev, *next;
+};
+
+struct spool *spool_open(void);
+void spool_close(struct spool *spool);
+
+enum status spool_create(struct store *store, struct location_id location, int64_t part,
+                         struct store_writer **writer, struct error *error);
+/* Frees the Part and its room. With `keep` its file passes to the local tier. */
+void spool_release(struct spooled_part *part, bool keep);

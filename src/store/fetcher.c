@@ -1,0 +1,190 @@
+#include "store/fetcher.h"
+
+#include "base/memory.h"
+#include "store/cursor.h"
+
+#include <pthread.h>
+
+/* Readers are woken for this many new bytes, or for fewer after this long. */
+#define ANNOUNCE_BYTES (512 * KIB)
+#define ANNOUNCE_MS 20
+
+struct fetcher {
+    const struct remote *remote;
+    struct crew *crew;
+    atomic_bool is_closing;
+    pthread_mutex_t lock;
+};
+
+struct fetch {
+    struct task task;
+    struct fetcher *fetcher;
+    struct copy *copy;
+    struct chunk *chunk;
+    int64_t start; /* of the chunk, in the copy */
+    int64_t written_bytes;
+    int64_t announced_bytes;
+    int64_t announced_ms;
+    struct error error;
+    enum status status;
+
+    /* Under the fetcher's lock. Once it has ended, `status` and `error` may be read. */
+    pthread_cond_t progressed;
+    size_t holders;
+    bool has_ended;
+};
+
+static void release(struct fetch *fetch)
+{
+    if (--fetch->holders > 0)
+        return;
+    pthread_cond_destroy(&fetch->progressed);
+    free(fetch);
+}
+
+static void announce(struct fetch *fetch, bool has_ended)
+{
+    struct fetcher *fetcher = fetch->fetcher;
+    struct copy *copy = fetch->copy;
+    int64_t new_bytes = fetch->written_bytes - fetch->announced_bytes;
+    fetch->announced_bytes = fetch->written_bytes;
+    fetch->announced_ms = monotonic_ms();
+
+    pthread_mutex_lock(&fetcher->lock);
+    fetch->chunk->arrived_bytes += new_bytes;
+    copy->missing_bytes -= new_bytes;
+    if (new_bytes > 0 && copy->missing_bytes == 0)
+        tier_complete(fetcher->remote->tier, copy);
+    pthread_cond_broadcast(&fetch->progressed);
+    if (has_ended) {
+        fetch->has_ended = true;
+        fetch->chunk->fetch = NULL;
+        release(fetch);
+    }
+    pthread_mutex_unlock(&fetcher->lock);
+}
+
+static int64_t chunk_length(const struct copy *copy, int64_t start)
+{
+    return lesser(copy->length - start, CHUNK_BYTES);
+}
+
+static bool take_bytes(void *context, struct bytes piece)
+{
+    struct fetch *fetch = context;
+    if (fetch->fetcher->is_closing)
+        return false;
+    if (!disk_write(fetch->copy->file.descriptor, piece, fetch->start + fetch->written_bytes)) {
+        fetch->status = disk_failure(&fetch->error, "write to", "the local tier");
+        return false;
+    }
+    fetch->written_bytes += (int64_t)piece.size;
+    if (fetch->written_bytes - fetch->announced_bytes >= ANNOUNCE_BYTES ||
+        monotonic_ms() - fetch->announced_ms >= ANNOUNCE_MS)
+        announce(fetch, false);
+    return true;
+}
+
+static void run_fetch(struct task *task)
+{
+    struct fetch *fetch = (struct fetch *)task;
+    const struct remote *remote = fetch->fetcher->remote;
+    struct copy *copy = fetch->copy;
+    struct remote_name name = remote_object_name(remote, &copy->of);
+    struct bucket_range range = {
+        .name = name.text,
+        .object_size = copy->of.object.size,
+        .offset = copy->start + fetch->start + fetch->written_bytes,
+        .length = chunk_length(copy, fetch->start) - fetch->written_bytes,
+    };
+    struct error error;
+    struct bucket *bucket = remote->bucket;
+    enum status status =
+        bucket->type->get(bucket, range, (struct bucket_sink){take_bytes, fetch}, &error);
+    if (status != STATUS_OK && fetch->status == STATUS_OK) {
+        fetch->status = status;
+        fetch->error = error;
+    }
+    if (status == STATUS_ABSENT)
+        tier_forget(remote->tier, copy->of.location, copy->of.object.name);
+    announce(fetch, true);
+    tier_unpin(remote->tier, copy);
+}
+
+static void start_fetch(struct fetcher *fetcher, struct copy *copy, int64_t position)
+{
+    struct chunk *chunk = &copy->chunks[position / CHUNK_BYTES];
+    struct fetch *fetch = allocate(sizeof *fetch);
+    fetch->task.run = run_fetch;
+    fetch->fetcher = fetcher;
+    fetch->copy = copy;
+    fetch->chunk = chunk;
+    fetch->start = position - position % CHUNK_BYTES;
+    fetch->written_bytes = fetch->announced_bytes = chunk->arrived_bytes;
+    fetch->holders = 1;
+    pthread_cond_init(&fetch->progressed, NULL);
+    chunk->fetch = fetch;
+    tier_pin_again(fetcher->remote->tier, copy);
+    crew_submit(fetcher->crew, &fetch->task);
+}
+
+bool fetcher_anticipate(struct fetcher *fetcher, struct copy *copy, int64_t position)
+{
+    if (copy->is_complete)
+        return true;
+    const struct chunk *chunk = &copy->chunks[position / CHUNK_BYTES];
+    int64_t length = chunk_length(copy, position - position % CHUNK_BYTES);
+    pthread_mutex_lock(&fetcher->lock);
+    bool is_wanting = !chunk->fetch && chunk->arrived_bytes < length;
+    bool can_start = is_wanting && crew_has_room(fetcher->crew);
+    if (can_start)
+        start_fetch(fetcher, copy, position);
+    pthread_mutex_unlock(&fetcher->lock);
+    return can_start || !is_wanting;
+}
+
+enum status fetcher_await(struct fetcher *fetcher, struct copy *copy, int64_t position,
+                          int64_t *ready_bytes, struct error *error)
+{
+    *ready_bytes = copy->length - position;
+    if (copy->is_complete)
+        return STATUS_OK;
+    const struct chunk *chunk = &copy->chunks[position / CHUNK_BYTES];
+    int64_t wanted = position % CHUNK_BYTES;
+    enum status status = STATUS_OK;
+    pthread_mutex_lock(&fetcher->lock);
+    if (chunk->arrived_bytes <= wanted) {
+        if (!chunk->fetch)
+            start_fetch(fetcher, copy, position);
+        struct fetch *fetch = chunk->fetch;
+        fetch->holders++;
+        while (chunk->arrived_bytes <= wanted && !fetch->has_ended)
+            pthread_cond_wait(&fetch->progressed, &fetcher->lock);
+        if (chunk->arrived_bytes <= wanted) {
+            REQUIRE(fetch->status != STATUS_OK);
+            status = fetch->status;
+            *error = fetch->error;
+        }
+        release(fetch);
+    }
+    *ready_bytes = chunk->arrived_bytes - wanted;
+    pthread_mutex_unlock(&fetcher->lock);
+    return status;
+}
+
+struct fetcher *fetcher_open(const struct remote *remote)
+{
+    struct fetcher *fetcher = allocate(sizeof *fetcher);
+    fetcher->remote = remote;
+    fetcher->crew = crew_open("bucket-fetch", REMOTE_CREW_SIZE);
+    pthread_mutex_init(&fetcher->lock, NULL);
+    return fetcher;
+}
+
+void fetcher_close(struct fetcher *fetcher)
+{
+    fetcher->is_closing = true;
+    crew_close(fetcher->crew);
+    pthread_mutex_destroy(&fetcher->lock);
+    free(fetcher);
+}

@@ -1,0 +1,137 @@
+/* The two small objects that belong to no location: the marker, and the start-up probe. */
+#include "store/remote.h"
+
+#include "base/crypto.h"
+#include "base/text.h"
+#include "store/cursor.h"
+
+#include <inttypes.h>
+
+#define STAT_TIMEOUT_MS (15 * SECOND_MS)
+
+static int64_t read_memory(void *context, int64_t position, void *data, size_t capacity)
+{
+    const struct bytes *bytes = context;
+    int64_t size = lesser((int64_t)capacity, (int64_t)bytes->size - position);
+    if (size > 0)
+        memcpy(data, (const char *)bytes->data + position, (size_t)size);
+    return size;
+}
+
+static enum status put_small(struct bucket *bucket, const char *name, struct bytes contents,
+                             struct error *error)
+{
+    struct bucket_source source = {(int64_t)contents.size, read_memory, &contents};
+    return bucket->type->put(bucket, name, source, error);
+}
+
+static bool append_piece(void *context, struct bytes piece)
+{
+    struct buffer *contents = context;
+    buffer_append(contents, piece.data, piece.size);
+    return !contents->overflowed;
+}
+
+static enum status get_small(struct bucket *bucket, const char *name, struct buffer *contents,
+                             struct error *error)
+{
+    int64_t size = 0;
+    enum status status = bucket->type->stat(bucket, name, STAT_TIMEOUT_MS, &size, error);
+    if (status != STATUS_OK || size == 0)
+        return status;
+    status = bucket->type->get(bucket, (struct bucket_range){name, size, 0, size},
+                               (struct bucket_sink){append_piece, contents}, error);
+    if (contents->overflowed)
+        return fail(error, STATUS_TOO_LARGE, "%s is larger than %zu bytes", name, contents->limit);
+    if (status == STATUS_ABSENT)
+        return fail(error, STATUS_UNAVAILABLE, "%s changed while it was being read", name);
+    return status;
+}
+
+enum status remote_read_marker(struct store *store, struct buffer *marker, struct error *error)
+{
+    const struct remote *remote = (struct remote *)store;
+    return get_small(remote->bucket, remote_name(remote, MARKER_NAME).text, marker, error);
+}
+
+enum status remote_write_marker(struct store *store, struct bytes marker, struct error *error)
+{
+    const struct remote *remote = (struct remote *)store;
+    return put_small(remote->bucket, remote_name(remote, MARKER_NAME).text, marker, error);
+}
+
+/* The probe's object holds its own name. */
+static enum status probe_write(struct bucket *bucket, const char *name, struct error *error)
+{
+    return put_small(bucket, name, bytes_of_text(name), error);
+}
+
+static enum status probe_read(struct bucket *bucket, const char *name, struct error *error)
+{
+    struct buffer contents = buffer_with_limit(BUCKET_NAME_BYTES);
+    enum status status = get_small(bucket, name, &contents, error);
+    if (status == STATUS_OK && strcmp(buffer_text(&contents), name) != 0)
+        status = fail(error, STATUS_UNAVAILABLE, "other bytes came back than were written");
+    buffer_free(&contents);
+    return status;
+}
+
+static bool note_found(void *context, const struct bucket_object *listed)
+{
+    (void)listed;
+    *(bool *)context = true;
+    return false;
+}
+
+static enum status probe_list(struct bucket *bucket, const char *name, struct error *error)
+{
+    bool is_found = false;
+    enum status status = bucket->type->list(bucket, name, note_found, &is_found, error);
+    if (status == STATUS_OK && !is_found)
+        return fail(error, STATUS_UNAVAILABLE, "an object that was just written is not listed");
+    return status;
+}
+
+static enum status probe_delete(struct bucket *bucket, const char *name, struct error *error)
+{
+    return bucket->type->remove(bucket, &name, 1, error);
+}
+
+/* Without this, a Dangling Cache Entry could never be told from a refusal. */
+static enum status probe_absence(struct bucket *bucket, const char *name, struct error *error)
+{
+    int64_t size = 0;
+    enum status status = bucket->type->stat(bucket, name, STAT_TIMEOUT_MS, &size, error);
+    if (status == STATUS_OK)
+        return fail(error, STATUS_UNAVAILABLE, "an object that was just deleted is still there");
+    return status == STATUS_ABSENT ? STATUS_OK : status;
+}
+
+static const struct {
+    const char *action;
+    enum status (*run)(struct bucket *bucket, const char *name, struct error *error);
+} probe_steps[] = {
+    {"write to", probe_write},
+    {"read from", probe_read},
+    {"list", probe_list},
+    {"delete from", probe_delete},
+    {"tell that an object is missing from", probe_absence},
+};
+
+enum status remote_probe(const struct remote *remote, struct error *error)
+{
+    struct bucket *bucket = remote->bucket;
+    char name[BUCKET_NAME_BYTES];
+    text_format(name, sizeof name, "%s" PROBE_NAME ".%016" PRIx64, remote->prefix,
+                random_below(UINT64_MAX));
+    for (size_t i = 0; i < COUNT_OF(probe_steps); i++) {
+        if (probe_steps[i].run(bucket, name, error) == STATUS_OK)
+            continue;
+        struct error ignored;
+        if (i > 0)
+            probe_delete(bucket, name, &ignored);
+        return fail(error, STATUS_UNAVAILABLE, "cannot %s the bucket: %s", probe_steps[i].action,
+                    error->message);
+    }
+    return STATUS_OK;
+}

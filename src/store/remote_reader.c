@@ -1,0 +1,122 @@
+/* Reads a payload through the local tier. The reader looks a window ahead, across extents, and has
+ * the chunks in it fetched at the same time. */
+#include "store/remote.h"
+
+#include "base/memory.h"
+#include "store/cursor.h"
+#include "store/fetcher.h"
+
+enum {
+    WINDOW_STRETCHES = 16
+};
+
+/* Bytes in a pinned copy. Unless that is complete, they lie within one chunk. */
+struct stretch {
+    struct copy *copy;
+    int64_t position;
+    int64_t length;
+};
+
+struct remote_reader {
+    struct store_reader reader;
+    const struct remote *remote;
+    struct location_id location;
+    struct cursor beyond; /* what follows the window */
+    /* Stretches are numbered from the reader's start, and kept in a ring. */
+    struct stretch window[WINDOW_STRETCHES];
+    size_t current;
+    size_t anticipated;
+    size_t end;
+};
+
+static struct stretch *stretch_at(struct remote_reader *reader, size_t number)
+{
+    return &reader->window[number % WINDOW_STRETCHES];
+}
+
+static enum status widen_window(struct remote_reader *reader, struct error *error)
+{
+    struct extent extent = cursor_peek(&reader->beyond);
+    struct object_key key = {reader->location, extent.object};
+    struct copy *copy = NULL;
+    enum status status = tier_pin(reader->remote->tier, &key, extent.offset, &copy, error);
+    if (status != STATUS_OK)
+        return status;
+    int64_t position = extent.offset - copy->start;
+    int64_t reach =
+        copy->is_complete ? copy->length - position : CHUNK_BYTES - position % CHUNK_BYTES;
+    int64_t length = lesser(extent.length, reach);
+    *stretch_at(reader, reader->end++) = (struct stretch){copy, position, length};
+    cursor_advance(&reader->beyond, length);
+    return STATUS_OK;
+}
+
+static bool can_widen(const struct remote_reader *reader)
+{
+    return reader->beyond.remaining > 0 && reader->end - reader->current < WINDOW_STRETCHES &&
+           tier_has_scratch_room(reader->remote->tier);
+}
+
+/* A failure is left for the moment when those bytes are needed. */
+static void read_ahead(struct remote_reader *reader)
+{
+    struct error ignored;
+    if (reader->anticipated < reader->current)
+        reader->anticipated = reader->current;
+    while (reader->anticipated < reader->end ||
+           (can_widen(reader) && widen_window(reader, &ignored) == STATUS_OK)) {
+        const struct stretch *stretch = stretch_at(reader, reader->anticipated);
+        if (!fetcher_anticipate(reader->remote->fetcher, stretch->copy, stretch->position))
+            return;
+        reader->anticipated++;
+    }
+}
+
+static void leave_stretch(struct remote_reader *reader)
+{
+    tier_unpin(reader->remote->tier, stretch_at(reader, reader->current++)->copy);
+}
+
+static enum status next_span(struct store_reader *base, struct span *span, struct error *error)
+{
+    struct remote_reader *reader = (struct remote_reader *)base;
+    if (reader->current < reader->end && stretch_at(reader, reader->current)->length == 0)
+        leave_stretch(reader);
+    enum status status = reader->current < reader->end ? STATUS_OK : widen_window(reader, error);
+    if (status != STATUS_OK)
+        return status;
+    read_ahead(reader);
+
+    struct stretch *stretch = stretch_at(reader, reader->current);
+    int64_t ready = 0;
+    status =
+        fetcher_await(reader->remote->fetcher, stretch->copy, stretch->position, &ready, error);
+    if (status != STATUS_OK)
+        return status;
+    *span = (struct span){stretch->copy->file.descriptor, stretch->position,
+                          lesser(stretch->length, ready)};
+    stretch->position += span->length;
+    stretch->length -= span->length;
+    return STATUS_OK;
+}
+
+static void close_reader(struct store_reader *base)
+{
+    struct remote_reader *reader = (struct remote_reader *)base;
+    while (reader->current < reader->end)
+        leave_stretch(reader);
+    free(reader);
+}
+
+enum status remote_read(struct store *store, const struct payload *payload, int64_t offset,
+                        int64_t length, struct store_reader **opened, struct error *error)
+{
+    (void)error;
+    struct remote_reader *reader = allocate(sizeof *reader);
+    reader->reader = (struct store_reader){store, next_span, close_reader};
+    reader->remote = (struct remote *)store;
+    reader->location = payload->location;
+    reader->beyond = cursor_over(payload, offset, length);
+    *opened = &reader->reader;
+    return STATUS_OK;
+}

@@ -1,0 +1,408 @@
+/* A copy is listed while readers can find it, and idle while it is listed and not pinned. One that
+ * is neither listed nor pinned is doomed, and its file is removed once the lock is let go. */
+#include "store/tier.h"
+
+#include "base/memory.h"
+#include "base/worker.h"
+#include "store/cursor.h"
+
+#include <pthread.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#define SCRATCH_MAX_BYTES (512 * MIB)
+#define UPKEEP_PERIOD_MS SECOND_MS
+/* Most Parts are merged and removed by then, and so never cost a write to the disk. */
+#define SYNC_DELAY_MS (5 * SECOND_MS)
+#define SYNC_AT_CLOSE_MS (2 * SECOND_MS)
+
+/* Bounds the memory of the index. */
+enum {
+    MAX_COPIES = 50000
+};
+
+struct tier {
+    const struct runtime *runtime;
+    struct tier_folder folder;
+    int64_t limit_bytes;
+    _Atomic int64_t spare_bytes;
+    struct worker *upkeep;
+
+    pthread_mutex_t lock;
+    struct copy *listed;
+    struct copy *idle;     /* least recently used first */
+    struct copy *unsynced; /* complete and listed, oldest first */
+    struct copy *doomed;
+    int64_t capacity_bytes;
+    int64_t kept_bytes;
+    int64_t idle_bytes;
+    int64_t scratch_bytes;
+};
+
+static bool is_whole(const struct copy *copy)
+{
+    return copy->key.chunk == WHOLE_OBJECT;
+}
+
+static void unlock(struct tier *tier)
+{
+    struct copy *doomed = tier->doomed;
+    tier->doomed = NULL;
+    metric_set(tier->runtime->metrics, METRIC_LOCAL_TIER_BYTES, tier->kept_bytes);
+    pthread_mutex_unlock(&tier->lock);
+    while (doomed) {
+        struct copy *copy = doomed;
+        doomed = copy->next;
+        local_file_remove(&tier->folder, &copy->of, &copy->file);
+        free(copy->chunks);
+        free(copy);
+    }
+}
+
+static struct copy *find(const struct tier *tier, const struct object_key *of, int64_t chunk)
+{
+    struct copy_key key = {of->location, of->object.name, chunk};
+    struct copy *copy = NULL;
+    HASH_FIND(hh, tier->listed, &key, sizeof key, copy);
+    return copy;
+}
+
+static void list(struct tier *tier, struct copy *copy)
+{
+    HASH_ADD(hh, tier->listed, key, sizeof copy->key, copy);
+    copy->is_listed = true;
+}
+
+static void leave_unsynced(struct tier *tier, struct copy *copy)
+{
+    if (copy->earlier_unsynced)
+        DL_DELETE2(tier->unsynced, copy, earlier_unsynced, later_unsynced);
+    copy->earlier_unsynced = NULL;
+}
+
+static void unlist(struct tier *tier, struct copy *copy)
+{
+    if (copy->is_listed)
+        HASH_DELETE(hh, tier->listed, copy);
+    copy->is_listed = false;
+    leave_unsynced(tier, copy);
+}
+
+static void pin(struct tier *tier, struct copy *copy)
+{
+    if (copy->pins++ > 0)
+        return;
+    DL_DELETE(tier->idle, copy);
+    tier->idle_bytes -= copy->length;
+}
+
+static void unpin(struct tier *tier, struct copy *copy)
+{
+    if (--copy->pins > 0)
+        return;
+    if (copy->is_listed && is_whole(copy)) {
+        local_file_close(&copy->file);
+        DL_APPEND(tier->idle, copy);
+        tier->idle_bytes += copy->length;
+        return;
+    }
+    unlist(tier, copy);
+    *(is_whole(copy) ? &tier->kept_bytes : &tier->scratch_bytes) -= copy->length;
+    LL_PREPEND(tier->doomed, copy);
+}
+
+static void drop(struct tier *tier, struct copy *copy)
+{
+    pin(tier, copy);
+    unlist(tier, copy);
+    unpin(tier, copy);
+}
+
+static void trim(struct tier *tier, int64_t room_bytes)
+{
+    while (tier->idle && (tier->kept_bytes + room_bytes > tier->capacity_bytes ||
+                          HASH_COUNT(tier->listed) >= MAX_COPIES))
+        drop(tier, tier->idle);
+}
+
+/* Drops nothing if that would not be enough. */
+static bool make_room(struct tier *tier, int64_t size)
+{
+    if (size == 0 || tier->kept_bytes - tier->idle_bytes + size > tier->capacity_bytes)
+        return false;
+    trim(tier, size);
+    return true;
+}
+
+/* Pinned, and not listed. */
+static struct copy *new_copy(struct tier *tier, const struct object_key *of, int64_t chunk,
+                             struct local_file file)
+{
+    struct copy *copy = allocate(sizeof *copy);
+    copy->of = *of;
+    copy->key = (struct copy_key){of->location, of->object.name, chunk};
+    copy->start = is_whole(copy) ? 0 : chunk * CHUNK_BYTES;
+    copy->length = of->object.size - copy->start;
+    if (!is_whole(copy))
+        copy->length = lesser(copy->length, CHUNK_BYTES);
+    copy->file = file;
+    copy->pins = 1;
+    *(is_whole(copy) ? &tier->kept_bytes : &tier->scratch_bytes) += copy->length;
+    return copy;
+}
+
+static enum status new_empty_copy(struct tier *tier, const struct object_key *of, int64_t chunk,
+                                  struct copy **made, struct error *error)
+{
+    struct local_file file;
+    enum status status = local_file_create(&tier->folder, chunk == WHOLE_OBJECT, &file, error);
+    if (status != STATUS_OK)
+        return status;
+    struct copy *copy = new_copy(tier, of, chunk, file);
+    if (ftruncate(file.descriptor, copy->length) != 0) {
+        status = disk_failure(error, "extend a file in", tier->folder.path.text);
+        unpin(tier, copy);
+        return status;
+    }
+    copy->missing_bytes = copy->length;
+    copy->chunks = allocate((size_t)(copy->length / CHUNK_BYTES + 1) * sizeof *copy->chunks);
+    *made = copy;
+    return STATUS_OK;
+}
+
+/* NULL if there is none, or if it or its file has another size. */
+static struct copy *pin_listed(struct tier *tier, const struct object_key *key, int64_t chunk)
+{
+    struct copy *copy = find(tier, key, chunk);
+    if (!copy)
+        return NULL;
+    if (copy->of.object.size != key->object.size ||
+        (copy->pins == 0 && !local_file_reopen(&tier->folder, key, &copy->file))) {
+        drop(tier, copy);
+        return NULL;
+    }
+    pin(tier, copy);
+    return copy;
+}
+
+enum status tier_pin(struct tier *tier, const struct object_key *key, int64_t offset,
+                     struct copy **copy, struct error *error)
+{
+    int64_t chunk = offset / CHUNK_BYTES;
+    enum status status = STATUS_OK;
+    pthread_mutex_lock(&tier->lock);
+    *copy = pin_listed(tier, key, WHOLE_OBJECT);
+    if (!*copy)
+        *copy = pin_listed(tier, key, chunk);
+    if (!*copy) {
+        bool has_room = make_room(tier, key->object.size);
+        status = new_empty_copy(tier, key, has_room ? WHOLE_OBJECT : chunk, copy, error);
+        if (status == STATUS_OK)
+            list(tier, *copy);
+    }
+    unlock(tier);
+    return status;
+}
+
+void tier_pin_again(struct tier *tier, struct copy *copy)
+{
+    pthread_mutex_lock(&tier->lock);
+    pin(tier, copy);
+    unlock(tier);
+}
+
+void tier_unpin(struct tier *tier, struct copy *copy)
+{
+    pthread_mutex_lock(&tier->lock);
+    unpin(tier, copy);
+    unlock(tier);
+}
+
+struct copy *tier_reserve(struct tier *tier, const struct object_key *key)
+{
+    struct copy *copy = NULL;
+    struct error ignored;
+    pthread_mutex_lock(&tier->lock);
+    bool is_made = make_room(tier, key->object.size) &&
+                   new_empty_copy(tier, key, WHOLE_OBJECT, &copy, &ignored) == STATUS_OK;
+    unlock(tier);
+    return is_made ? copy : NULL;
+}
+
+static void complete(struct tier *tier, struct copy *copy)
+{
+    copy->is_complete = true;
+    if (!is_whole(copy))
+        return;
+    if (!find(tier, &copy->of, WHOLE_OBJECT))
+        list(tier, copy);
+    copy->completed_ms = clock_now(tier->runtime->clock);
+    if (copy->is_listed && !copy->file.is_synced)
+        DL_APPEND2(tier->unsynced, copy, earlier_unsynced, later_unsynced);
+}
+
+void tier_complete(struct tier *tier, struct copy *copy)
+{
+    pthread_mutex_lock(&tier->lock);
+    complete(tier, copy);
+    unlock(tier);
+}
+
+enum status tier_create_file(struct tier *tier, bool to_keep, struct local_file *file,
+                             struct error *error)
+{
+    return local_file_create(&tier->folder, to_keep && tier->limit_bytes > 0, file, error);
+}
+
+void tier_keep_file(struct tier *tier, const struct object_key *key, struct local_file file)
+{
+    pthread_mutex_lock(&tier->lock);
+    bool has_room = make_room(tier, key->object.size);
+    struct copy *copy = new_copy(tier, key, WHOLE_OBJECT, file);
+    if (has_room)
+        complete(tier, copy);
+    unpin(tier, copy);
+    unlock(tier);
+}
+
+void tier_discard_file(struct tier *tier, struct local_file file)
+{
+    local_file_remove(&tier->folder, NULL, &file);
+}
+
+bool tier_holds(struct tier *tier, const struct object_key *key)
+{
+    pthread_mutex_lock(&tier->lock);
+    const struct copy *copy = find(tier, key, WHOLE_OBJECT);
+    bool holds = copy && copy->is_complete;
+    unlock(tier);
+    return holds;
+}
+
+void tier_forget(struct tier *tier, struct location_id location, int64_t name)
+{
+    pthread_mutex_lock(&tier->lock);
+    struct copy *copy = find(tier, &(struct object_key){location, {.name = name}}, WHOLE_OBJECT);
+    if (copy)
+        drop(tier, copy);
+    unlock(tier);
+}
+
+int64_t tier_spare_bytes(const struct tier *tier)
+{
+    return tier->spare_bytes;
+}
+
+bool tier_has_scratch_room(struct tier *tier)
+{
+    pthread_mutex_lock(&tier->lock);
+    bool has_room = tier->scratch_bytes < lesser(SCRATCH_MAX_BYTES, tier->spare_bytes);
+    unlock(tier);
+    return has_room;
+}
+
+static void fit_to_volume(struct tier *tier)
+{
+    struct store_space space;
+    struct error ignored;
+    if (disk_measure(tier->folder.path.text, &space, &ignored) != STATUS_OK)
+        return;
+    tier->spare_bytes = space.free_bytes / 4;
+    pthread_mutex_lock(&tier->lock);
+    tier->capacity_bytes = lesser(tier->limit_bytes, (space.free_bytes + tier->kept_bytes) / 2);
+    trim(tier, 0);
+    unlock(tier);
+}
+
+/* False if no copy was completed by then. It takes no pin, which would count as a use. */
+static bool sync_oldest(struct tier *tier, int64_t completed_by_ms)
+{
+    pthread_mutex_lock(&tier->lock);
+    struct copy *copy = tier->unsynced;
+    if (!copy || copy->completed_ms > completed_by_ms) {
+        unlock(tier);
+        return false;
+    }
+    leave_unsynced(tier, copy);
+    struct object_key key = copy->of;
+    uint64_t tag = copy->file.tag;
+    unlock(tier);
+
+    bool is_on_disk = local_file_sync(&tier->folder, tag);
+
+    pthread_mutex_lock(&tier->lock);
+    copy = find(tier, &key, WHOLE_OBJECT);
+    if (copy && copy->file.tag == tag) {
+        if (is_on_disk)
+            local_file_mark_synced(&tier->folder, &key, &copy->file);
+        else
+            drop(tier, copy); /* after a failed write-back, its pages may turn to zeros */
+    }
+    unlock(tier);
+    return true;
+}
+
+static bool keep_up(void *context)
+{
+    struct tier *tier = context;
+    fit_to_volume(tier);
+    return sync_oldest(tier, clock_now(tier->runtime->clock) - SYNC_DELAY_MS);
+}
+
+static enum status load(struct tier *tier, struct error *error)
+{
+    struct found_file *files = NULL;
+    size_t count = 0;
+    enum status status = tier_folder_load(&tier->folder, &files, &count, error);
+    tier->capacity_bytes = tier->limit_bytes;
+    for (size_t i = 0; i < count; i++)
+        tier_keep_file(tier, &files[i].key, files[i].file);
+    free(files);
+    return status;
+}
+
+enum status tier_open(const struct runtime *runtime, struct tier **opened, struct error *error)
+{
+    struct tier_folder folder;
+    enum status status = tier_folder_open(&folder, runtime->settings->data_dir, error);
+    if (status != STATUS_OK)
+        return status;
+    struct tier *tier = allocate(sizeof *tier);
+    tier->runtime = runtime;
+    tier->folder = folder;
+    pthread_mutex_init(&tier->lock, NULL);
+    if (folder.claim >= 0) {
+        tier->limit_bytes = runtime->settings->local_cache_max_size_bytes;
+        status = load(tier, error);
+    } else {
+        log_event(
+            runtime->log, LOG_WARNING,
+            "the local tier is off, since its folder cannot be locked; give each replica a DATA_DIR of its own",
+            LOG_TEXT("folder", folder.path.text));
+    }
+    if (status != STATUS_OK) {
+        tier_close(tier);
+        return status;
+    }
+    fit_to_volume(tier);
+    tier->upkeep = worker_start("local-tier", keep_up, tier, UPKEEP_PERIOD_MS);
+    *opened = tier;
+    return STATUS_OK;
+}
+
+void tier_close(struct tier *tier)
+{
+    worker_stop(tier->upkeep);
+    int64_t deadline_ms = monotonic_ms() + SYNC_AT_CLOSE_MS;
+    while (monotonic_ms() < deadline_ms && sync_oldest(tier, INT64_MAX))
+        continue;
+    HASH_CLEAR(hh, tier->listed);
+    for (struct copy *copy = tier->idle, *next = NULL; copy; copy = next) {
+        next = copy->next;
+        free(copy->chunks);
+        free(copy);
+    }
+    tier_folder_close(&tier->folder);
+    pthread_mutex_destroy(&tier->lock);
+    free(tier);
+}
