@@ -75,6 +75,7 @@
     SETTING("Database", DB_POSTGRES_POOL_SIZE, db_postgres_pool_size, COUNT, .preset = "10", .least = 2, .most = 1000, .help = "Most connections that one replica opens.") \
     \
     SETTING("Valkey", VALKEY_URL, valkey_url, SECRET, .help = "Address of a Valkey or Redis server, through which replicas share the answers of lookups.") \
+    SETTING("Valkey", VALKEY_TIMEOUT_MS, valkey_timeout_ms, COUNT, .preset = "50", .least = 1, .most = 60000, .help = "How long to wait for a reply before doing without Valkey.") \
     SETTING("Valkey", L2_ENABLED, l2_enabled, FLAG, .preset = "true", .help = "With false, VALKEY_URL is ignored.")
 // clang-format on
 

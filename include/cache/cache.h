@@ -43,3 +43,34 @@ void cache_invalidate(struct cache *cache, enum cache_namespace namespace, struc
 
 /* False while a Mode B2 read would go to L3 anyway, and so would save nothing. */
 bool cache_has_l2(struct cache *cache);
+
+struct cache_counts {
+    const char *name;
+    const char *mode;
+    int64_t l1_hits; /* with those who shared another thread's read */
+    int64_t l2_hits;
+    int64_t misses; /* reads of L3 */
+    int64_t errors; /* commands that Valkey failed or refused */
+};
+
+struct l2_statistics {
+    bool is_enabled;
+    bool is_up;
+    struct error problem; /* why it is not up */
+    int64_t used_bytes;
+    int64_t max_bytes; /* 0 is no bound */
+    int64_t evicted_keys;
+    char eviction_policy[32];
+    int64_t flushes;    /* of Mode B, by this replica */
+    int64_t flushed_at; /* by any replica, or 0 */
+};
+
+struct cache_statistics {
+    struct cache_counts namespaces[CACHE_NAMESPACE_COUNT];
+    struct l2_statistics l2;
+};
+
+/* May ask Valkey for the state of its memory. */
+void cache_read_statistics(struct cache *cache, struct cache_statistics *statistics);
+/* Zeroes the counters and leaves the contents alone. */
+void cache_reset_statistics(struct cache *cache);

@@ -1,0 +1,268 @@
+/* A read tries L1, then another thread's flight, then L2, then L3, and the value is kept on the way
+ * back. L1 holds only values that their keys fix for ever, so it is never invalidated. */
+#include "cache/cache.h"
+
+#include "base/crypto.h"
+#include "base/limits.h"
+#include "base/memory.h"
+#include "cache/flights.h"
+#include "cache/l1.h"
+#include "cache/l2.h"
+#include "cache/policy.h"
+
+#include <stdlib.h>
+
+enum {
+    VALUE_MAX_BYTES = 16 * MIB,
+    HOT_HITS = 8, /* this many in one lifetime make a value worth refreshing ahead */
+};
+
+/* One namespace's share of the process. */
+struct shelf {
+    const struct cache_policy *policy;
+    struct l1 *l1; /* NULL for Mode B2 */
+    struct flights *flights;
+    _Atomic int64_t l1_hits;
+    _Atomic int64_t l2_hits;
+    _Atomic int64_t misses;
+};
+
+struct cache {
+    const struct runtime *runtime;
+    struct l2 *l2; /* NULL without Valkey */
+    uint64_t hash_seed;
+    struct shelf shelves[CACHE_NAMESPACE_COUNT];
+};
+
+/* One call of cache_get. */
+struct reading {
+    struct cache *cache;
+    struct shelf *shelf;
+    const struct cache_request *request;
+    struct hashed_key key;
+    int64_t now;
+};
+
+enum status cache_open(const struct runtime *runtime, const char *installation,
+                       struct cache **opened, struct error *error)
+{
+    struct l2 *l2 = NULL;
+
+    if (runtime->settings->valkey_url && runtime->settings->l2_enabled) {
+        enum status status = l2_open(runtime, installation, &l2, error);
+        if (status != STATUS_OK)
+            return status;
+    }
+
+    struct cache *cache = allocate(sizeof *cache);
+    cache->runtime = runtime;
+    cache->l2 = l2;
+    random_fill(&cache->hash_seed, sizeof cache->hash_seed);
+    for (size_t i = 0; i < CACHE_NAMESPACE_COUNT; i++) {
+        struct shelf *shelf = &cache->shelves[i];
+        bool is_mutable = cache_policies[i].mode == MODE_B2;
+
+        shelf->policy = &cache_policies[i];
+        shelf->l1 = is_mutable ? NULL : l1_open(shelf->policy->l1_bytes);
+        shelf->flights = flights_open(is_mutable);
+    }
+    *opened = cache;
+    return STATUS_OK;
+}
+
+void cache_close(struct cache *cache)
+{
+    if (!cache)
+        return;
+    if (cache->l2)
+        l2_close(cache->l2);
+    for (size_t i = 0; i < CACHE_NAMESPACE_COUNT; i++) {
+        if (cache->shelves[i].l1)
+            l1_close(cache->shelves[i].l1);
+        flights_close(cache->shelves[i].flights);
+    }
+    free(cache);
+}
+
+static bool uses_l2(const struct cache *cache, enum cache_namespace namespace)
+{
+    return cache->l2 && l2_serves(cache->l2, namespace);
+}
+
+/* True for the one caller who finds a Mode A value both hot and past the middle of its life. */
+static bool renew_if_hot(const struct reading *reading, struct cached *value)
+{
+    const struct cache_policy *policy = reading->shelf->policy;
+    int64_t expires_at = value->expires_at;
+
+    if (policy->mode != MODE_A || value->size == 0)
+        return false;
+    if (value->hits < HOT_HITS) {
+        value->hits++;
+        return false;
+    }
+    if (expires_at - reading->now > policy->lifetime_ms / 2 ||
+        !atomic_compare_exchange_strong(&value->expires_at, &expires_at,
+                                        reading->now + policy_lifetime(policy, value->size)))
+        return false;
+    value->hits = 0;
+    return true;
+}
+
+/* The value was found in this process, so it has been asked for more than once. */
+static void note_repeat(const struct reading *reading, struct cached *value)
+{
+    const struct cache_request *request = reading->request;
+    struct l2 *l2 = reading->cache->l2;
+    bool is_first_repeat = value->awaits_repeat && atomic_exchange(&value->awaits_repeat, false);
+
+    reading->shelf->l1_hits++;
+    if ((is_first_repeat || renew_if_hot(reading, value)) &&
+        uses_l2(reading->cache, request->namespace)) {
+        struct l2_key key = l2_key_of(l2, request->namespace, request->key);
+
+        l2_write(l2, &key, cached_bytes(value));
+    }
+}
+
+static enum status read_l3(const struct reading *reading, struct cached **value,
+                           struct error *error)
+{
+    const struct cache_request *request = reading->request;
+    struct buffer contents = buffer_with_limit(VALUE_MAX_BYTES);
+
+    reading->shelf->misses++;
+    enum status status = request->fetch(request->context, &contents, error);
+    if (status == STATUS_OK && contents.overflowed)
+        status = fail(error, STATUS_TOO_LARGE, "a value among the %s is larger than %d bytes",
+                      reading->shelf->policy->name, VALUE_MAX_BYTES);
+    if (status == STATUS_OK)
+        *value = cached_create(buffer_bytes(&contents));
+    buffer_free(&contents);
+    return status;
+}
+
+static enum status read_through_l2(const struct reading *reading, struct cached **value,
+                                   struct error *error)
+{
+    const struct cache_policy *policy = reading->shelf->policy;
+    struct l2 *l2 = reading->cache->l2;
+    struct l2_key key = l2_key_of(l2, reading->request->namespace, reading->request->key);
+    struct l2_claim claim;
+
+    *value = l2_read(l2, &key, &claim);
+    if (*value) {
+        reading->shelf->l2_hits++;
+        return STATUS_OK;
+    }
+
+    enum status status = read_l3(reading, value, error);
+    if (status != STATUS_OK || claim.state == CLAIM_NONE)
+        return status;
+    if (policy->mode == MODE_B2)
+        l2_fill(l2, &key, &claim, cached_bytes(*value));
+    else if (policy->shared_on_repeat && claim.state == CLAIM_LOCKED)
+        (*value)->awaits_repeat = true;
+    else
+        l2_write(l2, &key, cached_bytes(*value));
+    return STATUS_OK;
+}
+
+static enum status read_and_keep(const struct reading *reading, struct cached **value,
+                                 struct error *error)
+{
+    struct shelf *shelf = reading->shelf;
+    enum status status = uses_l2(reading->cache, reading->request->namespace)
+                             ? read_through_l2(reading, value, error)
+                             : read_l3(reading, value, error);
+
+    if (status == STATUS_OK && shelf->l1) {
+        (*value)->expires_at = reading->now + policy_lifetime(shelf->policy, (*value)->size);
+        l1_keep(shelf->l1, reading->key, *value);
+    }
+    return status;
+}
+
+static struct cached *read_l1(const struct reading *reading)
+{
+    struct l1 *l1 = reading->shelf->l1;
+
+    return l1 ? l1_find(l1, reading->key, reading->now) : NULL;
+}
+
+enum status cache_get(struct cache *cache, const struct cache_request *request, struct bytes *value,
+                      struct error *error)
+{
+    struct shelf *shelf = &cache->shelves[request->namespace];
+    struct reading reading = {cache, shelf, request, hash_key(request->key, cache->hash_seed),
+                              clock_now(cache->runtime->clock)};
+    struct flight *led = NULL;
+    enum status status = STATUS_OK;
+
+    struct cached *found = read_l1(&reading);
+    if (!found)
+        found = flights_join(shelf->flights, reading.key, &led);
+    if (!found) /* a flight may have landed between those two steps */
+        found = read_l1(&reading);
+
+    if (found)
+        note_repeat(&reading, found);
+    else
+        status = read_and_keep(&reading, &found, error);
+    flights_land(shelf->flights, led, found);
+
+    *value = found ? cached_bytes(found) : (struct bytes){0};
+    return status;
+}
+
+void cache_release(struct bytes value)
+{
+    if (value.data)
+        cached_release((struct cached *)((char *)value.data - offsetof(struct cached, data)));
+}
+
+void cache_invalidate(struct cache *cache, enum cache_namespace namespace, struct bytes key)
+{
+    REQUIRE(cache_policies[namespace].mode == MODE_B2);
+    if (cache->l2) {
+        struct l2_key named = l2_key_of(cache->l2, namespace, key);
+
+        l2_delete(cache->l2, &named);
+    }
+}
+
+bool cache_has_l2(struct cache *cache)
+{
+    return uses_l2(cache, CACHE_GENERATIONS);
+}
+
+void cache_read_statistics(struct cache *cache, struct cache_statistics *statistics)
+{
+    static const char *const mode_names[] = {[MODE_A] = "A", [MODE_B1] = "B1", [MODE_B2] = "B2"};
+
+    *statistics = (struct cache_statistics){0};
+    for (size_t i = 0; i < CACHE_NAMESPACE_COUNT; i++) {
+        const struct shelf *shelf = &cache->shelves[i];
+
+        statistics->namespaces[i] = (struct cache_counts){
+            .name = shelf->policy->name,
+            .mode = mode_names[shelf->policy->mode],
+            .l1_hits = shelf->l1_hits,
+            .l2_hits = shelf->l2_hits,
+            .misses = shelf->misses,
+        };
+    }
+    if (cache->l2)
+        l2_read_statistics(cache->l2, statistics);
+}
+
+void cache_reset_statistics(struct cache *cache)
+{
+    for (size_t i = 0; i < CACHE_NAMESPACE_COUNT; i++) {
+        cache->shelves[i].l1_hits = 0;
+        cache->shelves[i].l2_hits = 0;
+        cache->shelves[i].misses = 0;
+    }
+    if (cache->l2)
+        l2_reset_statistics(cache->l2);
+}

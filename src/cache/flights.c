@@ -1,0 +1,134 @@
+/* The table lists each key's newest flight. One that is still boarding has not begun its read, so
+ * anybody may join it; one that has left may be joined only for an immutable value. Whoever comes
+ * too late for a mutable one leads the next, which boards until the one before it lands.
+ *
+ * Nobody waits longer than PATIENCE_MS for another thread. The lock guards every field. */
+#include "cache/flights.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+#include <uthash.h>
+
+enum {
+    PATIENCE_MS = 250
+};
+
+enum flight_state {
+    FLIGHT_BOARDING,
+    FLIGHT_LEFT,
+    FLIGHT_LANDED,
+};
+
+struct flight {
+    UT_hash_handle hh; /* its key is the leader's */
+    enum flight_state state;
+    bool is_listed;
+    int references;
+    pthread_cond_t landed;
+    struct cached *value;
+};
+
+struct flights {
+    pthread_mutex_t lock;
+    struct flight *newest;
+    bool values_are_mutable;
+};
+
+struct flights *flights_open(bool values_are_mutable)
+{
+    struct flights *flights = allocate(sizeof *flights);
+
+    pthread_mutex_init(&flights->lock, NULL);
+    flights->values_are_mutable = values_are_mutable;
+    return flights;
+}
+
+void flights_close(struct flights *flights)
+{
+    REQUIRE(!flights->newest);
+    pthread_mutex_destroy(&flights->lock);
+    free(flights);
+}
+
+static void unlist(struct flights *flights, struct flight *flight)
+{
+    if (flight->is_listed)
+        HASH_DEL(flights->newest, flight);
+    flight->is_listed = false;
+}
+
+static void leave(struct flight *flight)
+{
+    if (--flight->references > 0)
+        return;
+    cached_release(flight->value);
+    pthread_cond_destroy(&flight->landed);
+    free(flight);
+}
+
+/* A reference to the flight's value, or NULL if it failed or is too slow. */
+static struct cached *await_landing(struct flights *flights, struct flight *flight)
+{
+    int64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
+    struct timespec deadline = {deadline_ms / SECOND_MS, deadline_ms % SECOND_MS * 1000000};
+    int timed_out = 0;
+
+    flight->references++;
+    while (flight->state != FLIGHT_LANDED && !timed_out)
+        timed_out =
+            pthread_cond_clockwait(&flight->landed, &flights->lock, CLOCK_MONOTONIC, &deadline);
+
+    struct cached *value = flight->value ? cached_retain(flight->value) : NULL;
+    leave(flight);
+    return value;
+}
+
+static struct flight *lead(struct flights *flights, struct hashed_key key, struct flight *previous)
+{
+    struct flight *flight = allocate(sizeof *flight);
+
+    flight->references = 1;
+    flight->is_listed = true;
+    pthread_cond_init(&flight->landed, NULL);
+    HASH_ADD_KEYPTR_BYHASHVALUE(hh, flights->newest, key.bytes.data, key.bytes.size, key.hash,
+                                flight);
+    if (previous) {
+        unlist(flights, previous);
+        cached_release(await_landing(flights, previous));
+    }
+    flight->state = FLIGHT_LEFT;
+    return flight;
+}
+
+struct cached *flights_join(struct flights *flights, struct hashed_key key, struct flight **led)
+{
+    struct cached *value = NULL;
+    struct flight *flight;
+
+    *led = NULL;
+    pthread_mutex_lock(&flights->lock);
+    HASH_FIND_BYHASHVALUE(hh, flights->newest, key.bytes.data, key.bytes.size, key.hash, flight);
+    if (flight && (flight->state == FLIGHT_BOARDING || !flights->values_are_mutable))
+        value = await_landing(flights, flight);
+    else
+        *led = lead(flights, key, flight);
+    pthread_mutex_unlock(&flights->lock);
+    return value;
+}
+
+void flights_land(struct flights *flights, struct flight *led, struct cached *value)
+{
+    if (!led)
+        return;
+    pthread_mutex_lock(&flights->lock);
+    led->value = value ? cached_retain(value) : NULL;
+    led->state = FLIGHT_LANDED;
+    unlist(flights, led);
+    pthread_cond_broadcast(&led->landed);
+    leave(led);
+    pthread_mutex_unlock(&flights->lock);
+}
