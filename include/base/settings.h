@@ -73,6 +73,7 @@
     SETTING("Database", DB_POSTGRES_USER, db_postgres_user, TEXT, .help = "Role to connect as.") \
     SETTING("Database", DB_POSTGRES_PASSWORD, db_postgres_password, SECRET, .help = "Password of that role.") \
     SETTING("Database", DB_POSTGRES_POOL_SIZE, db_postgres_pool_size, COUNT, .preset = "10", .least = 2, .most = 1000, .help = "Most connections that one replica opens.") \
+    SETTING("Database", DB_POSTGRES_TIMEOUT_SECONDS, db_postgres_timeout_seconds, COUNT, .preset = "5", .least = 1, .most = 3600, .help = "How long one statement may take. A server that is silent for a second longer counts as down.") \
     \
     SETTING("Valkey", VALKEY_URL, valkey_url, SECRET, .help = "Address of a Valkey or Redis server, through which replicas share the answers of lookups.") \
     SETTING("Valkey", VALKEY_TIMEOUT_MS, valkey_timeout_ms, COUNT, .preset = "50", .least = 1, .most = 60000, .help = "How long to wait for a reply before doing without Valkey.") \

@@ -1,0 +1,33 @@
+/* Runs work on one Postgres connection, once, and remembers the statements prepared on it. */
+#pragma once
+
+#include "catalog/driver.h"
+#include "catalog/postgres_connection.h"
+
+struct postgres_session {
+    struct session base;
+    struct postgres_connection connection;
+    struct postgres_statement *statements;
+    enum {
+        TRANSACTION_NONE,
+        TRANSACTION_WANTED, /* BEGIN will travel with the first statement */
+        TRANSACTION_BEGUN,
+    } transaction;
+    PGresult *rows;
+    int row;
+};
+
+MUST_CHECK enum status postgres_session_open(struct driver *driver,
+                                             struct postgres_session **session,
+                                             struct error *error);
+void postgres_session_close(struct postgres_session *session);
+
+/* Afterwards session->connection.fault says whether a failure was the database's, and which. */
+MUST_CHECK enum status postgres_session_run(struct postgres_session *session, bool in_transaction,
+                                            session_work *work, void *context, struct error *error);
+
+/* As struct driver_type describes them. */
+int64_t postgres_start(struct session *base, const struct query *query);
+bool postgres_next_row(struct session *base);
+int64_t postgres_integer(struct session *base, int column);
+struct bytes postgres_bytes(struct session *base, int column);
