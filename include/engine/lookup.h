@@ -27,7 +27,7 @@ struct hit {
 MUST_CHECK enum status engine_lookup(struct engine *engine, const struct lookup *lookup,
                                      struct hit *hit, struct error *error);
 
-/* Shows the newest few entries that the job may read whose keys start with `prefix`, in any
+/* Shows the first few entries that the job may read whose keys start with `prefix`, in any
  * version. Validates nothing, and is no Cache Access. `show` must not block. */
 typedef void listing_visitor(void *context, const char *key, const char *version, const char *scope,
                              int64_t created_at);

@@ -1,0 +1,70 @@
+/* Removing Cache Entries. Their locations stay until catalog_reap takes them. */
+#pragma once
+
+#include "base/limits.h"
+#include "catalog/catalog.h"
+
+/* A held location outlives its last Cache Access by this much... */
+#define HOLD_MS (10 * MINUTE_MS)
+/* ...and its entry by this much: time for a late match, its validation, and the flush that brings
+ * its access from another replica. */
+#define LEAST_HOLD_MS (10 * SECOND_MS)
+
+/* Stored, so a value never changes its meaning. */
+enum removal_reason {
+    /* The location is held. */
+    REMOVAL_EVICTED = 1,
+    REMOVAL_EXPIRED = 2,
+    REMOVAL_REPLACED = 3,
+    /* It is not. */
+    REMOVAL_NO_SPACE = 4,
+    REMOVAL_DELETED = 5,
+    REMOVAL_DANGLING = 6,
+    REMOVAL_UNSYNCED = 7,
+};
+
+/* An entry as it was examined. It is spared if what the decision rested on has changed. */
+struct victim {
+    int64_t location;
+    int64_t size;
+    int64_t recency;       /* unless 0, it must still have this Cache Recency */
+    bool only_if_unmerged; /* its Parts were found missing */
+    bool removed;
+    char repository[REPOSITORY_MAX_BYTES + 1];
+    char version[VERSION_MAX_BYTES + 1];
+};
+
+enum {
+    VICTIM_BATCH = 64
+};
+
+struct victims {
+    struct victim items[VICTIM_BATCH];
+    size_t count;
+};
+
+/* Reorders the victims, and sets `removed` in each. */
+MUST_CHECK enum status catalog_remove_entries(struct catalog *catalog, struct victim *victims,
+                                              size_t count, enum removal_reason reason,
+                                              struct error *error);
+
+/* The entry that points at this location, with no conditions set. */
+MUST_CHECK enum status catalog_find_victim(struct catalog *catalog, int64_t location,
+                                           struct victim *victim, struct error *error);
+
+/* A walk over entries in order of Cache Recency. Start it zeroed. */
+struct recency_walk {
+    char repository[REPOSITORY_MAX_BYTES + 1]; /* empty for all */
+    int64_t idle_ms;                           /* only entries unused for this long */
+    int64_t after_recency;
+    int64_t after_location;
+};
+
+/* The next entries of the walk that have no live lease. Does not advance it. */
+MUST_CHECK enum status catalog_least_recent(struct catalog *catalog,
+                                            const struct recency_walk *walk,
+                                            struct victims *victims, struct error *error);
+
+/* Some entries committed after location `number`. Ends the holds of those removed already. */
+MUST_CHECK enum status catalog_committed_after(struct catalog *catalog, int64_t number,
+                                               struct victims *victims, struct error *error);

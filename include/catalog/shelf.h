@@ -1,0 +1,23 @@
+/* A shelf holds the entries of one repository, scope and version. It is named by a digest, which
+ * keeps the indexes that lookups search small. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/limits.h"
+
+struct shelf {
+    uint8_t bytes[16];
+};
+
+/* What a Cache Entry or an Upload is saved as. */
+struct entry_name {
+    const char *repository;
+    const char *scope;
+    const char *version;
+    const char *key;
+};
+
+struct shelf shelf_of(const char *repository, const char *scope, const char *version);
+
+/* Appends the least byte string above all keys that start with `prefix`. */
+void key_range_end(const char *prefix, struct buffer *end);

@@ -1,0 +1,20 @@
+/* The budgets, and expiry by age. */
+#pragma once
+
+#include "engine/state.h"
+
+/* STATUS_TOO_LARGE if no payload of this size may be kept. */
+MUST_CHECK enum status budget_admit(const struct engine *engine, int64_t payload_bytes,
+                                    struct error *error);
+/* Starts an eviction if this save has gone over a budget. */
+void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repository_bytes);
+
+/* Removes the walk's next `victims`, from the front, until they add up to `wanted_bytes`, and
+ * advances the walk past them. */
+MUST_CHECK enum status evict_from(struct engine *engine, struct recency_walk *walk,
+                                  struct victims *victims, int64_t wanted_bytes,
+                                  enum removal_reason reason, struct progress *progress,
+                                  struct error *error);
+
+MUST_CHECK background_step entries_evict;
+MUST_CHECK background_step entries_expire;

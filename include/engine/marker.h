@@ -1,0 +1,15 @@
+/* The marker names the database that a store belongs to, and gives the store an id of its own, by
+ * which replicas tell whether they see the same one. */
+#pragma once
+
+#include "engine/state.h"
+
+#define STORE_WATCH_MS (5 * SECOND_MS)
+
+/* Marks a store that has no marker. STATUS_CONFLICT for another database's, unless `adopt`. */
+MUST_CHECK enum status marker_claim(struct engine *engine, bool adopt, struct error *error);
+
+/* STATUS_OK only if the store is ours and every replica sees it, so that what it lacks is lost. */
+MUST_CHECK enum status marker_verify(struct engine *engine, struct error *error);
+
+MUST_CHECK background_step store_watch;

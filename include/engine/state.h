@@ -1,0 +1,57 @@
+/* What the engine's own files share. Each module keeps its private state behind a pointer. */
+#pragma once
+
+#include "catalog/removal.h"
+#include "engine/background.h"
+
+struct engine {
+    const struct runtime *runtime;
+    const struct settings *settings;
+    struct catalog *catalog;
+    struct store *store;
+    struct cache *cache;
+
+    struct accesses *accesses;
+    struct leases *leases;
+    struct floor *floor;
+    struct background *background;
+
+    /* Each belongs to its job, of which one step runs at a time. */
+    struct recency_walk eviction_walk;
+    int64_t eviction_target; /* negative between passes */
+    struct recency_walk expiry_walk;
+
+    _Atomic int64_t budget_bytes; /* the Storage Budget, or 0 for none */
+    _Atomic int64_t token_epoch;
+    _Atomic int64_t deletes_paused_until;
+    _Atomic bool store_is_down;
+    _Atomic bool is_stopping;
+};
+
+static inline int64_t engine_now(const struct engine *engine)
+{
+    return clock_now(engine->runtime->clock);
+}
+
+/* Deleting pauses for a lease period after a database outage, so that live readers can renew. */
+static inline bool engine_may_delete(const struct engine *engine)
+{
+    return engine_now(engine) >= engine->deletes_paused_until && !engine->store_is_down;
+}
+
+/* Usage as last read from the database, with the changes made here since. */
+static inline int64_t usage_adjust(struct engine *engine, int64_t bytes)
+{
+    metric_add(engine->runtime->metrics, METRIC_STORAGE_BYTES, bytes);
+    return metric_value(engine->runtime->metrics, METRIC_STORAGE_BYTES);
+}
+
+typedef enum status background_step(struct engine *engine, struct progress *progress,
+                                    struct error *error);
+
+struct background *background_open(struct engine *engine);
+/* Waits for the steps that are running. */
+void background_stop(struct background *background);
+void background_close(struct background *background);
+/* For requests only: a job that woke another would race with its start and its stop. */
+void background_wake(struct engine *engine, enum background_job job);

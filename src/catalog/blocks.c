@@ -1,0 +1,157 @@
+/* An Upload's blocks and its block list. Each change locks the Upload's row and raises its
+ * revision, by which a finalize knows that what it read still stands. */
+#include "catalog/uploads.h"
+
+#include "catalog/rows.h"
+
+static enum status read_progress(struct session *session, void *context)
+{
+    struct upload_progress *progress = context;
+    if (!sql_find(session,
+                  "SELECT bytes, block_count, {now} - active_at, block.size, block.revision,"
+                  "  CASE WHEN $3 > 0 THEN (SELECT sum(other.bytes) FROM cached_uploads AS other"
+                  "   WHERE other.repository = own.repository) END"
+                  " FROM cached_uploads AS own"
+                  " LEFT JOIN cached_blocks AS block ON block.upload = own.id AND block.name = $2"
+                  " WHERE own.id = $1",
+                  BYTES(BYTES_OF(progress->upload)), BYTES(progress->block_name),
+                  INTEGER(progress->with_repository)))
+        return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
+    int64_t replaced_bytes = sql_integer(session, 3);
+    progress->bytes = sql_integer(session, 0) - replaced_bytes;
+    progress->block_count = sql_integer(session, 1) - (sql_integer(session, 4) > 0);
+    progress->idle_ms = sql_integer(session, 2);
+    progress->repository_bytes = sql_integer(session, 5) - replaced_bytes;
+    return STATUS_OK;
+}
+
+enum status catalog_upload_progress(struct catalog *catalog, struct upload_progress *progress,
+                                    struct error *error)
+{
+    return catalog_run(catalog, WORK_PATIENT_READ, read_progress, progress, error);
+}
+
+struct locked_upload {
+    int64_t revision;
+    int64_t bytes;
+    bool has_list;
+};
+
+static bool lock_upload(struct session *session, struct value id, struct locked_upload *upload)
+{
+    if (!sql_find(session,
+                  "SELECT revision, bytes, has_list FROM cached_uploads WHERE id = $1 {for_update}",
+                  id))
+        return false;
+    *upload = (struct locked_upload){sql_integer(session, 0), sql_integer(session, 1),
+                                     sql_integer(session, 2) != 0};
+    return true;
+}
+
+static void store_list(struct session *session, struct value id, const struct extent *extents,
+                       size_t count)
+{
+    struct buffer encoded = buffer_with_limit(SIZE_MAX);
+    extents_encode(&(struct payload){.extents = extents, .extent_count = count}, &encoded);
+    sql_run(session,
+            "UPDATE cached_uploads SET has_list = 1, extents = $2, revision = revision + 1,"
+            " active_at = {now} WHERE id = $1",
+            id, BYTES(buffer_bytes(&encoded)));
+    buffer_free(&encoded);
+}
+
+static enum status add_block(struct session *session, void *context)
+{
+    struct new_block *block = context;
+    const struct value id = BYTES(BYTES_OF(block->upload));
+    struct locked_upload upload;
+
+    block->replaced = (struct object){0};
+    if (!lock_upload(session, id, &upload))
+        return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
+
+    bool is_repeat =
+        upload.revision > 0 &&
+        sql_find(session, "SELECT part, size FROM cached_blocks WHERE upload = $1 AND name = $2",
+                 id, BYTES(block->name));
+    if (is_repeat && sql_integer(session, 0) == block->part.name)
+        return STATUS_OK; /* this work's own first run */
+    /* A block list that stays in force may name the old Part. */
+    if (is_repeat && (!upload.has_list || block->is_payload))
+        block->replaced = (struct object){sql_integer(session, 0), sql_integer(session, 1)};
+
+    sql_run(session,
+            "INSERT INTO cached_blocks VALUES ($1, $2, $3, $4, $5, $6)"
+            " ON CONFLICT (upload, name) DO UPDATE SET part = $3, size = $4, revision = $6",
+            id, BYTES(block->name), INTEGER(block->part.name), INTEGER(block->part.size),
+            INTEGER(block->position == NEXT_POSITION ? upload.bytes : block->position),
+            INTEGER(upload.revision + 1));
+    sql_run(session,
+            "UPDATE cached_uploads SET bytes = bytes + $2, block_count = block_count + $3,"
+            " revision = revision + 1, active_at = {now} WHERE id = $1",
+            id, INTEGER(block->part.size - block->replaced.size), INTEGER(!is_repeat));
+    if (block->is_payload)
+        store_list(session, id, &(struct extent){block->part, 0, block->part.size},
+                   block->part.size > 0);
+    return STATUS_OK;
+}
+
+enum status catalog_add_block(struct catalog *catalog, struct new_block *block, struct error *error)
+{
+    return catalog_run(catalog, WORK_PATIENT_WRITE, add_block, block, error);
+}
+
+enum status blocks_assemble(struct session *session, struct location_id upload,
+                            block_assembler *assemble, const void *context, struct buffer *extents)
+{
+    struct buffer blocks = buffer_with_limit(SIZE_MAX);
+    sql_run(session,
+            "SELECT part, size, position, revision, name FROM cached_blocks WHERE upload = $1"
+            " ORDER BY name",
+            BYTES(BYTES_OF(upload)));
+    while (sql_next(session)) {
+        struct block block = {.part = {sql_integer(session, 0), sql_integer(session, 1)},
+                              .position = sql_integer(session, 2),
+                              .revision = sql_integer(session, 3)};
+        sql_text(session, 4, block.name, sizeof block.name);
+        buffer_append(&blocks, &block, sizeof block);
+    }
+    enum status status = session->status;
+    if (status == STATUS_OK)
+        status = assemble(context, (const struct block *)blocks.data,
+                          blocks.size / sizeof(struct block), extents, session->error);
+    buffer_free(&blocks);
+    return status;
+}
+
+struct new_list {
+    struct location_id upload;
+    block_assembler *assemble;
+    const void *context;
+};
+
+static enum status set_block_list(struct session *session, void *context)
+{
+    const struct new_list *list = context;
+    const struct value id = BYTES(BYTES_OF(list->upload));
+    struct locked_upload upload;
+    if (!lock_upload(session, id, &upload))
+        return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
+
+    struct buffer extents = buffer_with_limit(SIZE_MAX);
+    enum status status =
+        blocks_assemble(session, list->upload, list->assemble, list->context, &extents);
+    if (status == STATUS_OK)
+        store_list(session, id, (const struct extent *)extents.data,
+                   extents.size / sizeof(struct extent));
+    buffer_free(&extents);
+    return status;
+}
+
+enum status catalog_set_block_list(struct catalog *catalog, struct location_id upload,
+                                   block_assembler *assemble, const void *context,
+                                   struct error *error)
+{
+    return catalog_run(catalog, WORK_PATIENT_WRITE, set_block_list,
+                       &(struct new_list){upload, assemble, context}, error);
+}

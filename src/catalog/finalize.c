@@ -1,0 +1,160 @@
+#include "catalog/finalize.h"
+
+#include "catalog/rows.h"
+
+struct upload_search {
+    const struct upload_selector *selector;
+    block_assembler *assemble;
+    struct upload *upload;
+    struct buffer *extents;
+    struct location *location;
+};
+
+/* Each statement takes the job as $1, and the shelf and key or the range of ids as $2 and $3. */
+static bool find_selected(struct session *session, const struct upload_selector *selector,
+                          const char *by_name_sql, const char *by_id_sql, struct shelf *shelf)
+{
+    const struct entry_name *name = selector->name;
+    const struct value job = BYTES(BYTES_OF(selector->job->id));
+    const struct value repository = TEXT(selector->job->repository);
+    if (!name)
+        return sql_find(session, by_id_sql, job, BYTES(BYTES_OF(selector->least_id)),
+                        BYTES(BYTES_OF(selector->greatest_id)), repository);
+    *shelf = shelf_of(name->repository, name->scope, name->version);
+    return sql_find(session, by_name_sql, job, BYTES(BYTES_OF(*shelf)),
+                    BYTES(bytes_of_text(name->key)), repository);
+}
+
+#define BY_NAME " job = $1 AND shelf = $2 AND key = $3 AND repository = $4"
+#define BY_ID " job = $1 AND id >= $2 AND id <= $3 AND repository = $4"
+#define SELECT_UPLOAD \
+    "SELECT id, revision, bytes, version, has_list, extents FROM cached_uploads WHERE"
+
+static enum status find_upload(struct session *session, void *context)
+{
+    const struct upload_search *search = context;
+    struct upload *upload = search->upload;
+    struct shelf shelf;
+
+    if (!find_selected(session, search->selector, SELECT_UPLOAD BY_NAME, SELECT_UPLOAD BY_ID,
+                       &shelf))
+        return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
+    upload->id = sql_location_id(session, 0);
+    upload->revision = sql_integer(session, 1);
+    upload->stored_bytes = sql_integer(session, 2);
+    sql_text(session, 3, upload->version, sizeof upload->version);
+    if (!search->extents)
+        return STATUS_OK;
+
+    buffer_clear(search->extents);
+    if (sql_integer(session, 4)) {
+        extents_decode(sql_bytes(session, 5), search->extents);
+        return STATUS_OK;
+    }
+    enum status status =
+        blocks_assemble(session, upload->id, search->assemble, NULL, search->extents);
+    /* A repeated finalize may have taken the blocks meanwhile: that is no gap. */
+    if (!sql_find(session, "SELECT 1 FROM cached_uploads WHERE id = $1",
+                  BYTES(BYTES_OF(upload->id))))
+        return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
+    return status;
+}
+
+enum status catalog_find_upload(struct catalog *catalog, const struct upload_selector *selector,
+                                block_assembler *assemble, struct upload *upload,
+                                struct buffer *extents, struct error *error)
+{
+    return catalog_run(catalog, WORK_PATIENT_READ, find_upload,
+                       &(struct upload_search){selector, assemble, upload, extents, NULL}, error);
+}
+
+#define SELECT_FINALIZED(first, second) \
+    "SELECT " LOCATION_COLUMNS " FROM " first " CROSS JOIN " second " WHERE number = location AND"
+
+static enum status find_finalized(struct session *session, void *context)
+{
+    const struct upload_search *search = context;
+    struct shelf shelf;
+    if (!find_selected(session, search->selector,
+                       SELECT_FINALIZED("cached_entries", "cached_locations") BY_NAME,
+                       SELECT_FINALIZED("cached_locations", "cached_entries") BY_ID, &shelf))
+        return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
+    *search->location = sql_location(session);
+    return STATUS_OK;
+}
+
+enum status catalog_find_finalized(struct catalog *catalog, const struct upload_selector *selector,
+                                   struct location *location, struct error *error)
+{
+    return catalog_run(catalog, WORK_PATIENT_READ, find_finalized,
+                       &(struct upload_search){.selector = selector, .location = location}, error);
+}
+
+static void replace_namesake(struct session *session, struct new_entry *entry)
+{
+    entry->replaced = sql_find(session,
+                               "SELECT location FROM cached_uploads AS upload"
+                               " CROSS JOIN cached_entries AS entry WHERE upload.id = $1"
+                               " AND entry.shelf = upload.shelf AND entry.key = upload.key",
+                               BYTES(BYTES_OF(entry->upload->id)));
+    if (!entry->replaced)
+        return;
+    struct victim namesake = {.location = sql_integer(session, 0)};
+    entry_retire(session, &namesake, REMOVAL_REPLACED);
+    entry->repository_bytes = repository_adjust(session, entry->repository, -namesake.size, -1);
+}
+
+static void insert_location(struct session *session, struct new_entry *entry)
+{
+    const struct payload *payload = entry->payload;
+    if (sql_find(session,
+                 "INSERT INTO cached_locations (id, size, object, part_count, created_at)"
+                 " VALUES ($1, $2, $3, $4, {now}) RETURNING number",
+                 BYTES(BYTES_OF(payload->location)), INTEGER(payload->size), INTEGER(entry->object),
+                 INTEGER(payload->extent_count)))
+        entry->number = sql_integer(session, 0);
+    sql_run(session, "INSERT INTO cached_accesses (location, recency) VALUES ($1, {now})",
+            INTEGER(entry->number));
+    if (!entry->has_parts_to_drop)
+        return;
+
+    struct buffer encoded = buffer_with_limit(SIZE_MAX);
+    extents_encode(payload, &encoded);
+    sql_run(session, "INSERT INTO cached_parts VALUES ($1, {now} + $2, $3)", INTEGER(entry->number),
+            INTEGER(entry->merge_delay_ms), BYTES(buffer_bytes(&encoded)));
+    buffer_free(&encoded);
+}
+
+#define ENTRY_COLUMNS \
+    "shelf, key, repository, scope, version, job, repository_name, run, workflow, actor, client"
+
+static enum status finalize(struct session *session, void *context)
+{
+    struct new_entry *entry = context;
+    const struct upload *upload = entry->upload;
+    const struct value id = BYTES(BYTES_OF(upload->id));
+
+    if (!sql_find(session,
+                  "SELECT 1 FROM cached_uploads WHERE id = $1 AND revision = $2 {for_update}", id,
+                  INTEGER(upload->revision)))
+        return sql_fail(session, STATUS_CONFLICT,
+                        "the upload changed while it was being finalized");
+
+    /* The location is numbered under the repository's lock, so numbers follow commit order. */
+    entry->repository_bytes =
+        repository_adjust(session, entry->repository, entry->payload->size, 1);
+    replace_namesake(session, entry);
+    insert_location(session, entry);
+    sql_run(session,
+            "INSERT INTO cached_entries (location, " ENTRY_COLUMNS ")"
+            " SELECT $2, " ENTRY_COLUMNS " FROM cached_uploads WHERE id = $1",
+            id, INTEGER(entry->number));
+    generation_raise(session, entry->repository, upload->version);
+    upload_delete(session, upload->id);
+    return STATUS_OK;
+}
+
+enum status catalog_finalize(struct catalog *catalog, struct new_entry *entry, struct error *error)
+{
+    return catalog_run(catalog, WORK_PATIENT_WRITE, finalize, entry, error);
+}

@@ -1,0 +1,190 @@
+#include "catalog/leases.h"
+
+#include "base/memory.h"
+#include "catalog/rows.h"
+
+#include <stdlib.h>
+
+_Static_assert(LEASE_PART_READER == 1 && LEASE_MERGE == 3, "the SQL in rows.h names these kinds");
+
+enum {
+    PURGE_BATCH = 1000
+};
+
+static const char release_sql[] = "DELETE FROM cached_leases WHERE location = $1 AND id = $2";
+
+struct taking {
+    struct location_id id;
+    int64_t lease;
+    int64_t duration_ms;
+    struct location *location;
+};
+
+static void insert_lease(struct session *session, const struct taking *taking, enum lease_kind kind)
+{
+    sql_run(session,
+            "INSERT INTO cached_leases VALUES ($1, $2, $3, {now} + $4)"
+            " ON CONFLICT (location, id) DO UPDATE"
+            " SET expires_at = {greatest}(cached_leases.expires_at, excluded.expires_at)",
+            INTEGER(taking->location->number), INTEGER(taking->lease), INTEGER(kind),
+            INTEGER(taking->duration_ms));
+}
+
+static enum status take_reader_lease(struct session *session, void *context)
+{
+    const struct taking *taking = context;
+    if (!sql_find(session,
+                  "SELECT " LOCATION_COLUMNS " FROM cached_locations"
+                  " WHERE id = $1 AND (reap_at IS NULL OR reap_at > 0) {for_share}",
+                  BYTES(BYTES_OF(taking->id))))
+        return sql_fail(session, STATUS_ABSENT, "the cache entry is gone");
+    *taking->location = sql_location(session);
+    insert_lease(session, taking,
+                 taking->location->object == UNMERGED ? LEASE_PART_READER : LEASE_STORAGE_READER);
+    return STATUS_OK;
+}
+
+enum status catalog_take_reader_lease(struct catalog *catalog, struct location_id id, int64_t lease,
+                                      int64_t duration_ms, struct location *location,
+                                      struct error *error)
+{
+    return catalog_run(catalog, WORK_PATIENT_WRITE, take_reader_lease,
+                       &(struct taking){id, lease, duration_ms, location}, error);
+}
+
+struct renewal {
+    struct lease_row *leases;
+    size_t count;
+};
+
+static enum status renew_leases(struct session *session, void *context)
+{
+    const struct renewal *renewal = context;
+    for (size_t index = 0; index < renewal->count; index++) {
+        struct lease_row *lease = &renewal->leases[index];
+        lease->lost = sql_run(session,
+                              "UPDATE cached_leases SET expires_at = {now} + $3 WHERE location = $1"
+                              " AND id = $2 AND (kind <> $4 OR expires_at > {now})",
+                              INTEGER(lease->location), INTEGER(lease->id), INTEGER(LEASE_MS),
+                              INTEGER(LEASE_MERGE)) == 0;
+    }
+    return STATUS_OK;
+}
+
+enum status catalog_renew_leases(struct catalog *catalog, struct lease_row *leases, size_t count,
+                                 struct error *error)
+{
+    return catalog_run(catalog, WORK_WRITE, renew_leases, &(struct renewal){leases, count}, error);
+}
+
+enum status catalog_release_leases(struct catalog *catalog, const struct lease_row *leases,
+                                   size_t count, struct error *error)
+{
+    struct value *arguments = reallocate(NULL, count * 2, sizeof *arguments);
+    for (size_t index = 0; index < count; index++) {
+        arguments[index * 2] = INTEGER(leases[index].location);
+        arguments[index * 2 + 1] = INTEGER(leases[index].id);
+    }
+    enum status status = catalog_run_query(
+        catalog, WORK_WRITE, &(struct query){release_sql, QUERY_EACH, arguments, 2, count}, NULL,
+        error);
+    free(arguments);
+    return status;
+}
+
+enum status catalog_purge_leases(struct catalog *catalog, int64_t *purged, struct error *error)
+{
+    /* The outer test is the one that Postgres repeats after waiting for a renewal. */
+    return catalog_run_statement(
+        catalog, WORK_WRITE, purged, error,
+        "DELETE FROM cached_leases WHERE expires_at <= {now} AND (location, id) IN"
+        " (SELECT location, id FROM cached_leases WHERE expires_at <= {now} LIMIT $1)",
+        INTEGER(PURGE_BATCH));
+}
+
+enum status catalog_count_live_leases(struct catalog *catalog, int64_t *count, struct error *error)
+{
+    const struct query query = {
+        .sql = "SELECT count(*) FROM cached_leases WHERE expires_at > {now}", .set_count = 1};
+    return catalog_run_query(catalog, WORK_READ, &query, count, error);
+}
+
+#define AWAITS_MERGE "object < 0 AND reap_at IS NULL AND NOT " LIVE_LEASE_ON("number", MERGE_LEASE)
+
+static bool lock_location(struct session *session, int64_t number)
+{
+    return sql_find(session, "SELECT 1 FROM cached_locations WHERE number = $1 {for_update}",
+                    INTEGER(number));
+}
+
+static enum status begin_merge(struct session *session, void *context)
+{
+    const struct taking *taking = context;
+
+    sql_run_bare(session,
+                 "SELECT " LOCATION_COLUMNS " FROM cached_parts CROSS JOIN cached_locations"
+                 " WHERE number = location AND due_at <= {now} AND " AWAITS_MERGE
+                 " ORDER BY due_at LIMIT 1");
+    if (!sql_next(session))
+        return sql_fail(session, STATUS_ABSENT, "no Merge is due");
+    *taking->location = sql_location(session);
+
+    lock_location(session, taking->location->number);
+    if (sql_run(session,
+                "UPDATE cached_locations SET merge_started_at = {now}"
+                " WHERE number = $1 AND " AWAITS_MERGE,
+                INTEGER(taking->location->number)) == 0)
+        return sql_fail(session, STATUS_CONFLICT, "another worker took the Merge");
+    insert_lease(session, taking, LEASE_MERGE);
+    return STATUS_OK;
+}
+
+enum status catalog_begin_merge(struct catalog *catalog, int64_t lease, struct location *location,
+                                struct error *error)
+{
+    struct taking taking = {.lease = lease, .duration_ms = LEASE_MS, .location = location};
+    enum status status = STATUS_CONFLICT;
+    while (status == STATUS_CONFLICT)
+        status = catalog_run(catalog, WORK_WRITE, begin_merge, &taking, error);
+    return status;
+}
+
+struct merge_end {
+    struct lease_row lease;
+    bool is_merged;
+    int64_t delay_ms;
+};
+
+static enum status end_merge(struct session *session, void *context)
+{
+    const struct merge_end *end = context;
+    const struct value location = INTEGER(end->lease.location);
+
+    lock_location(session, end->lease.location);
+    if (sql_run(session,
+                "DELETE FROM cached_leases WHERE location = $1 AND id = $2 AND expires_at > {now}",
+                location, INTEGER(end->lease.id)) == 0)
+        return sql_fail(session, STATUS_CONFLICT, "the Merge Lease was lost");
+    if (end->is_merged)
+        sql_run(session,
+                "UPDATE cached_locations SET object = $2, merged_at = {now} WHERE number = $1",
+                location, INTEGER(MERGED_OBJECT));
+    else
+        sql_run(session, "UPDATE cached_parts SET due_at = {now} + $2 WHERE location = $1",
+                location, INTEGER(end->delay_ms));
+    return STATUS_OK;
+}
+
+enum status catalog_commit_merge(struct catalog *catalog, struct lease_row lease,
+                                 struct error *error)
+{
+    return catalog_run(catalog, WORK_PATIENT_WRITE, end_merge,
+                       &(struct merge_end){.lease = lease, .is_merged = true}, error);
+}
+
+enum status catalog_postpone_merge(struct catalog *catalog, struct lease_row lease,
+                                   int64_t delay_ms, struct error *error)
+{
+    return catalog_run(catalog, WORK_WRITE, end_merge,
+                       &(struct merge_end){.lease = lease, .delay_ms = delay_ms}, error);
+}

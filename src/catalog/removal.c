@@ -1,0 +1,171 @@
+#include "catalog/removal.h"
+
+#include "catalog/rows.h"
+
+#include <stdlib.h>
+
+void entry_retire(struct session *session, struct victim *victim, enum removal_reason reason)
+{
+    bool is_held = reason <= REMOVAL_REPLACED;
+    victim->removed =
+        sql_find(session,
+                 "UPDATE cached_locations SET reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
+                 "  {now} + $3, (SELECT accessed_at + $4 FROM cached_accesses WHERE location = $1))"
+                 "  END"
+                 " WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
+                 "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))"
+                 " RETURNING size",
+                 INTEGER(victim->location), INTEGER(is_held), INTEGER(LEAST_HOLD_MS),
+                 INTEGER(HOLD_MS), INTEGER(victim->only_if_unmerged), INTEGER(victim->recency));
+    if (!victim->removed)
+        return;
+    victim->size = sql_integer(session, 0);
+    sql_run(session, "DELETE FROM cached_entries WHERE location = $1", INTEGER(victim->location));
+}
+
+struct removal {
+    struct victim *victims;
+    size_t count;
+    enum removal_reason reason;
+};
+
+/* Takes the victims of one repository from the front, and returns how many those were. */
+static size_t remove_from_repository(struct session *session, struct victim *victims, size_t count,
+                                     enum removal_reason reason)
+{
+    const char *repository = victims[0].repository;
+    const char *raised_version = NULL;
+    int64_t bytes = 0;
+    int64_t entries = 0;
+    size_t taken = 0;
+
+    repository_adjust(session, repository, 0, 0);
+    for (; taken < count && strcmp(victims[taken].repository, repository) == 0; taken++) {
+        struct victim *victim = &victims[taken];
+        entry_retire(session, victim, reason);
+        if (!victim->removed)
+            continue;
+        bytes += victim->size;
+        entries++;
+        if (!raised_version || strcmp(raised_version, victim->version) != 0)
+            generation_raise(session, repository, victim->version);
+        raised_version = victim->version;
+    }
+    repository_adjust(session, repository, -bytes, -entries);
+    return taken;
+}
+
+static enum status remove_entries(struct session *session, void *context)
+{
+    const struct removal *removal = context;
+    for (size_t done = 0; done < removal->count;)
+        done += remove_from_repository(session, removal->victims + done, removal->count - done,
+                                       removal->reason);
+    return STATUS_OK;
+}
+
+static int by_repository_and_version(const void *left, const void *right)
+{
+    const struct victim *one = left;
+    const struct victim *other = right;
+    int order = strcmp(one->repository, other->repository);
+    return order != 0 ? order : strcmp(one->version, other->version);
+}
+
+enum status catalog_remove_entries(struct catalog *catalog, struct victim *victims, size_t count,
+                                   enum removal_reason reason, struct error *error)
+{
+    qsort(victims, count, sizeof *victims, by_repository_and_version);
+    return catalog_run(catalog, WORK_WRITE, remove_entries,
+                       &(struct removal){victims, count, reason}, error);
+}
+
+#define VICTIM_COLUMNS                                                                   \
+    "entry.location, (SELECT size FROM cached_locations WHERE number = entry.location)," \
+    " entry.repository, entry.version"
+
+/* Reads VICTIM_COLUMNS, and after them the Cache Recency that the victim must keep, or 0. */
+static void read_victim(struct session *session, struct victim *victim)
+{
+    *victim = (struct victim){.location = sql_integer(session, 0),
+                              .size = sql_integer(session, 1),
+                              .recency = sql_integer(session, 4)};
+    sql_text(session, 2, victim->repository, sizeof victim->repository);
+    sql_text(session, 3, victim->version, sizeof victim->version);
+}
+
+static void read_victims(struct session *session, struct victims *victims)
+{
+    for (victims->count = 0; victims->count < VICTIM_BATCH && sql_next(session); victims->count++)
+        read_victim(session, &victims->items[victims->count]);
+}
+
+struct victim_search {
+    int64_t location;
+    const struct recency_walk *walk;
+    void *found;
+};
+
+static enum status find_victim(struct session *session, void *context)
+{
+    const struct victim_search *search = context;
+    if (!sql_find(session,
+                  "SELECT " VICTIM_COLUMNS ", 0 FROM cached_entries AS entry WHERE location = $1",
+                  INTEGER(search->location)))
+        return sql_fail(session, STATUS_ABSENT, "the entry is gone");
+    read_victim(session, search->found);
+    return STATUS_OK;
+}
+
+enum status catalog_find_victim(struct catalog *catalog, int64_t location, struct victim *victim,
+                                struct error *error)
+{
+    return catalog_run(catalog, WORK_READ, find_victim,
+                       &(struct victim_search){.location = location, .found = victim}, error);
+}
+
+static enum status find_least_recent(struct session *session, void *context)
+{
+    const struct victim_search *search = context;
+    const struct recency_walk *walk = search->walk;
+    /* SQLite keeps the order of a CROSS JOIN, and so walks the index on recency. */
+    sql_run(session,
+            "SELECT " VICTIM_COLUMNS ", recency"
+            " FROM cached_accesses AS access CROSS JOIN cached_entries AS entry"
+            " WHERE entry.location = access.location AND (recency, access.location) > ($1, $2)"
+            "  AND ($3 = '' OR entry.repository = $3)"
+            "  AND recency <= CASE WHEN $4 > 0 THEN {now} - $4 ELSE $5 END"
+            "  AND NOT " LIVE_LEASE_ON("access.location", ANY_LEASE) //
+            " ORDER BY recency, access.location LIMIT $6",
+            INTEGER(walk->after_recency), INTEGER(walk->after_location), TEXT(walk->repository),
+            INTEGER(walk->idle_ms), INTEGER(INT64_MAX), INTEGER(VICTIM_BATCH));
+    read_victims(session, search->found);
+    return STATUS_OK;
+}
+
+enum status catalog_least_recent(struct catalog *catalog, const struct recency_walk *walk,
+                                 struct victims *victims, struct error *error)
+{
+    return catalog_run(catalog, WORK_READ, find_least_recent,
+                       &(struct victim_search){.walk = walk, .found = victims}, error);
+}
+
+static enum status find_committed_after(struct session *session, void *context)
+{
+    const struct victim_search *search = context;
+    sql_run(session, "UPDATE cached_locations SET reap_at = 0 WHERE reap_at > 0 AND number > $1",
+            INTEGER(search->location));
+    sql_run(session,
+            "SELECT " VICTIM_COLUMNS ", 0 FROM cached_entries AS entry WHERE location > $1"
+            " ORDER BY location LIMIT $2",
+            INTEGER(search->location), INTEGER(VICTIM_BATCH));
+    read_victims(session, search->found);
+    return STATUS_OK;
+}
+
+enum status catalog_committed_after(struct catalog *catalog, int64_t number,
+                                    struct victims *victims, struct error *error)
+{
+    return catalog_run(catalog, WORK_WRITE, find_committed_after,
+                       &(struct victim_search){.location = number, .found = victims}, error);
+}

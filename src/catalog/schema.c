@@ -1,0 +1,151 @@
+/* A released migration is never edited: a change is a new one at the end of the list.
+ *
+ * Times are milliseconds since the epoch. Table names start with cached_, so that they can share a
+ * database with another cache server's. */
+#include "catalog/schema.h"
+
+#include "catalog/sql.h"
+
+#include <inttypes.h>
+
+static const char *const storage_tables[] = {
+    "CREATE TABLE cached_installation ("
+    " id TEXT NOT NULL,"
+    " signing_secret TEXT NOT NULL,"
+    " management_key TEXT NOT NULL,"
+    " token_epoch BIGINT NOT NULL DEFAULT 0,"
+    " boot_id TEXT NOT NULL DEFAULT '',"
+    " synced_through BIGINT NOT NULL DEFAULT 0)",
+
+    "CREATE TABLE cached_replicas ("
+    " id TEXT PRIMARY KEY,"
+    " store TEXT NOT NULL,"
+    " seen_at BIGINT NOT NULL) {clustered}",
+
+    /* Running totals. A repository's row is also the lock that puts its commits in order. */
+    "CREATE TABLE cached_repositories ("
+    " id TEXT PRIMARY KEY,"
+    " bytes BIGINT NOT NULL DEFAULT 0,"
+    " entries BIGINT NOT NULL DEFAULT 0) {clustered}",
+
+    "CREATE TABLE cached_generations ("
+    " name TEXT PRIMARY KEY,"
+    " generation BIGINT NOT NULL) {clustered}",
+
+    /* `revision` counts changes. `extents` is the block list, once there is one. */
+    "CREATE TABLE cached_uploads ("
+    " id {bytes} PRIMARY KEY,"
+    " active_at BIGINT NOT NULL,"
+    " revision BIGINT NOT NULL DEFAULT 0,"
+    " bytes BIGINT NOT NULL DEFAULT 0,"
+    " block_count BIGINT NOT NULL DEFAULT 0,"
+    " has_list BIGINT NOT NULL DEFAULT 0,"
+    " shelf {bytes} NOT NULL,"
+    " key {bytes} NOT NULL,"
+    " repository TEXT NOT NULL,"
+    " scope TEXT NOT NULL,"
+    " version TEXT NOT NULL,"
+    " job {bytes} NOT NULL,"
+    " repository_name TEXT NOT NULL,"
+    " run TEXT NOT NULL,"
+    " workflow TEXT NOT NULL,"
+    " actor TEXT NOT NULL,"
+    " client TEXT NOT NULL,"
+    " host TEXT NOT NULL,"
+    " extents {bytes},"
+    " UNIQUE (shelf, key)) {clustered}",
+
+    "CREATE TABLE cached_blocks ("
+    " upload {bytes} NOT NULL,"
+    " name {bytes} NOT NULL,"
+    " part BIGINT NOT NULL,"
+    " size BIGINT NOT NULL,"
+    " position BIGINT NOT NULL,"
+    " revision BIGINT NOT NULL,"
+    " PRIMARY KEY (upload, name)) {clustered}",
+
+    /* `reap_at` is NULL while an entry points here; afterwards it is the end of the hold, or 0. */
+    "CREATE TABLE cached_locations ("
+    " number {serial_key},"
+    " id {bytes} NOT NULL UNIQUE,"
+    " size BIGINT NOT NULL,"
+    " object BIGINT NOT NULL,"
+    " created_at BIGINT NOT NULL,"
+    " part_count BIGINT NOT NULL,"
+    " merge_started_at BIGINT,"
+    " merged_at BIGINT,"
+    " parts_deleted_at BIGINT,"
+    " reap_at BIGINT)",
+    "CREATE INDEX cached_locations_to_reap ON cached_locations (reap_at) WHERE reap_at IS NOT NULL",
+
+    /* A row for each location that has Parts to merge or to delete. */
+    "CREATE TABLE cached_parts ("
+    " location {integer_key},"
+    " due_at BIGINT NOT NULL,"
+    " extents {bytes} NOT NULL)",
+    "CREATE INDEX cached_parts_by_due_time ON cached_parts (due_at)",
+
+    "CREATE TABLE cached_entries ("
+    " location {integer_key},"
+    " shelf {bytes} NOT NULL,"
+    " key {bytes} NOT NULL,"
+    " repository TEXT NOT NULL,"
+    " scope TEXT NOT NULL,"
+    " version TEXT NOT NULL,"
+    " job {bytes} NOT NULL,"
+    " repository_name TEXT NOT NULL,"
+    " run TEXT NOT NULL,"
+    " workflow TEXT NOT NULL,"
+    " actor TEXT NOT NULL,"
+    " client TEXT NOT NULL)",
+    "CREATE UNIQUE INDEX cached_entries_by_key ON cached_entries (shelf, key)",
+    "CREATE INDEX cached_entries_by_commit ON cached_entries (shelf, location)",
+    "CREATE INDEX cached_entries_by_repository ON cached_entries (repository, key)",
+
+    /* Apart from the wide rows, since hits rewrite it. It lasts as long as the location does. */
+    "CREATE TABLE cached_accesses ("
+    " location {integer_key},"
+    " recency BIGINT NOT NULL,"
+    " accessed_at BIGINT NOT NULL DEFAULT 0,"
+    " hits BIGINT NOT NULL DEFAULT 0)",
+    "CREATE INDEX cached_accesses_by_recency ON cached_accesses (recency, location)",
+
+    "CREATE TABLE cached_leases ("
+    " location BIGINT NOT NULL,"
+    " id BIGINT NOT NULL,"
+    " kind BIGINT NOT NULL,"
+    " expires_at BIGINT NOT NULL,"
+    " PRIMARY KEY (location, id)) {clustered}",
+    NULL,
+};
+
+static const char *const *const migrations[] = {
+    storage_tables,
+};
+
+static void run_once(struct session *session, const char *sql)
+{
+    sql_start(session, &(struct query){.sql = sql, .mode = QUERY_UNPREPARED, .set_count = 1});
+}
+
+enum status schema_migrate(struct session *session)
+{
+    const int64_t known = COUNT_OF(migrations);
+
+    run_once(session, "{lock_schema}");
+    run_once(session, "CREATE TABLE IF NOT EXISTS cached_migrations (number BIGINT PRIMARY KEY)");
+    run_once(session, "SELECT max(number) FROM cached_migrations");
+    int64_t applied = sql_next(session) ? sql_integer(session, 0) : 0;
+    if (applied < 0 || applied > known)
+        return sql_fail(session, STATUS_CONFLICT,
+                        "the database is from a newer release: its format is %" PRId64
+                        ", and this release reads up to %" PRId64,
+                        applied, known);
+
+    for (; applied < known; applied++) {
+        for (const char *const *statement = migrations[applied]; *statement; statement++)
+            run_once(session, *statement);
+        sql_run(session, "INSERT INTO cached_migrations VALUES ($1)", INTEGER(applied + 1));
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,180 @@
+/* Each job has threads of its own, so a hung store or a long Merge delays no lease renewal. */
+#include "engine/background.h"
+
+#include "base/memory.h"
+#include "base/worker.h"
+#include "engine/accesses.h"
+#include "engine/durability.h"
+#include "engine/eviction.h"
+#include "engine/floor.h"
+#include "engine/leases.h"
+#include "engine/marker.h"
+#include "engine/merge.h"
+#include "engine/removal.h"
+#include "engine/sweeps.h"
+#include "engine/watch.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#define REPEATED_FAILURE_LOG_MS MINUTE_MS
+
+enum {
+    BUCKET_DELETERS = 4
+};
+
+enum staffing {
+    ONE_THREAD,
+    CLEANUP_THREAD, /* none with DISABLE_CLEANUP_JOBS */
+    MERGE_THREADS,
+    DELETER_THREADS, /* several where each delete is a round trip */
+};
+
+static const struct {
+    const char *name;
+    background_step *step;
+    int64_t period_ms;
+    enum staffing staffing;
+} jobs[JOB_COUNT] = {
+    [JOB_WATCH_DATABASE] = {"watch-database", database_watch, DATABASE_WATCH_MS, ONE_THREAD},
+    [JOB_WATCH_STORE] = {"watch-store", store_watch, STORE_WATCH_MS, ONE_THREAD},
+    [JOB_TEND_LEASES] = {"tend-leases", leases_tend, SECOND_MS, ONE_THREAD},
+    [JOB_FLUSH_ACCESSES] = {"flush-accesses", accesses_flush, SECOND_MS, ONE_THREAD},
+    [JOB_SYNC] = {"sync", payloads_sync, 5 * SECOND_MS, ONE_THREAD},
+    [JOB_MERGE] = {"merge", merge_next, SECOND_MS, MERGE_THREADS},
+    [JOB_EXPIRE] = {"expire", entries_expire, MINUTE_MS, CLEANUP_THREAD},
+    [JOB_EVICT] = {"evict", entries_evict, 5 * SECOND_MS, ONE_THREAD},
+    [JOB_DROP_PARTS] = {"drop-parts", parts_drop, SECOND_MS, DELETER_THREADS},
+    [JOB_REAP] = {"reap", locations_reap, SECOND_MS, DELETER_THREADS},
+    [JOB_KEEP_FLOOR] = {"keep-floor", floor_keep, 2 * SECOND_MS, ONE_THREAD},
+    [JOB_SWEEP_UPLOADS] = {"sweep-uploads", uploads_sweep, MINUTE_MS, CLEANUP_THREAD},
+    [JOB_SWEEP_LEASES] = {"sweep-leases", leases_sweep, MINUTE_MS, ONE_THREAD},
+    [JOB_SWEEP_ORPHANS] = {"sweep-orphans", orphans_sweep, 6 * HOUR_MS, CLEANUP_THREAD},
+};
+
+struct crew {
+    struct engine *engine;
+    enum background_job job;
+    pthread_mutex_t one_at_a_time;
+    _Atomic int64_t failure_logged_at; /* 0 while it succeeds */
+    struct worker **workers;
+    size_t worker_count;
+};
+
+struct background {
+    struct crew crews[JOB_COUNT];
+};
+
+const char *background_job_name(enum background_job job)
+{
+    return jobs[job].name;
+}
+
+enum status engine_step(struct engine *engine, enum background_job job, struct progress *progress,
+                        struct error *error)
+{
+    struct crew *crew = &engine->background->crews[job];
+    bool is_exclusive = jobs[job].staffing == ONE_THREAD || jobs[job].staffing == CLEANUP_THREAD;
+
+    progress->more = false;
+    if (is_exclusive)
+        pthread_mutex_lock(&crew->one_at_a_time);
+    enum status status = jobs[job].step(engine, progress, error);
+    if (is_exclusive)
+        pthread_mutex_unlock(&crew->one_at_a_time);
+    return status;
+}
+
+enum status engine_run(struct engine *engine, enum background_job job, struct progress *progress,
+                       struct error *error)
+{
+    enum status status = STATUS_OK;
+    do
+        status = engine_step(engine, job, progress, error);
+    while (status == STATUS_OK && progress->more && !engine->is_stopping);
+    return status;
+}
+
+static bool work(void *context)
+{
+    struct crew *crew = context;
+    struct log *log = crew->engine->runtime->log;
+    const struct log_field job = LOG_TEXT("job", jobs[crew->job].name);
+    struct progress progress = {0};
+    struct error error;
+
+    if (engine_step(crew->engine, crew->job, &progress, &error) == STATUS_OK) {
+        if (atomic_exchange(&crew->failure_logged_at, 0) != 0)
+            log_event(log, LOG_INFO, "background job recovered", job);
+        return progress.more;
+    }
+    int64_t now = engine_now(crew->engine);
+    if (now - crew->failure_logged_at >= REPEATED_FAILURE_LOG_MS) {
+        crew->failure_logged_at = now;
+        log_event(log, LOG_ERROR, "background job failed", job, LOG_TEXT("error", error.message));
+    }
+    return false;
+}
+
+static size_t thread_count(const struct engine *engine, enum staffing staffing)
+{
+    switch (staffing) {
+    case CLEANUP_THREAD:
+        return engine->settings->disable_cleanup_jobs ? 0 : 1;
+    case MERGE_THREADS:
+        return (size_t)engine->settings->max_concurrent_merges;
+    case DELETER_THREADS:
+        return engine->store->type->checks_are_cheap ? 1 : BUCKET_DELETERS;
+    default:
+        return 1;
+    }
+}
+
+struct background *background_open(struct engine *engine)
+{
+    struct background *background = allocate(sizeof *background);
+    for (enum background_job job = 0; job < JOB_COUNT; job++) {
+        struct crew *crew = &background->crews[job];
+        crew->engine = engine;
+        crew->job = job;
+        pthread_mutex_init(&crew->one_at_a_time, NULL);
+    }
+    return background;
+}
+
+void engine_start(struct engine *engine)
+{
+    for (enum background_job job = 0; job < JOB_COUNT; job++) {
+        struct crew *crew = &engine->background->crews[job];
+        crew->worker_count = thread_count(engine, jobs[job].staffing);
+        crew->workers = reallocate(NULL, crew->worker_count, sizeof(struct worker *));
+        for (size_t index = 0; index < crew->worker_count; index++)
+            crew->workers[index] = worker_start(jobs[job].name, work, crew, jobs[job].period_ms);
+    }
+}
+
+void background_wake(struct engine *engine, enum background_job job)
+{
+    const struct crew *crew = &engine->background->crews[job];
+    if (crew->worker_count > 0)
+        worker_wake(crew->workers[0]);
+}
+
+void background_stop(struct background *background)
+{
+    /* In reverse, so that leases are renewed for as long as any job holds one. */
+    for (size_t job = JOB_COUNT; job-- > 0;) {
+        struct crew *crew = &background->crews[job];
+        while (crew->worker_count > 0)
+            worker_stop(crew->workers[--crew->worker_count]);
+    }
+}
+
+void background_close(struct background *background)
+{
+    for (enum background_job job = 0; job < JOB_COUNT; job++) {
+        free(background->crews[job].workers);
+        pthread_mutex_destroy(&background->crews[job].one_at_a_time);
+    }
+    free(background);
+}

@@ -1,0 +1,73 @@
+#include "engine/engine.h"
+
+#include "base/memory.h"
+#include "engine/accesses.h"
+#include "engine/durability.h"
+#include "engine/floor.h"
+#include "engine/leases.h"
+#include "engine/marker.h"
+
+#include <stdlib.h>
+
+static void engine_free(struct engine *engine)
+{
+    background_close(engine->background);
+    floor_close(engine->floor);
+    leases_close(engine->leases);
+    accesses_close(engine->accesses);
+    free(engine);
+}
+
+static enum status prepare(struct engine *engine, struct error *error)
+{
+    enum status status = marker_claim(engine, engine->settings->storage_adopt, error);
+    if (status == STATUS_OK)
+        status = floor_survey(engine, error);
+    if (status == STATUS_OK)
+        status = payloads_recover(engine, error);
+    if (status == STATUS_OK)
+        status = engine_step(engine, JOB_WATCH_DATABASE, &(struct progress){0}, error);
+    return status;
+}
+
+enum status engine_open(const struct runtime *runtime, struct catalog *catalog, struct store *store,
+                        struct cache *cache, struct engine **engine, struct error *error)
+{
+    struct engine *opened = allocate(sizeof *opened);
+    opened->runtime = runtime;
+    opened->settings = runtime->settings;
+    opened->catalog = catalog;
+    opened->store = store;
+    opened->cache = cache;
+    opened->accesses = accesses_open();
+    opened->leases = leases_open();
+    opened->floor = floor_open();
+    opened->background = background_open(opened);
+    opened->eviction_target = -1;
+
+    enum status status = prepare(opened, error);
+    if (status != STATUS_OK) {
+        engine_free(opened);
+        return status;
+    }
+    *engine = opened;
+    return STATUS_OK;
+}
+
+void engine_close(struct engine *engine)
+{
+    static const enum background_job last_steps[] = {JOB_FLUSH_ACCESSES, JOB_TEND_LEASES, JOB_SYNC};
+    if (!engine)
+        return;
+
+    engine->is_stopping = true;
+    background_stop(engine->background);
+    for (size_t index = 0; index < COUNT_OF(last_steps); index++) {
+        struct error error;
+        if (engine_step(engine, last_steps[index], &(struct progress){0}, &error) != STATUS_OK)
+            log_event(engine->runtime->log, LOG_WARNING, "a last step failed",
+                      LOG_TEXT("job", background_job_name(last_steps[index])),
+                      LOG_TEXT("error", error.message));
+    }
+    engine_free(engine);
+}

@@ -1,0 +1,44 @@
+#include "engine/input.h"
+
+#include "base/text.h"
+
+static enum status text_check(const char *what, const char *text, size_t limit, struct error *error)
+{
+    struct bytes bytes = bytes_of_text(text ? text : "");
+    if (bytes.size == 0)
+        return fail(error, STATUS_INVALID, "the %s is missing or empty", what);
+    if (bytes.size > limit)
+        return fail(error, STATUS_INVALID, "the %s is %zu bytes long, and the limit is %zu", what,
+                    bytes.size, limit);
+    if (!text_is_valid(bytes))
+        return fail(error, STATUS_INVALID, "the %s is not valid UTF-8", what);
+    return STATUS_OK;
+}
+
+enum status key_check(const char *key, struct error *error)
+{
+    return text_check("key", key, KEY_MAX_BYTES, error);
+}
+
+enum status version_check(const char *version, struct error *error)
+{
+    return text_check("version", version, VERSION_MAX_BYTES, error);
+}
+
+enum status job_write_scope(const struct job *job, const char **scope, struct error *error)
+{
+    if (job->scope_count == 0 || !job->scopes[0].writable)
+        return fail(error, STATUS_DENIED, "token has no writable scopes");
+    *scope = job->scopes[0].name;
+    return STATUS_OK;
+}
+
+enum status job_read_scopes(const struct job *job, const char *scopes[JOB_MAX_SCOPES],
+                            size_t *count, struct error *error)
+{
+    *count = 0;
+    for (size_t index = 0; index < job->scope_count; index++)
+        if (job->scopes[index].readable)
+            scopes[(*count)++] = job->scopes[index].name;
+    return *count > 0 ? STATUS_OK : fail(error, STATUS_DENIED, "token has no readable scopes");
+}

@@ -1,0 +1,201 @@
+#include "engine/lookup.h"
+
+#include "base/crypto.h"
+#include "base/text.h"
+#include "engine/accesses.h"
+#include "engine/direct.h"
+#include "engine/input.h"
+#include "engine/validation.h"
+
+/* How long one lookup goes on healing entries, as after a wiped store, before it is a miss. */
+#define HEALING_MS (3 * SECOND_MS)
+
+struct question {
+    struct engine *engine;
+    struct search search;
+    const char *scopes[JOB_MAX_SCOPES];
+    const char *keys[LOOKUP_MAX_KEYS];
+    struct generation_name generation_name;
+};
+
+static bool is_asked(const struct search *search, const char *key)
+{
+    for (size_t index = 0; index < search->key_count; index++)
+        if (strcmp(search->keys[index], key) == 0)
+            return true;
+    return false;
+}
+
+static enum status pose(struct question *question, const struct lookup *lookup, struct error *error)
+{
+    struct search *search = &question->search;
+    *search = (struct search){.repository = lookup->job->repository,
+                              .version = lookup->version,
+                              .scopes = question->scopes,
+                              .keys = question->keys};
+
+    if (lookup->key_count == 0)
+        return key_check(NULL, error);
+    if (lookup->key_count > LOOKUP_MAX_KEYS)
+        return fail(error, STATUS_INVALID, "the lookup has %zu keys, and the limit is %d",
+                    lookup->key_count, LOOKUP_MAX_KEYS);
+    enum status status = version_check(lookup->version, error);
+    for (size_t index = 0; status == STATUS_OK && index < lookup->key_count; index++) {
+        const char *key = lookup->keys[index];
+        /* An empty restore key would match everything. */
+        if (index > 0 && (!*key || is_asked(search, key)))
+            continue;
+        status = key_check(key, error);
+        question->keys[search->key_count++] = key;
+    }
+    if (status != STATUS_OK)
+        return status;
+    return job_read_scopes(lookup->job, question->scopes, &search->scope_count, error);
+}
+
+static enum status fetch_generation(void *context, struct buffer *value, struct error *error)
+{
+    const struct question *question = context;
+    int64_t generation = 0;
+    enum status status = catalog_generation(question->engine->catalog, &question->generation_name,
+                                            &generation, error);
+    buffer_append(value, &generation, sizeof generation);
+    return status;
+}
+
+static enum status fetch_match(void *context, struct buffer *value, struct error *error)
+{
+    const struct question *question = context;
+    struct match match;
+    enum status status = catalog_match(question->engine->catalog, &question->search, &match, error);
+    if (status == STATUS_OK)
+        buffer_append(value, &match, offsetof(struct match, key) + strlen(match.key));
+    return status == STATUS_ABSENT ? STATUS_OK : status;
+}
+
+/* Everything that the answer depends on, the form in which it is kept included. */
+static struct digest match_key(const struct search *search, struct bytes generation)
+{
+    const uint32_t shape[] = {offsetof(struct match, key), search->scope_count};
+    struct bytes fields[4 + JOB_MAX_SCOPES + LOOKUP_MAX_KEYS] = {BYTES_OF(shape), generation,
+                                                                 bytes_of_text(search->repository),
+                                                                 bytes_of_text(search->version)};
+    size_t count = 4;
+    for (size_t index = 0; index < search->scope_count; index++)
+        fields[count++] = bytes_of_text(search->scopes[index]);
+    for (size_t index = 0; index < search->key_count; index++)
+        fields[count++] = bytes_of_text(search->keys[index]);
+    return sha256_of_fields(fields, count);
+}
+
+static enum status unpack_match(const struct search *search, struct bytes value,
+                                struct match *match, struct error *error)
+{
+    if (value.size == 0)
+        return fail(error, STATUS_ABSENT, "no entry matches");
+    if (value.size > offsetof(struct match, key) && value.size < sizeof *match) {
+        memcpy(match, value.data, value.size);
+        match->key[value.size - offsetof(struct match, key)] = '\0';
+        if (match->scope_index < search->scope_count && match->key_index < search->key_count)
+            return STATUS_OK;
+    }
+    return fail(error, STATUS_UNAVAILABLE, "the answer kept in Valkey is damaged");
+}
+
+static enum status match_through_cache(struct question *question, struct match *match,
+                                       struct error *error)
+{
+    struct cache *cache = question->engine->cache;
+    const struct search *search = &question->search;
+    struct bytes value = {0};
+
+    question->generation_name = generation_name_of(search->repository, search->version);
+    struct cache_request request = {CACHE_GENERATIONS,
+                                    bytes_of_text(question->generation_name.text), fetch_generation,
+                                    question};
+    enum status status = cache_get(cache, &request, &value, error);
+    if (status != STATUS_OK)
+        return status;
+    const struct digest key = match_key(search, value);
+    cache_release(value);
+
+    request = (struct cache_request){CACHE_MATCHES, BYTES_OF(key), fetch_match, question};
+    status = cache_get(cache, &request, &value, error);
+    if (status != STATUS_OK)
+        return status;
+    status = unpack_match(search, value, match, error);
+    cache_release(value);
+    return status;
+}
+
+static enum status find_valid_match(struct question *question, struct match *match,
+                                    struct error *error)
+{
+    struct engine *engine = question->engine;
+    enum status status = cache_has_l2(engine->cache)
+                             ? match_through_cache(question, match, error)
+                             : catalog_match(engine->catalog, &question->search, match, error);
+
+    for (int64_t deadline = 0; status == STATUS_OK;) {
+        status = location_validate(engine, &match->location, error);
+        if (status != STATUS_ABSENT)
+            return status;
+        if (deadline == 0)
+            deadline = monotonic_ms() + HEALING_MS;
+        else if (monotonic_ms() > deadline)
+            return status;
+
+        /* Past the cache, whose answer is the one just found wanting. */
+        status = location_heal(engine, &match->location, error);
+        if (status == STATUS_OK)
+            status = catalog_match(engine->catalog, &question->search, match, error);
+    }
+    return status;
+}
+
+enum status engine_lookup(struct engine *engine, const struct lookup *lookup, struct hit *hit,
+                          struct error *error)
+{
+    struct question question;
+    struct match match;
+
+    question.engine = engine;
+    hit->direct_url = NULL;
+    enum status status = pose(&question, lookup, error);
+    if (status != STATUS_OK)
+        return status;
+
+    status = find_valid_match(&question, &match, error);
+    metric_add(engine->runtime->metrics, status == STATUS_OK ? METRIC_HITS : METRIC_MISSES, 1);
+    if (status != STATUS_OK) {
+        if (status != STATUS_ABSENT)
+            log_event(engine->runtime->log, LOG_WARNING,
+                      "a lookup failed, and is answered as a miss",
+                      LOG_TEXT("key", lookup->keys[0]), LOG_TEXT("error", error->message));
+        return STATUS_ABSENT;
+    }
+
+    accesses_record(engine, match.location.number, true);
+    hit->location = match.location.id;
+    hit->scope = question.scopes[match.scope_index];
+    hit->size = match.location.size;
+    hit->created_at = match.location.created_at;
+    hit->direct_url = direct_url_for(engine, lookup, &match.location);
+    text_copy(hit->key, sizeof hit->key, match.key);
+    return STATUS_OK;
+}
+
+enum status engine_list(struct engine *engine, const struct job *job, const char *prefix,
+                        listing_visitor *show, void *context, struct error *error)
+{
+    const char *scopes[JOB_MAX_SCOPES];
+    struct search search = {
+        .repository = job->repository, .scopes = scopes, .keys = &prefix, .key_count = 1};
+
+    enum status status = key_check(prefix, error);
+    if (status == STATUS_OK)
+        status = job_read_scopes(job, scopes, &search.scope_count, error);
+    if (status == STATUS_OK)
+        status = catalog_list_by_prefix(engine->catalog, &search, show, context, error);
+    return status;
+}

@@ -1,0 +1,45 @@
+#include "engine/watch.h"
+
+#include "catalog/installation.h"
+#include "catalog/leases.h"
+#include "catalog/usage.h"
+
+int64_t engine_token_epoch(const struct engine *engine)
+{
+    return engine->token_epoch;
+}
+
+enum status engine_fresh_token_epoch(struct engine *engine, bool revoke, int64_t *epoch,
+                                     struct error *error)
+{
+    enum status status = catalog_token_epoch(engine->catalog, revoke, epoch, error);
+    if (status != STATUS_OK)
+        return status;
+
+    /* It only rises, so a slow read cannot undo a revocation. */
+    int64_t known = engine->token_epoch;
+    while (known < *epoch && !atomic_compare_exchange_weak(&engine->token_epoch, &known, *epoch))
+        continue;
+    *epoch = engine->token_epoch;
+    return STATUS_OK;
+}
+
+enum status database_watch(struct engine *engine, struct progress *progress, struct error *error)
+{
+    (void)progress;
+    struct metrics *metrics = engine->runtime->metrics;
+    int64_t epoch = 0;
+    int64_t usage = 0;
+
+    enum status status = engine_fresh_token_epoch(engine, false, &epoch, error);
+    if (status == STATUS_OK)
+        status = catalog_usage(engine->catalog, "", &usage, error);
+    metric_set(metrics, METRIC_DATABASE_UP, status == STATUS_OK);
+    if (status != STATUS_OK) {
+        /* The outage may last until just before the next look. */
+        engine->deletes_paused_until = engine_now(engine) + DATABASE_WATCH_MS + LEASE_MS;
+        return status;
+    }
+    metric_set(metrics, METRIC_STORAGE_BYTES, usage);
+    return STATUS_OK;
+}
