@@ -1,0 +1,36 @@
+/* The input's lines are a path and the headers that URLs are built from. Whatever they are, the
+ * router stays within the path, and a base URL has no query, credentials or stray character. */
+#include "api/base_url.h"
+#include "http/router.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static const struct route routes[] = {{.path = "/item/*"}, {.path = "/rest/**"}};
+static const struct route_table table = {
+    .prefix = "/api", .served_anywhere = true, .routes = routes, .route_count = COUNT_OF(routes)};
+static const struct route_table *const tables[] = {&table, NULL};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct arena arena = {0};
+    char *rest = arena_text(&arena, (struct bytes){data, size});
+    const char *path = strsep(&rest, "\n");
+    struct route_match match = router_match(tables, "GET", path);
+    REQUIRE(match.mount.size + match.parameter.size <= strlen(path));
+    REQUIRE(!strchr(arena_text(&arena, match.parameter), '/'));
+
+    struct arrival arrival = {.mount = arena_text(&arena, match.mount)};
+    arrival.host = strsep(&rest, "\n");
+    arrival.forwarded_proto = strsep(&rest, "\n");
+    arrival.forwarded_host = strsep(&rest, "\n");
+    arrival.forwarded_port = strsep(&rest, "\n");
+    arrival.forwarded_prefix = strsep(&rest, "\n");
+
+    struct buffer url = buffer_with_limit(4 * size + 16);
+    struct error error;
+    if (base_url_append(&arrival, &url, &error) == STATUS_OK)
+        REQUIRE(!strpbrk(url.data, "?#@\"\\ \t\r") && url.data[url.size - 1] != '/');
+    buffer_free(&url);
+    arena_clear(&arena);
+    return 0;
+}

@@ -1,0 +1,56 @@
+#include "base/files.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "http/capacity.h"
+#include "support/fixture.h"
+
+#define NONE INT64_MAX
+
+static void the_tightest_limit_decides_how_many_connect(void **state)
+{
+    (void)state;
+    assert_int_equal(connections_within((struct allowance){NONE, NONE, NONE}, 0), 8192);
+    assert_int_equal(connections_within((struct allowance){384 * MIB, NONE, NONE}, 0), 1024);
+    assert_int_equal(connections_within((struct allowance){NONE, 1024, NONE}, 0), 768);
+    assert_int_equal(connections_within((struct allowance){NONE, NONE, 4096}, 0), 1792);
+    assert_int_equal(connections_within((struct allowance){NONE, NONE, 64}, 0), 16);
+    assert_int_equal(connections_within((struct allowance){0, 0, 0}, 0), 1);
+}
+
+static void a_given_number_yields_only_to_the_descriptor_limit(void **state)
+{
+    (void)state;
+    assert_int_equal(connections_within((struct allowance){MIB, 10, NONE}, 20000), 20000);
+    assert_int_equal(connections_within((struct allowance){NONE, NONE, 4096}, 20000), 1792);
+}
+
+static void write_limit(struct fixture *fixture, const char *cgroup, const char *value)
+{
+    char path[512];
+    text_format(path, sizeof path, "%s%s", fixture->folder, cgroup);
+    assert_ok(folders_make(path, &fixture->error), &fixture->error);
+    text_format(path, sizeof path, "%s%s/pids.max", fixture->folder, cgroup);
+    assert_ok(file_replace(path, bytes_of_text(value), 0600, &fixture->error), &fixture->error);
+}
+
+static void a_cgroup_is_bound_by_those_above_it(void **state)
+{
+    struct fixture *fixture = *state;
+    write_limit(fixture, "", "900\n");
+    write_limit(fixture, "/slice", "500\n");
+    write_limit(fixture, "/slice/unit", "max\n");
+    assert_int_equal(cgroup_limit(fixture->folder, "/slice/unit", "pids.max"), 500);
+    assert_int_equal(cgroup_limit(fixture->folder, "/", "pids.max"), 900);
+    assert_int_equal(cgroup_limit(fixture->folder, "/slice/unit", "memory.max"), NONE);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_tightest_limit_decides_how_many_connect),
+        cmocka_unit_test(a_given_number_yields_only_to_the_descriptor_limit),
+        cmocka_unit_test_setup_teardown(a_cgroup_is_bound_by_those_above_it, fixture_setup,
+                                        fixture_teardown),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,371 @@
+/* The HTTP layer over real sockets, with routes that fail on request and a clock that steps. */
+#include "api/refusals.h"
+#include "base/files.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "http/server.h"
+#include "support/fixture.h"
+
+#include <netinet/in.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    FILE_BYTES = 8 * MIB,
+    PATIENCE_MS = 60 * SECOND_MS,
+    CONNECTION_LIMIT = 3,
+};
+
+struct bench {
+    struct fixture *fixture;
+    struct server *server;
+    int file;
+    char *contents;
+    atomic_int begun, torn_down;
+
+    /* How GET /spans cuts up the file. */
+    _Atomic int64_t span_bytes, fails_at;
+};
+
+struct reading {
+    const struct bench *bench;
+    int64_t position, size;
+};
+
+static void count_teardown(void *bench)
+{
+    ((struct bench *)bench)->torn_down++;
+}
+
+static enum status guard(struct request *request, struct error *error)
+{
+    struct bench *bench = request->context;
+    bench->begun++;
+    request_defer(request, count_teardown, bench);
+    const char *denial = request_query(request, "deny");
+    return denial ? fail(error, STATUS_DENIED, "%s", denial) : STATUS_OK;
+}
+
+static enum status echo(struct request *request, struct error *error)
+{
+    (void)error;
+    buffer_append(&request->reply, buffer_text(&request->body), request->body.size);
+    reply_with(request, HTTP_OK, TEXT_TYPE);
+    return STATUS_OK;
+}
+
+static enum status write_to_full_disk(struct request *request, struct bytes piece,
+                                      struct error *error)
+{
+    (void)request, (void)piece;
+    return fail(error, STATUS_NO_SPACE, "the disk is full");
+}
+
+static enum status open_full_disk(struct request *request, struct error *error)
+{
+    (void)error;
+    request_stream_body(request, write_to_full_disk);
+    return STATUS_OK;
+}
+
+static enum status read_span(void *source, struct span *span, struct error *error)
+{
+    struct reading *reading = source;
+    if (reading->position >= reading->bench->fails_at)
+        return fail(error, STATUS_UNAVAILABLE, "the store broke");
+    int64_t left = reading->size - reading->position;
+    int64_t most = reading->bench->span_bytes;
+    *span = (struct span){reading->bench->file, reading->position, left < most ? left : most};
+    reading->position += span->length;
+    return STATUS_OK;
+}
+
+static enum status send_spans(struct request *request, struct error *error)
+{
+    struct reading *reading = arena_allocate(&request->arena, sizeof *reading);
+    reading->bench = request->context;
+    REQUIRE(parse_count(request->parameter, &reading->size));
+    return reply_with_spans(request, HTTP_OK, reading->size, read_span, reading, error);
+}
+
+static const struct route routes[] = {
+    {"POST", "/echo", "echo", echo, NULL},
+    {"POST", "/full", "full", echo, open_full_disk},
+    {"GET", "/spans/*", "spans", send_spans, NULL},
+};
+static const struct route_table table = {.prefix = "",
+                                         .guard = guard,
+                                         .refuse = refuse_in_v1_form,
+                                         .routes = routes,
+                                         .route_count = COUNT_OF(routes)};
+static const struct route_table *const tables[] = {&table, NULL};
+
+static int set_up(void **state)
+{
+    struct bench *bench = *state = allocate(sizeof *bench);
+    struct fixture *fixture = bench->fixture = fixture_open(STEPPED_CLOCK);
+    bench->fails_at = INT64_MAX;
+    bench->contents = allocate(FILE_BYTES);
+    for (uint32_t offset = 0; offset < FILE_BYTES; offset += sizeof offset)
+        memcpy(bench->contents + offset, &offset, sizeof offset);
+    bench->file = memfd_create("payload", 0);
+    assert_true(write_fully(bench->file, (struct bytes){bench->contents, FILE_BYTES}));
+
+    struct server_plan plan = {.runtime = &fixture->runtime,
+                               .host = "127.0.0.1",
+                               .connection_limit = CONNECTION_LIMIT,
+                               .tables = tables,
+                               .context = bench};
+    assert_ok(server_open(&plan, &bench->server, &fixture->error), &fixture->error);
+    server_start(bench->server);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct bench *bench = *state;
+    server_close(bench->server);
+    assert_int_equal(bench->begun, bench->torn_down);
+    fixture_close(bench->fixture);
+    close(bench->file);
+    free(bench->contents);
+    free(bench);
+    return 0;
+}
+
+static int dial(const struct bench *bench)
+{
+    int client = socket(AF_INET, SOCK_STREAM, 0);
+    struct sockaddr_in address = {.sin_family = AF_INET,
+                                  .sin_port = htons(server_port(bench->server)),
+                                  .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    assert_int_equal(connect(client, (struct sockaddr *)&address, sizeof address), 0);
+    setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = PATIENCE_MS / 1000},
+               sizeof(struct timeval));
+    return client;
+}
+
+static void say(int client, struct bytes bytes)
+{
+    assert_int_equal(send(client, bytes.data, bytes.size, MSG_NOSIGNAL), bytes.size);
+}
+
+/* `line` is a method and a target; `headers` are whole lines. */
+static void ask(int client, const char *line, const char *headers)
+{
+    struct buffer head = buffer_with_limit(MIB);
+    buffer_format(&head, "%s HTTP/1.1\r\nHost: test\r\n%s\r\n", line, headers);
+    say(client, buffer_bytes(&head));
+    buffer_free(&head);
+}
+
+/* Returns the Content-Length, after checking that the head holds `part`. */
+static size_t hear_head(int client, const char *part)
+{
+    char head[1024] = "";
+    for (size_t size = 0; !strstr(head, "\r\n\r\n"); size++)
+        assert_int_equal(recv(client, head + size, 1, 0), 1);
+    assert_contains(head, part);
+    return strtoul(strstr(head, "Content-Length:") + strlen("Content-Length:"), NULL, 10);
+}
+
+static void hear(int client, const char *head_part, const char *body_part)
+{
+    char body[1024] = "";
+    size_t size = hear_head(client, head_part);
+    if (size > 0)
+        assert_int_equal(recv(client, body, size, MSG_WAITALL), size);
+    assert_contains(body, body_part);
+}
+
+static void assert_usable(int client)
+{
+    ask(client, "POST /echo", "Content-Length: 2\r\n");
+    say(client, bytes_of_text("hi"));
+    hear(client, " 200 ", "hi");
+}
+
+static void assert_hung_up(int client)
+{
+    assert_int_equal(recv(client, &(char){0}, 1, 0), 0);
+    close(client);
+}
+
+/* Returns how much of the body arrived, all of which must be right. */
+static size_t download(const struct bench *bench, int client, size_t size)
+{
+    char line[64];
+    text_format(line, sizeof line, "GET /spans/%zu", size);
+    ask(client, line, "");
+    assert_int_equal(hear_head(client, " 200 "), size);
+    char *body = allocate(size + 1);
+    size_t received = size > 0 ? recv(client, body, size, MSG_WAITALL) : 0;
+    assert_true(memcmp(body, bench->contents, received) == 0);
+    free(body);
+    return received;
+}
+
+static void every_shape_of_body_arrives_whole_on_one_connection(void **state)
+{
+    struct bench *bench = *state;
+    static const size_t sizes[] = {0, 1, 16 * KIB, 16 * KIB + 1, FILE_BYTES};
+    static const int64_t span_sizes[] = {FILE_BYTES, MIB + 1, 4099};
+    int client = dial(bench);
+    for (size_t cut = 0; cut < COUNT_OF(span_sizes); cut++) {
+        bench->span_bytes = span_sizes[cut];
+        for (size_t index = 0; index < COUNT_OF(sizes); index++)
+            assert_int_equal(download(bench, client, sizes[index]), sizes[index]);
+    }
+    close(client);
+}
+
+static void a_failure_is_a_refusal_before_the_first_span_and_a_cut_after_it(void **state)
+{
+    struct bench *bench = *state;
+    bench->span_bytes = MIB;
+    bench->fails_at = 0;
+    int client = dial(bench);
+    ask(client, "HEAD /spans/5000000000", "");
+    assert_int_equal(hear_head(client, " 200 "), 5000000000);
+    ask(client, "GET /spans/9", "");
+    hear(client, " 503 ", "the store broke");
+
+    bench->fails_at = 2 * MIB;
+    assert_int_equal(download(bench, client, FILE_BYTES), 2 * MIB);
+    assert_hung_up(client);
+}
+
+static void a_file_that_ends_early_cuts_the_connection(void **state)
+{
+    struct bench *bench = *state;
+    bench->span_bytes = MIB;
+    assert_int_equal(ftruncate(bench->file, MIB + 5), 0);
+    int client = dial(bench);
+    assert_int_equal(download(bench, client, FILE_BYTES), MIB + 5);
+    assert_hung_up(client);
+}
+
+static void a_refusal_reaches_a_client_that_is_still_sending(void **state)
+{
+    struct bench *bench = *state;
+    struct bytes body = {bench->contents, FILE_BYTES};
+    int client = dial(bench);
+    ask(client, "POST /full", "Content-Length: 8388608\r\n");
+    say(client, body);
+    hear(client, " 400 ", "the disk is full");
+    ask(client, "POST /echo?deny=no", "Content-Length: 5\r\n");
+    say(client, bytes_of_text("small"));
+    hear(client, " 403 ", "no");
+
+    ask(client, "POST /echo?deny=no", "Content-Length: 25165824\r\n");
+    for (int third = 0; third < 3; third++)
+        say(client, body);
+    hear(client, " 403 ", "no");
+    assert_hung_up(client);
+}
+
+static void what_is_past_a_limit_or_ambiguous_is_refused_without_its_body(void **state)
+{
+    struct bench *bench = *state;
+    char padding[HEADERS_MAX_BYTES + 1];
+    text_format(padding, sizeof padding, "X: %0*d\r\n", HEADERS_MAX_BYTES - 10, 0);
+    const char *const cases[][4] = {
+        {"POST /echo", "Content-Length: 1048577\r\n", " 413 ", "1048576"},
+        {"POST /echo", padding, " 431 ", "32768"},
+        {"POST /echo?key=a%00b", "", " 400 ", ""},
+        {"POST /echo", "Content-Length: 1\r\nContent-Length: 2\r\n", " 400 ", ""},
+        {"POST /echo", "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n", " 400 ", ""},
+        {"POST /echo", "Transfer-Encoding: gzip\r\n", " 400 ", ""},
+        {"POST /echo?deny=no", "Content-Length: 1\r\nExpect: 100-continue\r\n", " 403 ", "no"},
+        {"GET /echo", "", "Allow: POST", "no route"},
+        {"GET /nothing", "", " 404 ", "no route"},
+        /* BuildKit would take these words for a duplicate. */
+        {"POST /echo?deny=Already+Exists", "", " 403 ", "Already_Exists"},
+    };
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        int client = dial(bench);
+        ask(client, cases[index][0], cases[index][1]);
+        hear(client, cases[index][2], cases[index][3]);
+        close(client);
+    }
+}
+
+static void wait_for_requests(const struct bench *bench, int count)
+{
+    for (int64_t deadline = monotonic_ms() + PATIENCE_MS; bench->begun < count; sleep_ms(1))
+        assert_true(monotonic_ms() < deadline);
+}
+
+static void slow_headers_are_cut_after_two_minutes_but_a_slow_body_is_not(void **state)
+{
+    struct bench *bench = *state;
+    int trickling = dial(bench);
+    say(trickling, bytes_of_text("POST /echo HTTP/1.1\r\nHost: te"));
+    int uploading = dial(bench);
+    ask(uploading, "POST /echo", "Content-Length: 4\r\n");
+    wait_for_requests(bench, 1);
+
+    clock_advance(&bench->fixture->clock, SECOND_MS);
+    int younger = dial(bench);
+    assert_usable(younger);
+    clock_advance(&bench->fixture->clock, 2 * MINUTE_MS - SECOND_MS);
+    assert_hung_up(trickling);
+
+    say(uploading, bytes_of_text("slow"));
+    hear(uploading, " 200 ", "slow");
+    assert_usable(younger);
+    close(uploading);
+    close(younger);
+}
+
+static void past_the_connection_limit_a_client_waits_for_an_idle_one_to_go(void **state)
+{
+    struct bench *bench = *state;
+    int idle[CONNECTION_LIMIT];
+    for (size_t index = 0; index < COUNT_OF(idle); index++)
+        assert_usable(idle[index] = dial(bench));
+
+    int late = dial(bench);
+    ask(late, "POST /echo", "");
+    struct pollfd answer = {late, POLLIN, 0};
+    assert_int_equal(poll(&answer, 1, 100), 0);
+    clock_advance(&bench->fixture->clock, MINUTE_MS);
+    hear(late, " 200 ", "");
+    for (size_t index = 0; index < COUNT_OF(idle); index++)
+        close(idle[index]);
+    close(late);
+}
+
+static void draining_lets_a_running_request_finish_and_then_closes_it(void **state)
+{
+    struct bench *bench = *state;
+    int client = dial(bench);
+    ask(client, "POST /echo", "Content-Length: 4\r\n");
+    wait_for_requests(bench, 1);
+    clock_advance(&bench->fixture->clock, SECOND_MS);
+    assert_int_equal(server_drain(bench->server, monotonic_ms()), 1);
+
+    say(client, bytes_of_text("last"));
+    hear(client, "Connection: close", "last");
+    assert_hung_up(client);
+    assert_int_equal(server_drain(bench->server, monotonic_ms() + PATIENCE_MS), 0);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(every_shape_of_body_arrives_whole_on_one_connection),
+        TEST(a_failure_is_a_refusal_before_the_first_span_and_a_cut_after_it),
+        TEST(a_file_that_ends_early_cuts_the_connection),
+        TEST(a_refusal_reaches_a_client_that_is_still_sending),
+        TEST(what_is_past_a_limit_or_ambiguous_is_refused_without_its_body),
+        TEST(slow_headers_are_cut_after_two_minutes_but_a_slow_body_is_not),
+        TEST(past_the_connection_limit_a_client_waits_for_an_idle_one_to_go),
+        TEST(draining_lets_a_running_request_finish_and_then_closes_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
