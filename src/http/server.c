@@ -37,10 +37,7 @@ enum {
     LINGER_MS = 30 * SECOND_MS,
 };
 
-/* TLS 1.2 and later, with the fastest cipher first. */
-#define TLS_PRIORITIES                                                                           \
-    "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1:-CIPHER-ALL:+AES-128-GCM:+AES-256-GCM:+CHACHA20-POLY1305:" \
-    "%SERVER_PRECEDENCE"
+#define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
 struct connection {
     struct connection *prev, *next;
