@@ -10,7 +10,6 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 #include <uthash.h>
 
 enum {
@@ -74,13 +73,11 @@ static void leave(struct flight *flight)
 static struct cached *await_landing(struct flights *flights, struct flight *flight)
 {
     int64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
-    struct timespec deadline = {deadline_ms / SECOND_MS, deadline_ms % SECOND_MS * 1000000};
-    int timed_out = 0;
 
     flight->references++;
-    while (flight->state != FLIGHT_LANDED && !timed_out)
-        timed_out =
-            pthread_cond_clockwait(&flight->landed, &flights->lock, CLOCK_MONOTONIC, &deadline);
+    while (flight->state != FLIGHT_LANDED &&
+           condition_wait_until(&flight->landed, &flights->lock, deadline_ms))
+        continue;
 
     struct cached *value = flight->value ? cached_retain(flight->value) : NULL;
     leave(flight);
@@ -93,7 +90,7 @@ static struct flight *lead(struct flights *flights, struct hashed_key key, struc
 
     flight->references = 1;
     flight->is_listed = true;
-    pthread_cond_init(&flight->landed, NULL);
+    condition_init(&flight->landed);
     HASH_ADD_KEYPTR_BYHASHVALUE(hh, flights->newest, key.bytes.data, key.bytes.size, key.hash,
                                 flight);
     if (previous) {

@@ -130,7 +130,12 @@ static bool establish_trust(struct keeper *keeper)
 
     valkey_info_field(info, "run_id", keeper->run_id, sizeof keeper->run_id);
     freeReplyObject(info);
-    return keeper->run_id[0] && (marker_names_this_run(keeper) || flush(keeper));
+    if (!keeper->run_id[0])
+        return false;
+    if (!marker_names_this_run(keeper))
+        return flush(keeper);
+    write_marker(keeper, keeper->flushed_at);
+    return true;
 }
 
 /* Finds a dead connection before a request does, and keeps the marker from expiring. */
