@@ -13,7 +13,7 @@
 #include <uthash.h>
 
 enum {
-    PATIENCE_MS = 250
+    PATIENCE_MS = SECOND_MS
 };
 
 enum flight_state {
