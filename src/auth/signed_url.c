@@ -1,0 +1,68 @@
+#include "auth/signed_url.h"
+
+#include "auth/state.h"
+#include "base/text.h"
+
+static const struct {
+    const char *path;
+    int64_t lifetime_ms;
+} directions[] = {
+    /* An idle Upload is swept long before this, so it bounds only the slowest transfer. */
+    [DIRECTION_UPLOAD] = {"/blobs/upload/", DAY_MS},
+    [DIRECTION_DOWNLOAD] = {"/blobs/download/", 6 * HOUR_MS},
+};
+
+static struct digest sign(const struct auth *auth, enum direction direction,
+                          struct location_id location, int64_t expires_seconds)
+{
+    struct {
+        uint64_t direction;
+        uint64_t expires_seconds;
+        struct location_id location;
+    } message = {htole64(direction), htole64(expires_seconds), location};
+    return hmac_sha256(BYTES_OF(auth->url_key), BYTES_OF(message));
+}
+
+static void append_hex(struct buffer *url, struct bytes bytes)
+{
+    char *digits = buffer_extend(url, 2 * bytes.size);
+    if (digits) {
+        hex_encode(bytes, digits);
+    }
+}
+
+void signed_url_append(const struct auth *auth, enum direction direction,
+                       struct location_id location, struct buffer *url)
+{
+    int64_t expires_seconds =
+        (clock_now(auth->runtime->clock) + directions[direction].lifetime_ms) / SECOND_MS;
+    struct digest signature = sign(auth, direction, location, expires_seconds);
+    buffer_append_text(url, directions[direction].path);
+    append_hex(url, BYTES_OF(location));
+    buffer_append_text(url, "?expires=");
+    buffer_append_number(url, expires_seconds);
+    buffer_append_text(url, "&sig=");
+    append_hex(url, BYTES_OF(signature));
+}
+
+enum status signed_url_verify(const struct auth *auth, enum direction direction,
+                              const char *segment, const char *expires, const char *signature,
+                              struct location_id *location, struct error *error)
+{
+    struct location_id named;
+    int64_t expires_seconds = 0;
+    struct digest given;
+    if (!expires || !signature || !hex_decode(segment, &named, sizeof named) ||
+        !parse_count(expires, &expires_seconds) || !hex_decode(signature, &given, sizeof given)) {
+        return fail(error, STATUS_UNAUTHENTICATED, "the URL's signature is missing or malformed");
+    }
+    struct digest expected = sign(auth, direction, named, expires_seconds);
+    if (!secrets_equal(BYTES_OF(expected), BYTES_OF(given))) {
+        return fail(error, STATUS_UNAUTHENTICATED, "the URL's signature is wrong");
+    }
+    *location = named;
+    if (clock_now(auth->runtime->clock) / SECOND_MS >= expires_seconds) {
+        return fail(error, STATUS_DENIED, "the URL has expired");
+    }
+    return STATUS_OK;
+}
