@@ -13,6 +13,8 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+from harness.fake_gcs import FakeGcs
+from harness.minio import Minio
 from harness.postgres import Postgres
 from harness.tools import IN_CI, MissingToolError
 from harness.valkey import Valkey
@@ -26,9 +28,27 @@ def _start_valkey(stack: ExitStack) -> dict[str, str]:
     return {"TEST_VALKEY_URL": stack.enter_context(Valkey()).url}
 
 
+def _start_minio(stack: ExitStack) -> dict[str, str]:
+    minio = stack.enter_context(Minio())
+    return {
+        "TEST_S3_ENDPOINT": minio.url,
+        "TEST_S3_BUCKET": minio.bucket().name,
+        "TEST_S3_REGION": minio.region,
+        "TEST_S3_ACCESS_KEY_ID": minio.key.id,
+        "TEST_S3_SECRET_ACCESS_KEY": minio.key.secret,
+    }
+
+
+def _start_fake_gcs(stack: ExitStack) -> dict[str, str]:
+    fake = stack.enter_context(FakeGcs())
+    return {"TEST_GCS_ENDPOINT": fake.url, "TEST_GCS_BUCKET": fake.bucket().name}
+
+
 SERVICES = {
     "postgres": _start_postgres,
     "valkey": _start_valkey,
+    "s3": _start_minio,
+    "gcs": _start_fake_gcs,
 }
 
 

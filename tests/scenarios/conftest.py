@@ -5,7 +5,9 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from harness.client import PROTOCOLS
+from harness.fake_gcs import FakeGcs
 from harness.issuer import Issuer
+from harness.minio import Minio
 from harness.postgres import Postgres
 from harness.repository import Repository
 from harness.results_origin import ResultsOrigin
@@ -64,6 +66,24 @@ def valkey():
     """Shared between tests: one that stops, freezes or inspects Valkey starts its own."""
     with Valkey() as service:
         yield service
+
+
+@pytest.fixture(scope="session")
+def minio():
+    with Minio() as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def fake_gcs():
+    with FakeGcs() as service:
+        yield service
+
+
+@pytest.fixture(params=["minio", "fake_gcs"])
+def bucket(request):
+    """Repeats a test with an empty bucket of each kind: start_server(**bucket.settings)."""
+    return request.getfixturevalue(request.param).bucket()
 
 
 @pytest.fixture(scope="session")
