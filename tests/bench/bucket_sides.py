@@ -11,18 +11,18 @@ from bench.generator import MIB, Front, Work, front_before
 from bench.lab import Lab, Sample
 from bench.servers import Nginx, Product
 from bench.sides import Side, saving
+from harness.minio import Minio
 
 
 @contextmanager
 def _installation(lab: Lab) -> Iterator[tuple[Product, Front]]:
     """Our server on an empty bucket."""
-    from harness.minio import Minio
-
     with ExitStack() as stack:
         minio = lab.keep(Minio, Minio)
-        settings = stack.enter_context(minio.bucket())
+        bucket = minio.bucket()
+        stack.callback(bucket.destroy)
         front = stack.enter_context(front_before(minio.port))
-        server = Product(lab.issuer, **settings | {"AWS_ENDPOINT_URL": front.url})
+        server = Product(lab.issuer, **bucket.settings | {"AWS_ENDPOINT_URL": front.url})
         server.settings["DB_SQLITE_PATH"] = server.folder / "catalog.sqlite"
         yield stack.enter_context(lab.disposable(server)), front
 
