@@ -4,7 +4,9 @@
  *    bucket is answering. Otherwise its commit waits, and learns the outcome.
  * 2. An acknowledged Part is retried for a while. If it is lost all the same, it is never
  * confirmed.
- * 3. Recent arrivals are remembered, so that confirming them costs no request. */
+ * 3. A Part of several pieces never joins the backlog: beside its transfer a round trip is nothing,
+ *    and small Parts would queue behind it.
+ * 4. Recent arrivals are remembered, so that confirming them costs no request. */
 #pragma once
 
 #include "store/spool.h"

@@ -6,7 +6,9 @@
 #include <pthread.h>
 #include <utlist.h>
 
-#define BACKLOG_MAX_BYTES (256 * MIB)
+/* Enough to keep every thread busy, and little enough for a slow link to clear before a finalize
+ * gives up. */
+#define BACKLOG_MAX_BYTES (64 * MIB)
 #define BACKLOG_MAX_AGE_MS (5 * SECOND_MS)
 /* Comes on top of the bucket client's own retries. */
 #define RETRY_FOR_MS (20 * SECOND_MS)
@@ -161,9 +163,8 @@ static bool may_acknowledge(const struct backlog *backlog)
            age_ms(backlog->under_way) <= BACKLOG_MAX_AGE_MS;
 }
 
-enum status backlog_add(struct backlog *backlog, struct spooled_part *part, struct error *error)
+static struct shipment *new_shipment(struct backlog *backlog, struct spooled_part *part)
 {
-    struct receipt receipt = {.error = error};
     struct shipment *shipment = allocate(sizeof *shipment);
     shipment->task.run = ship;
     shipment->backlog = backlog;
@@ -171,6 +172,31 @@ enum status backlog_add(struct backlog *backlog, struct spooled_part *part, stru
     shipment->size = part->key.object.size;
     shipment->committed_ms = clock_now(backlog->remote->store.runtime->clock);
     shipment->part = part;
+    return shipment;
+}
+
+static enum status ship_at_once(struct backlog *backlog, struct spooled_part *part,
+                                struct error *error)
+{
+    if (send_file(backlog->remote, &part->key, part->file.descriptor, error) != STATUS_OK) {
+        spool_release(part, false);
+        return STATUS_UNAVAILABLE;
+    }
+    struct shipment *shipment = new_shipment(backlog, part);
+    spool_release(part, true);
+    pthread_mutex_lock(&backlog->lock);
+    HASH_ADD(hh, backlog->known, key, sizeof shipment->key, shipment);
+    remember_arrival(backlog, shipment);
+    pthread_mutex_unlock(&backlog->lock);
+    return STATUS_OK;
+}
+
+enum status backlog_add(struct backlog *backlog, struct spooled_part *part, struct error *error)
+{
+    if (part->key.object.size > PIECE_BYTES)
+        return ship_at_once(backlog, part, error);
+    struct receipt receipt = {.error = error};
+    struct shipment *shipment = new_shipment(backlog, part);
     shipment->receipt = &receipt;
 
     pthread_mutex_lock(&backlog->lock);

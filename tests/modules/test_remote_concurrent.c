@@ -206,14 +206,40 @@ static void no_part_lands_after_its_location_was_removed(void **state)
     assert_int_equal(object_count(replicas), 0);
 }
 
-static void a_large_part_goes_as_pieces_at_once(void **state)
+static void a_commit_waits_behind_a_heavy_backlog(void **state)
 {
     struct replicas *replicas = *state;
     struct sample sample;
-    sample_make(&sample, 1, 16 * MIB + 1);
+    sample_make(&sample, 5, 13 * MIB);
+    replicas->gates[CALL_PUT].is_held = true;
+    for (size_t i = 0; i < 4; i++)
+        assert_ok(sample_write(replicas->here.store, &sample, i, &replicas->error),
+                  &replicas->error);
+    struct errand writer;
+    errand_start(&writer, errand_write, replicas->here.store, &sample, 4);
+    assert_eventually(replicas->gates[CALL_PUT].arrivals == 5);
+    assert_waits_for_the_bucket(replicas, &writer);
+}
+
+static void a_large_part_goes_as_pieces_at_once_and_holds_up_no_small_one(void **state)
+{
+    struct replicas *replicas = *state;
+    struct sample large;
+    struct sample small;
+    sample_make(&large, 1, 16 * MIB + 1);
     replicas->gates[CALL_PUT_PIECE].is_held = true;
-    assert_ok(sample_write(replicas->here.store, &sample, 0, &replicas->error), &replicas->error);
+    struct errand writer;
+    errand_start(&writer, errand_write, replicas->here.store, &large, 0);
     assert_eventually(replicas->gates[CALL_PUT_PIECE].arrivals == 2);
+    clock_advance(&replicas->here.fixture->clock, MINUTE_MS);
+    build_backlog(replicas, &small, 1);
+
+    replicas->gates[CALL_PUT_PIECE].is_held = false;
+    assert_ok(errand_finish(&writer), &writer.error);
+    assert_readable(replicas->there.store, &large.payload);
+    assert_ok(store_confirm(replicas->here.store, &large.payload, &replicas->error),
+              &replicas->error);
+    assert_int_equal(replicas->gates[CALL_LIST].arrivals, 0);
 }
 
 static void checks_share_a_request_but_never_one_that_began_before_them(void **state)
@@ -356,7 +382,8 @@ int main(void)
         REPLICAS_TEST(a_part_that_is_given_up_is_logged_and_never_confirmed),
         REPLICAS_TEST(closing_sends_the_whole_backlog),
         REPLICAS_TEST(no_part_lands_after_its_location_was_removed),
-        REPLICAS_TEST(a_large_part_goes_as_pieces_at_once),
+        REPLICAS_TEST(a_commit_waits_behind_a_heavy_backlog),
+        REPLICAS_TEST(a_large_part_goes_as_pieces_at_once_and_holds_up_no_small_one),
         REPLICAS_TEST(checks_share_a_request_but_never_one_that_began_before_them),
         REPLICAS_TEST(an_outage_is_doubt_though_the_bytes_are_local),
         REPLICAS_TEST(a_sweep_takes_all_that_is_ours_and_nothing_else),
