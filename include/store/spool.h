@@ -17,7 +17,7 @@ struct spooled_part {
 struct spool *spool_open(void);
 void spool_close(struct spool *spool);
 
-enum status spool_create(struct store *store, struct location_id location, int64_t part,
+enum status spool_create(struct store *store, struct location_id location, int64_t name,
                          struct store_writer **writer, struct error *error);
 /* Frees the Part and its room. With `keep` its file passes to the local tier. */
 void spool_release(struct spooled_part *part, bool keep);

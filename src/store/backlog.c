@@ -78,6 +78,7 @@ static void forget(struct backlog *backlog, struct shipment *shipment)
 {
     if (shipment->has_arrived)
         DL_DELETE(backlog->arrived, shipment);
+    REQUIRE(backlog->known);
     HASH_DELETE(hh, backlog->known, shipment);
     free(shipment);
 }
@@ -272,8 +273,11 @@ struct backlog *backlog_open(const struct remote *remote)
 void backlog_close(struct backlog *backlog)
 {
     crew_close(backlog->crew);
-    while (backlog->arrived)
-        forget(backlog, backlog->arrived);
+    HASH_CLEAR(hh, backlog->known);
+    for (struct shipment *each = backlog->arrived, *next = NULL; each; each = next) {
+        next = each->next;
+        free(each);
+    }
     pthread_cond_destroy(&backlog->changed);
     pthread_mutex_destroy(&backlog->lock);
     free(backlog);

@@ -109,14 +109,14 @@ static void close_reader(struct store_reader *base)
 }
 
 enum status remote_read(struct store *store, const struct payload *payload, int64_t offset,
-                        int64_t length, struct store_reader **opened, struct error *error)
+                        int64_t length, struct store_reader **reader, struct error *error)
 {
     (void)error;
-    struct remote_reader *reader = allocate(sizeof *reader);
-    reader->reader = (struct store_reader){store, next_span, close_reader};
-    reader->remote = (struct remote *)store;
-    reader->location = payload->location;
-    reader->beyond = cursor_over(payload, offset, length);
-    *opened = &reader->reader;
+    struct remote_reader *opened = allocate(sizeof *opened);
+    opened->reader = (struct store_reader){store, next_span, close_reader};
+    opened->remote = (struct remote *)store;
+    opened->location = payload->location;
+    opened->beyond = cursor_over(payload, offset, length);
+    *reader = &opened->reader;
     return STATUS_OK;
 }
