@@ -79,7 +79,8 @@ static int count_reads(struct replica replica, enum cache_namespace namespace, c
 
     for (int i = 0; i < 3 * per_lifetime; i++) {
         assert_int_equal(replica_read(replica, namespace, key, &source), 1);
-        clock_advance(&replica.fixture->clock, cache_policies[namespace].lifetime_ms / per_lifetime);
+        clock_advance(&replica.fixture->clock,
+                      cache_policies[namespace].lifetime_ms / per_lifetime);
     }
     return source.reads;
 }

@@ -152,8 +152,9 @@ static void every_key_expires_within_its_stated_lifetime(void **state)
         const char *pattern;
         int64_t longest_ms;
     } kinds[] = {
-        {"parts:*", 69 * MINUTE_MS}, {"matches:*", 69 * SECOND_MS}, {"generations:*", 2300},
-        {"marker", DAY_MS},          {"flush:*", 34500},            {"*", DAY_MS},
+        {"parts:*", 69 * MINUTE_MS}, {"matches:*", 69 * SECOND_MS},
+        {"generations:*", 2300},     {"marker", DAY_MS},
+        {"flush:*", 34500},          {"*", DAY_MS},
     };
     struct replica_pair pair = replica_pair_open();
     struct source source = {.number = 1};
@@ -189,7 +190,8 @@ static void two_installations_share_nothing(void **state)
 
 static int64_t count_flushes_of_a_new_replica(struct replica_pair *pair)
 {
-    struct replica replica = replica_open(getenv("TEST_VALKEY_URL"), pair->installation, REAL_CLOCK);
+    struct replica replica =
+        replica_open(getenv("TEST_VALKEY_URL"), pair->installation, REAL_CLOCK);
 
     replica_await_l2(replica);
     int64_t flushes = replica_statistics(replica).l2.flushes;
@@ -224,8 +226,10 @@ static struct replica open_as_user(struct replica_pair *pair, const char *passwo
 {
     char url[256];
 
-    command(pair, "ACL SETUSER %s on >s3cret ~actions-cached:* "
-            "+get +set +del +pttl +scan +eval +info +ping +select", pair->installation);
+    command(pair,
+            "ACL SETUSER %s on >s3cret ~actions-cached:* "
+            "+get +set +del +pttl +scan +eval +info +ping +select",
+            pair->installation);
     text_format(url, sizeof url, "valkey://%s:%s@%s:%d/%d", pair->installation, password,
                 pair->valkey->tcp.host, pair->valkey->tcp.port, database);
     return replica_open(url, pair->installation, REAL_CLOCK);

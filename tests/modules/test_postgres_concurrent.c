@@ -1,0 +1,238 @@
+/* What the Postgres driver does beyond the catalog's contract. Outages are among the scenarios. */
+#include "base/memory.h"
+#include "catalog/sql.h"
+#include "support/fixture.h"
+
+#include <stdlib.h>
+
+struct rig {
+    struct fixture *fixture;
+    struct catalog catalog;
+    atomic_int runs;
+    pthread_barrier_t both_hold_a_row;
+    int64_t result;
+};
+
+static enum status run_bare(struct rig *rig, enum work_kind kind, const char *sql)
+{
+    return catalog_run_query(&rig->catalog, kind, &(struct query){.sql = sql, .set_count = 1},
+                             &rig->result, &rig->fixture->error);
+}
+
+static int64_t ask(struct rig *rig, const char *sql)
+{
+    assert_ok(run_bare(rig, WORK_READ, sql), &rig->fixture->error);
+    return rig->result;
+}
+
+static enum status run(struct rig *rig, enum work_kind kind, session_work *work)
+{
+    return catalog_run(&rig->catalog, kind, work, rig, &rig->fixture->error);
+}
+
+static struct rig *rig_open(void **state)
+{
+    const char *url = getenv("TEST_POSTGRES_URL");
+    struct fixture *fixture = *state;
+
+    if (!url)
+        skip();
+    struct rig *rig = allocate(sizeof *rig);
+    rig->fixture = fixture;
+    fixture_set(fixture, SETTING_DB_POSTGRES_URL, url);
+    assert_ok(postgres_open(&fixture->runtime, &rig->catalog.driver, &fixture->error),
+              &fixture->error);
+    ask(rig, "DROP TABLE IF EXISTS driver_rows");
+    ask(rig, "CREATE TABLE driver_rows (id {integer_key}, amount BIGINT NOT NULL DEFAULT 0)");
+    return rig;
+}
+
+static void rig_close(struct rig *rig)
+{
+    rig->catalog.driver->type->close(rig->catalog.driver);
+    free(rig);
+}
+
+static int open_fixture(void **state)
+{
+    *state = fixture_open(REAL_CLOCK);
+    return 0;
+}
+
+static void integers_of_every_type_are_read_exactly(void **state)
+{
+    static const int64_t numbers[] = {0,         1,       -1,        9999,     10000,
+                                      100000000, -120000, INT64_MAX, INT64_MIN};
+    struct rig *rig = rig_open(state);
+    struct error *error = &rig->fixture->error;
+
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        assert_ok(catalog_run_statement(&rig->catalog, WORK_READ, &rig->result, error,
+                                        "SELECT sum($1)", INTEGER(numbers[i])),
+                  error);
+        assert_int_equal(rig->result, numbers[i]);
+    }
+    assert_int_equal(ask(rig, "SELECT -2::smallint"), -2);
+    assert_int_equal(ask(rig, "SELECT -70000"), -70000);
+    assert_int_equal(ask(rig, "SELECT 1 < 2"), 1);
+    assert_int_equal(ask(rig, "SELECT sum(id) FROM driver_rows"), 0);
+    rig_close(rig);
+}
+
+static void a_batch_larger_than_the_sockets_buffers_goes_through(void **state)
+{
+    enum {
+        ROWS = 2000,
+        PADDING_BYTES = 8192
+    };
+    static const char padding[PADDING_BYTES];
+    struct rig *rig = rig_open(state);
+    struct value *arguments = reallocate(NULL, 2 * ROWS, sizeof *arguments);
+    struct query query = {"INSERT INTO driver_rows VALUES ($1, length($2))", QUERY_EACH, arguments,
+                          2, ROWS};
+
+    for (size_t row = 0; row < ROWS; row++) {
+        arguments[2 * row] = INTEGER(row);
+        arguments[2 * row + 1] = BYTES(BYTES_OF(padding));
+    }
+    assert_ok(
+        catalog_run_query(&rig->catalog, WORK_WRITE, &query, &rig->result, &rig->fixture->error),
+        &rig->fixture->error);
+    assert_int_equal(rig->result, ROWS);
+    assert_int_equal(ask(rig, "SELECT sum(amount) FROM driver_rows"), ROWS * PADDING_BYTES);
+    free(arguments);
+    rig_close(rig);
+}
+
+static void the_sets_after_the_first_that_gives_a_row_are_not_run(void **state)
+{
+    struct rig *rig = rig_open(state);
+    const struct value divisors[] = {INTEGER(50), INTEGER(4), INTEGER(2), INTEGER(0)};
+    struct query query = {"SELECT 100 / $1 WHERE 100 / $1 > 10 LIMIT 1", QUERY_FIRST, divisors, 1,
+                          COUNT_OF(divisors)};
+
+    assert_ok(
+        catalog_run_query(&rig->catalog, WORK_READ, &query, &rig->result, &rig->fixture->error),
+        &rig->fixture->error);
+    assert_int_equal(rig->result, 25);
+    rig_close(rig);
+}
+
+static enum status insert_then_divide(struct session *session, void *context)
+{
+    struct rig *rig = context;
+
+    sql_run_bare(session, "INSERT INTO driver_rows VALUES (1)");
+    sql_run(session, "SELECT 1 / $1", INTEGER(rig->runs++));
+    return STATUS_OK;
+}
+
+static void a_statement_that_fails_rolls_back_and_can_be_run_again(void **state)
+{
+    struct rig *rig = rig_open(state);
+    struct error *error = &rig->fixture->error;
+
+    assert_status(run(rig, WORK_PATIENT_WRITE, insert_then_divide), STATUS_UNAVAILABLE, error);
+    assert_contains(error->message, "division by zero");
+    assert_int_equal(ask(rig, "SELECT count(*) FROM driver_rows"), 0);
+    assert_ok(run(rig, WORK_WRITE, insert_then_divide), error);
+    assert_int_equal(ask(rig, "SELECT count(*) FROM driver_rows"), 1);
+    rig_close(rig);
+}
+
+static enum status lose_the_connection_once(struct session *session, void *context)
+{
+    struct rig *rig = context;
+
+    sql_run_bare(session, "INSERT INTO driver_rows VALUES (1)");
+    if (rig->runs++ == 0)
+        sql_run_bare(session, "SELECT pg_terminate_backend(pg_backend_pid()), pg_sleep(1)");
+    return STATUS_OK;
+}
+
+static void work_that_loses_its_connection_runs_again_on_another(void **state)
+{
+    struct rig *rig = rig_open(state);
+
+    assert_ok(run(rig, WORK_WRITE, lose_the_connection_once), &rig->fixture->error);
+    assert_int_equal(rig->runs, 2);
+    assert_int_equal(ask(rig, "SELECT count(*) FROM driver_rows"), 1);
+    rig_close(rig);
+}
+
+static enum status lock_both_rows(struct session *session, void *context)
+{
+    static const char sql[] = "UPDATE driver_rows SET amount = amount + 1 WHERE id = $1";
+    struct rig *rig = context;
+    int turn = rig->runs++;
+
+    sql_run_bare(session, "SET LOCAL deadlock_timeout = 20");
+    sql_run(session, sql, INTEGER(turn % 2));
+    if (turn < 2)
+        pthread_barrier_wait(&rig->both_hold_a_row);
+    sql_run(session, sql, INTEGER(1 - turn % 2));
+    return STATUS_OK;
+}
+
+static void *run_rival(void *context)
+{
+    struct rig *rig = context;
+    struct error error;
+
+    REQUIRE(catalog_run(&rig->catalog, WORK_WRITE, lock_both_rows, rig, &error) == STATUS_OK);
+    return NULL;
+}
+
+static void the_loser_of_a_deadlock_runs_again(void **state)
+{
+    struct rig *rig = rig_open(state);
+    pthread_t rival;
+
+    ask(rig, "INSERT INTO driver_rows VALUES (0), (1)");
+    pthread_barrier_init(&rig->both_hold_a_row, NULL, 2);
+    assert_int_equal(pthread_create(&rival, NULL, run_rival, rig), 0);
+    assert_ok(run(rig, WORK_WRITE, lock_both_rows), &rig->fixture->error);
+    pthread_join(rival, NULL);
+    assert_true(rig->runs > 2);
+    assert_int_equal(ask(rig, "SELECT sum(amount) FROM driver_rows"), 4);
+    rig_close(rig);
+}
+
+static void a_bad_url_is_refused_without_showing_its_password(void **state)
+{
+    static const char *const urls[] = {
+        "user:s3cret@127.0.0.1/cache",
+        "postgres://user:s3cret%zz@127.0.0.1/cache",
+        "postgres://user:my@s3cret@127.0.0.1/cache",
+        "postgres://user:s3cret/x@127.0.0.1/cache",
+        "postgres://user:s3cret@127.0.0.1/cache?colour=blue",
+    };
+    struct fixture *fixture = *state;
+
+    for (size_t i = 0; i < COUNT_OF(urls); i++) {
+        struct driver *driver;
+
+        fixture_set(fixture, SETTING_DB_POSTGRES_URL, urls[i]);
+        assert_status(postgres_open(&fixture->runtime, &driver, &fixture->error), STATUS_INVALID,
+                      &fixture->error);
+        assert_contains(fixture->error.message, "DB_POSTGRES_URL");
+        assert_null(strstr(fixture->error.message, "s3cret"));
+    }
+}
+
+#define driver_test(test) cmocka_unit_test_setup_teardown(test, open_fixture, fixture_teardown)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        driver_test(integers_of_every_type_are_read_exactly),
+        driver_test(a_batch_larger_than_the_sockets_buffers_goes_through),
+        driver_test(the_sets_after_the_first_that_gives_a_row_are_not_run),
+        driver_test(a_statement_that_fails_rolls_back_and_can_be_run_again),
+        driver_test(work_that_loses_its_connection_runs_again_on_another),
+        driver_test(the_loser_of_a_deadlock_runs_again),
+        driver_test(a_bad_url_is_refused_without_showing_its_password),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
