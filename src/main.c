@@ -1,6 +1,9 @@
-#include <stdio.h>
+#include "cli/command.h"
 
-int main(void)
+#include <unistd.h>
+
+int main(int argument_count, char **arguments)
 {
-    return puts("actions-cached " PRODUCT_VERSION) < 0;
+    (void)argument_count;
+    return cli_run(arguments, (const char *const *)environ);
 }

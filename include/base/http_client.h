@@ -11,6 +11,7 @@ struct http_exchange {
     const char *url;            /* sent as it is: dot segments stay */
     const char *const *headers; /* "Name: value", ending with NULL; may be NULL */
     int64_t timeout_ms;         /* for the whole exchange; 0 gives up only on a stalled peer */
+    int stall_seconds;          /* how long a peer may move no byte; 0 is a minute */
     bool without_proxy;
     const char *pinned_key; /* "sha256//<base64>": trust this public key, and no authority */
 

@@ -30,8 +30,9 @@ int cli_run(char **arguments, const char *const *environment);
 /* Takes one option: `option` is its `val` in the table, and `value` NULL if it has none. */
 typedef enum status option_taker(void *context, int option, const char *value, struct error *error);
 
-/* Reads long options. One that is unknown or lacks its value is STATUS_INVALID. Other words are
- * too, unless `first_operand` is given: they are then arguments[*first_operand] and onward. */
+/* Reads long options, of which NULL is none. An unknown one, a missing value and other words are
+ * STATUS_INVALID, unless `first_operand` is given: they are then arguments[*first_operand] and
+ * onward. */
 MUST_CHECK enum status options_read(int argument_count, char **arguments,
                                     const struct option *options, option_taker *take, void *context,
                                     int *first_operand, struct error *error);

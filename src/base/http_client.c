@@ -54,7 +54,8 @@ struct http_client *http_client_open(size_t connections)
     struct http_client *client = allocate(sizeof *client);
     curl_global_init(CURL_GLOBAL_DEFAULT);
     client->handles = pool_open(&handle_type, NULL, connections);
-    client->authorities_file = variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE", NULL));
+    client->authorities_file =
+        variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE", variable("AWS_CA_BUNDLE", NULL)));
     client->authorities_folder = variable("SSL_CERT_DIR", NULL);
     return client;
 }
@@ -143,7 +144,8 @@ static void set_connection(CURL *handle, const struct http_client *client,
     curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)exchange->timeout_ms);
     curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_SECONDS);
     curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
+    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME,
+                     (long)(exchange->stall_seconds ? exchange->stall_seconds : STALL_SECONDS));
     curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     if (exchange->without_proxy) {
         curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");

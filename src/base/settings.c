@@ -18,6 +18,18 @@ struct source {
     const char *file;
 };
 
+/* Not if NAME_FILE is a setting in its own right, as it is for a file that rotates. */
+static bool may_be_in_file(const struct setting *setting)
+{
+    for (size_t id = 0; id < SETTING_COUNT; id++) {
+        const char *rest = text_after(setting_table[id].name, setting->name);
+        if (rest && strcmp(rest, "_FILE") == 0) {
+            return false;
+        }
+    }
+    return setting->kind == KIND_SECRET;
+}
+
 static void read_variable(const char *variable, struct source sources[SETTING_COUNT])
 {
     for (size_t id = 0; id < SETTING_COUNT; id++) {
@@ -26,7 +38,7 @@ static void read_variable(const char *variable, struct source sources[SETTING_CO
         const char *file = rest ? text_after(rest, "_FILE=") : NULL;
         if (value && *value) {
             sources[id].value = value;
-        } else if (file && *file && setting_table[id].kind == KIND_SECRET) {
+        } else if (file && *file && may_be_in_file(&setting_table[id])) {
             sources[id].file = file;
         }
     }
@@ -41,8 +53,7 @@ static size_t read_flag(const struct setting *setting, char *const *arguments,
     struct buffer flag = buffer_over(space, sizeof space);
     setting_append_flag(setting, &flag);
     const char *rest = text_after(arguments[0], space);
-    const char *after_file =
-        rest && setting->kind == KIND_SECRET ? text_after(rest, "-file") : NULL;
+    const char *after_file = rest && may_be_in_file(setting) ? text_after(rest, "-file") : NULL;
     rest = after_file ? after_file : rest;
     if (!rest || (*rest && *rest != '=')) {
         return 0;

@@ -1,0 +1,131 @@
+#include "cli/command.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "cli/help.h"
+
+#include <stdio.h>
+
+enum {
+    EXIT_FAILED = 1,
+    EXIT_BAD_VALUE = 2,
+};
+
+struct command {
+    const char *name;
+    command_function *run;
+};
+
+static const struct command commands[] = {
+#define COMMAND_ROW(function, name, ...) {name, function},
+    COMMANDS(COMMAND_ROW)
+#undef COMMAND_ROW
+};
+
+/* NULL if there is none. `name` may be NULL. */
+static const struct command *find_command(const char *name)
+{
+    for (size_t index = 0; name && index < COUNT_OF(commands); index++) {
+        if (strcmp(commands[index].name, name) == 0) {
+            return &commands[index];
+        }
+    }
+    return NULL;
+}
+
+/* Answers --help and --version, which work whatever the settings are. */
+static bool describe_self(char **arguments, struct buffer *text)
+{
+    for (char **next = arguments; *next && text->size == 0; next++) {
+        if (strcmp(*next, "--help") == 0 || strcmp(*next, "-h") == 0 ||
+            (next == arguments && strcmp(*next, "help") == 0)) {
+            help_append_text(find_command(*arguments) ? *arguments : NULL, text);
+        } else if (strcmp(*next, "--help=markdown") == 0) {
+            help_append_markdown(text);
+        } else if (next == arguments && strcmp(*next, "--version") == 0) {
+            buffer_append_text(text, "actions-cached " PRODUCT_VERSION "\n");
+        }
+    }
+    return text->size > 0;
+}
+
+/* The program's own name stands in for that of a subcommand that is left out. */
+static enum status dispatch(const struct settings *settings, char **arguments, struct error *error)
+{
+    const struct command *command = &commands[0];
+    if (arguments[1] && arguments[1][0] != '-') {
+        command = find_command(*++arguments);
+    }
+    if (!command) {
+        return fail(error, STATUS_INVALID, "there is no subcommand '%s': see --help", *arguments);
+    }
+    int count = 0;
+    while (arguments[count]) {
+        count++;
+    }
+    return command->run(settings, count, arguments, error);
+}
+
+static enum status run(char **arguments, const char *const *environment, struct error *error)
+{
+    struct buffer description = buffer_with_limit(SIZE_MAX);
+    if (describe_self(arguments + 1, &description)) {
+        (void)fputs(description.data, stdout);
+        buffer_free(&description);
+        return STATUS_OK;
+    }
+    struct settings settings;
+    enum status status = settings_load(&settings, environment, arguments + 1, error);
+    if (status == STATUS_OK) {
+        status = dispatch(&settings, arguments, error);
+    }
+    settings_free(&settings);
+    return status;
+}
+
+int cli_run(char **arguments, const char *const *environment)
+{
+    struct error error;
+    enum status status = run(arguments, environment, &error);
+    if (status == STATUS_OK && (fflush(stdout) != 0 || ferror(stdout))) {
+        status = fail_with_errno(&error, "write to", "standard output");
+    }
+    if (status == STATUS_OK) {
+        return 0;
+    }
+    (void)fprintf(stderr, "actions-cached: %s\n", error.message);
+    return status == STATUS_INVALID ? EXIT_BAD_VALUE : EXIT_FAILED;
+}
+
+enum status options_read(int argument_count, char **arguments, const struct option *options,
+                         option_taker *take, void *context, int *first_operand, struct error *error)
+{
+    static const struct option no_options[] = {{0}};
+    optind = 0;
+    for (int option = 0; (option = getopt_long(argument_count, arguments, ":",
+                                               options ? options : no_options, NULL)) != -1;) {
+        /* What follows an equals sign may be a secret. */
+        const char *word = arguments[optind - 1];
+        int name_size = (int)strcspn(word, "=");
+        if (option == ':') {
+            return fail(error, STATUS_INVALID, "%s needs a value", word);
+        }
+        if (option == '?' && !text_after(word, "--")) {
+            return fail(error, STATUS_INVALID, "there is no option -%c: see --help", optopt);
+        }
+        if (option == '?') {
+            return fail(error, STATUS_INVALID, "%.*s %s: see --help", name_size, word,
+                        optopt ? "takes no value" : "is not an option here");
+        }
+        enum status status = take(context, option, optarg, error);
+        if (status != STATUS_OK) {
+            return status;
+        }
+    }
+    if (first_operand) {
+        *first_operand = optind;
+    } else if (optind < argument_count) {
+        return fail(error, STATUS_INVALID, "'%s' is not expected: see --help", arguments[optind]);
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,131 @@
+#include "cli/help.h"
+
+#include "cli/command.h"
+
+enum {
+    LINE_COLUMNS = 96,
+    HELP_INDENT = 6,
+};
+
+static const char rules[] =
+    "Each setting is an environment variable, and also a flag that overrides it: DATA_DIR is "
+    "--data-dir. None is required, and an empty value is unset. A size is a number of bytes, or "
+    "has a unit: 500GiB, 2TB. A secret may instead be in a file, which the same name followed by "
+    "_FILE gives. The exit status is 2 for a bad value, and 1 for a conflict or any other failure.";
+
+static const char *const kind_names[] = {
+    [KIND_TEXT] = "text",   [KIND_SECRET] = "secret",    [KIND_URL] = "URL",
+    [KIND_CHOICE] = "",     [KIND_FLAG] = "true, false", [KIND_PRESENCE] = "any",
+    [KIND_COUNT] = "count", [KIND_FRACTION] = "number",  [KIND_SIZE] = "size",
+};
+
+static const struct {
+    const char *name;
+    const char *arguments;
+    const char *help;
+} usages[] = {
+#define COMMAND_USAGE(function, name, arguments, help) {name, arguments, help},
+    COMMANDS(COMMAND_USAGE)
+#undef COMMAND_USAGE
+};
+
+static void append_paragraph(struct buffer *text, const char *words, int indent)
+{
+    while (*words) {
+        size_t size = strlen(words);
+        size_t room = LINE_COLUMNS - (size_t)indent;
+        const char *last_space = size > room ? memrchr(words, ' ', room + 1) : NULL;
+        size = last_space ? (size_t)(last_space - words) : size;
+        buffer_format(text, "%*s%.*s\n", indent, "", (int)size, words);
+        words += size + (last_space != NULL);
+    }
+}
+
+static bool starts_group(const struct setting *setting)
+{
+    return setting == setting_table || strcmp(setting[-1].group, setting->group) != 0;
+}
+
+static void append_values(struct buffer *text, const struct setting *setting)
+{
+    buffer_append_text(text, setting->choices ? setting->choices : kind_names[setting->kind]);
+    if (setting->most) {
+        buffer_format(text, ", %jd to %jd", (intmax_t)setting->least, (intmax_t)setting->most);
+    }
+}
+
+static void append_setting(struct buffer *text, const struct setting *setting)
+{
+    if (starts_group(setting)) {
+        buffer_format(text, "\n%s:\n", setting->group);
+    }
+    buffer_format(text, "  %s, ", setting->name);
+    setting_append_flag(setting, text);
+    buffer_append_text(text, " (");
+    append_values(text, setting);
+    buffer_append_text(text, ")\n");
+    append_paragraph(text, setting->help, HELP_INDENT);
+    const char *usual = setting->preset ? setting->preset : setting->otherwise;
+    if (usual) {
+        buffer_format(text, "%*sDefault: %s\n", HELP_INDENT, "", usual);
+    }
+}
+
+void help_append_text(const char *command_name, struct buffer *text)
+{
+    buffer_append_text(text, "Usage:\n");
+    for (size_t index = 0; index < COUNT_OF(usages); index++) {
+        if (!command_name || strcmp(command_name, usages[index].name) == 0) {
+            buffer_format(text, "  actions-cached %s%s%s\n", usages[index].name,
+                          *usages[index].arguments ? " " : "", usages[index].arguments);
+            append_paragraph(text, usages[index].help, HELP_INDENT);
+        }
+    }
+    if (command_name && strcmp(command_name, usages[0].name) != 0) {
+        buffer_append_text(text,
+                           "\nIt takes the server's settings too: see actions-cached --help.\n");
+        return;
+    }
+    buffer_append_text(text, "  actions-cached --help | --help=markdown | --version\n\n");
+    append_paragraph(text, rules, 0);
+    for (size_t id = 0; id < SETTING_COUNT; id++) {
+        append_setting(text, &setting_table[id]);
+    }
+}
+
+static void append_prose(struct buffer *text, const char *prose)
+{
+    for (; prose && *prose; prose++) {
+        buffer_format(text, "%s%c", strchr("*<|", *prose) ? "\\" : "", *prose);
+    }
+}
+
+static void append_row(struct buffer *text, const struct setting *setting)
+{
+    if (starts_group(setting)) {
+        buffer_format(text,
+                      "\n## %s\n\n| Setting | Values | Default | Meaning |\n|---|---|---|---|\n",
+                      setting->group);
+    }
+    buffer_format(text, "| `%s` | ", setting->name);
+    append_values(text, setting);
+    buffer_append_text(text, " | ");
+    if (setting->preset) {
+        buffer_format(text, "`%s`", setting->preset);
+    }
+    append_prose(text, setting->otherwise);
+    buffer_append_text(text, " | ");
+    append_prose(text, setting->help);
+    buffer_append_text(text, " |\n");
+}
+
+void help_append_markdown(struct buffer *text)
+{
+    buffer_append_text(text, "<!-- Made from include/base/settings.h: actions-cached "
+                             "--help=markdown > docs/configuration.md -->\n\n# Configuration\n\n");
+    append_paragraph(text, rules, 0);
+    buffer_append_text(text, "\n[Access](access.md) explains tokens and the allow-list.\n");
+    for (size_t id = 0; id < SETTING_COUNT; id++) {
+        append_row(text, &setting_table[id]);
+    }
+}

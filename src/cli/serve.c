@@ -1,0 +1,152 @@
+/* Opens the layers from the bottom up, serves until told to stop, and closes them in reverse. */
+#include "api/api.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/local_server.h"
+#include "cli/start_up.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <unistd.h>
+
+enum {
+    /* With a thread for each connection, glibc would make eight a core, and each keeps memory. */
+    MALLOC_ARENAS = 4
+};
+
+struct layers {
+    struct catalog *catalog;
+    struct store *store;
+    struct cache *cache;
+    struct services services;
+    struct api *api;
+};
+
+/* Call it before any thread starts, so that all leave these signals to sigwait. */
+static void prepare_process(sigset_t *awaited)
+{
+    sigemptyset(awaited);
+    sigaddset(awaited, SIGHUP);
+    sigaddset(awaited, SIGINT);
+    sigaddset(awaited, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, awaited, NULL);
+    /* A closed connection and a file past its size limit are errors of one request. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    mallopt(M_ARENA_MAX, MALLOC_ARENAS);
+}
+
+static enum status open_layers(const struct runtime *runtime, struct layers *layers,
+                               struct error *error)
+{
+    enum status status = catalog_open(runtime, &layers->catalog, error);
+    if (status != STATUS_OK) {
+        return status;
+    }
+    const struct installation *installation = catalog_installation(layers->catalog);
+    const char *given_key = runtime->settings->management_api_key;
+    struct services *services = &layers->services;
+    services->runtime = runtime;
+    services->management_key = given_key ? given_key : installation->management_key;
+
+    status = store_open(runtime, catalog_is_shared(layers->catalog), &layers->store, error);
+    if (status == STATUS_OK) {
+        status = cache_open(runtime, installation->id, &layers->cache, error);
+    }
+    if (status == STATUS_OK) {
+        status = engine_open(runtime, layers->catalog, layers->store, layers->cache,
+                             &services->engine, error);
+    }
+    if (status == STATUS_OK) {
+        status = auth_open(runtime, layers->cache, bytes_of_text(installation->signing_secret),
+                           &services->auth, error);
+    }
+    return status == STATUS_OK ? api_open(services, &layers->api, error) : status;
+}
+
+static void close_layers(struct layers *layers)
+{
+    api_close(layers->api);
+    auth_close(layers->services.auth);
+    if (layers->services.engine) {
+        engine_close(layers->services.engine);
+    }
+    cache_close(layers->cache);
+    if (layers->store) {
+        store_close(layers->store);
+    }
+    if (layers->catalog) {
+        catalog_close(layers->catalog);
+    }
+}
+
+/* Only subcommands read the file, so a DATA_DIR that cannot be written does not stop the server. */
+static void publish_management_key(const struct services *services)
+{
+    const struct settings *settings = services->runtime->settings;
+    char path[PATH_MAX];
+    management_key_path(settings, path);
+    if (settings->management_api_key) {
+        unlink(path); /* it would hold a key that no longer works */
+        return;
+    }
+    char line[SECRET_TEXT_BYTES + 1];
+    text_format(line, sizeof line, "%s\n", services->management_key);
+    struct error error;
+    if (folders_make(settings->data_dir, &error) != STATUS_OK ||
+        file_replace(path, bytes_of_text(line), 0600, &error) != STATUS_OK) {
+        log_event(services->runtime->log, LOG_WARNING,
+                  "cannot save the management key: set MANAGEMENT_API_KEY to manage this server",
+                  LOG_TEXT("error", error.message));
+    }
+}
+
+static void serve_until_stopped(const struct layers *layers, const sigset_t *awaited)
+{
+    struct log *log = layers->services.runtime->log;
+    publish_management_key(&layers->services);
+    engine_start(layers->services.engine);
+    api_serve(layers->api);
+
+    int received = 0;
+    while (sigwait(awaited, &received) == 0 && received == SIGHUP) {
+        api_reload(layers->api);
+    }
+    log_event(log, LOG_INFO, "stopping",
+              LOG_TEXT("signal", received == SIGINT ? "SIGINT" : "SIGTERM"));
+    api_drain(layers->api);
+}
+
+enum status command_serve(const struct settings *settings, int argument_count, char **arguments,
+                          struct error *error)
+{
+    enum status status = options_read(argument_count, arguments, NULL, NULL, NULL, NULL, error);
+    if (status == STATUS_OK) {
+        status = start_up_check(settings, error);
+    }
+    if (status != STATUS_OK) {
+        return status;
+    }
+    sigset_t awaited;
+    prepare_process(&awaited);
+
+    struct clock clock = {0};
+    struct metrics metrics = {0};
+    struct log *log = log_open(STDERR_FILENO, settings->debug ? LOG_DEBUG : LOG_INFO,
+                               strcmp(settings->log_format, "json") == 0, &clock);
+    struct runtime runtime = {settings, &clock, log, &metrics};
+    start_up_report(&runtime);
+
+    struct layers layers = {0};
+    status = open_layers(&runtime, &layers, error);
+    if (status == STATUS_OK) {
+        serve_until_stopped(&layers, &awaited);
+    }
+    close_layers(&layers);
+    if (status == STATUS_OK) {
+        log_message(log, LOG_INFO, "stopped");
+    }
+    log_close(log);
+    return status;
+}
