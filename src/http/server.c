@@ -30,6 +30,9 @@ enum {
 
     /* Longer than Go and Rust clients keep an idle connection, so that they close first. */
     PATIENCE_MS = 2 * MINUTE_MS,
+    /* For a transfer that stands still. A thread of libmicrohttpd 0.9.75 spins through the last
+     * second of this, so idle connections, which are many, are cut by the tick before that. */
+    STALL_SECONDS = PATIENCE_MS / SECOND_MS + 4,
     CROWDED_PATIENCE_MS = 5 * SECOND_MS,
     /* A connection that was just opened or used may well have a request on the way. */
     DRAIN_PATIENCE_MS = 250,
@@ -211,7 +214,7 @@ static struct MHD_Daemon *start_daemon(struct server *server)
         {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)on_target, NULL},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, server},
         {MHD_OPTION_CONNECTION_LIMIT, INT_MAX, NULL}, /* the listener keeps ours */
-        {MHD_OPTION_CONNECTION_TIMEOUT, PATIENCE_MS / SECOND_MS, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, STALL_SECONDS, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, POOL_BYTES, NULL},
         {MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES, NULL},
         {MHD_OPTION_END, 0, NULL},

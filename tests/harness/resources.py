@@ -15,6 +15,10 @@ def thread_count(service: Service) -> int:
     return _status(service, "Threads")
 
 
+def resident_bytes(service: Service) -> int:
+    return _status(service, "VmRSS") * 1024
+
+
 def peak_resident_bytes(service: Service) -> int:
     return _status(service, "VmHWM") * 1024
 
