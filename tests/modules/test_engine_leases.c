@@ -1,0 +1,298 @@
+/* Each rule of Merges, leases and holds, at its edge. */
+#include "catalog/leases.h"
+#include "engine/leases.h"
+#include "engine/merge.h"
+#include "engine/watch.h"
+#include "support/site.h"
+
+enum {
+    SIZE = 3000
+};
+
+static struct location_id save_due_for_merge(struct site *site)
+{
+    struct location_id location = site_save(site, "key", SIZE, 3);
+    site_advance(site, MERGE_DELAY_MS);
+    return location;
+}
+
+static bool is_merged(struct site *site)
+{
+    struct location location;
+    assert_true(site_entry(site, "key", &location));
+    return location.object == MERGED_OBJECT;
+}
+
+static void evict_all(struct site *site)
+{
+    site->settings->cache_max_size_bytes = 1;
+    site_run(site, JOB_KEEP_FLOOR);
+    assert_int_equal(site_run(site, JOB_EVICT), 1);
+}
+
+static void abandon_a_reader(struct site *site, struct location_id location)
+{
+    struct transfer transfer;
+    assert_site(site, transfer_open(site, location, &transfer), STATUS_OK);
+    transfer_close(&transfer);
+    site_crash(site);
+}
+
+static void one_whole_part_is_never_copied(void **state)
+{
+    struct site *site = *state;
+    struct location_id location = site_save(site, "key", SIZE, 1);
+    site_advance(site, HOUR_MS);
+    assert_int_equal(site_run(site, JOB_MERGE), 0);
+    assert_int_equal(site_run(site, JOB_DROP_PARTS), 0);
+    assert_site(site, site_download(site, location), STATUS_OK);
+}
+
+static void a_payload_reads_the_same_before_and_after_its_merge(void **state)
+{
+    struct site *site = *state;
+    struct location_id location = site_save(site, "key", SIZE, 3);
+    assert_site(site, site_download(site, location), STATUS_OK);
+    site_assert_edge(site, MERGE_DELAY_MS, JOB_MERGE);
+    assert_int_equal(stored_bytes(site->store), 2 * SIZE);
+
+    site_run(site, JOB_TEND_LEASES);
+    assert_int_equal(site_run(site, JOB_DROP_PARTS), 1);
+    assert_int_equal(stored_bytes(site->store), SIZE);
+    assert_site(site, site_download(site, location), STATUS_OK);
+}
+
+static void parts_wait_for_a_reader_from_before_the_merge_and_for_no_later_one(void **state)
+{
+    struct site *site = *state;
+    struct transfer early;
+    struct transfer late;
+    struct location_id location = save_due_for_merge(site);
+    assert_site(site, transfer_open(site, location, &early), STATUS_OK);
+    assert_int_equal(site_run(site, JOB_MERGE), 1);
+    site_advance(site, SECOND_MS);
+    assert_site(site, transfer_open(site, location, &late), STATUS_OK);
+
+    site_run(site, JOB_TEND_LEASES);
+    assert_int_equal(site_run(site, JOB_DROP_PARTS), 0);
+    assert_site(site, transfer_finish(site, &early), STATUS_OK);
+    site_run(site, JOB_TEND_LEASES);
+    assert_int_equal(site_run(site, JOB_DROP_PARTS), 1);
+    assert_site(site, transfer_finish(site, &late), STATUS_OK);
+}
+
+static void a_dead_readers_lease_keeps_parts_for_two_minutes(void **state)
+{
+    struct site *site = *state;
+    abandon_a_reader(site, save_due_for_merge(site));
+    site_run(site, JOB_MERGE);
+    site_assert_edge(site, LEASE_MS, JOB_DROP_PARTS);
+}
+
+static void a_dead_readers_lease_keeps_a_deleted_location_for_two_minutes(void **state)
+{
+    struct site *site = *state;
+    struct location_id location = site_save(site, "key", SIZE, 1);
+    abandon_a_reader(site, location);
+    assert_site(site, site_delete(site, "key"), STATUS_OK);
+    assert_site(site, site_download(site, location), STATUS_ABSENT);
+    site_assert_edge(site, LEASE_MS, JOB_REAP);
+    assert_int_equal(stored_bytes(site->store), 0);
+}
+
+static void a_lease_is_renewed_at_thirty_seconds_and_not_before(void **state)
+{
+    struct site *site = *state;
+    struct transfer transfer;
+    assert_site(site, transfer_open(site, site_save(site, "key", SIZE, 3), &transfer), STATUS_OK);
+    assert_site(site, site_delete(site, "key"), STATUS_OK);
+
+    site_advance(site, LEASE_RENEWAL_MS);
+    site_run(site, JOB_TEND_LEASES);
+    site_advance(site, LEASE_RENEWAL_MS - 1);
+    site_run(site, JOB_TEND_LEASES);
+    site_assert_edge(site, LEASE_MS - (LEASE_RENEWAL_MS - 1), JOB_REAP);
+    assert_site(site, transfer_finish(site, &transfer), STATUS_ABSENT);
+}
+
+static void a_slow_reader_keeps_a_deleted_location_for_as_long_as_it_reads(void **state)
+{
+    struct site *site = *state;
+    struct transfer transfer;
+    assert_site(site, transfer_open(site, site_save(site, "key", SIZE, 3), &transfer), STATUS_OK);
+    assert_site(site, site_delete(site, "key"), STATUS_OK);
+    for (int minute = 0; minute < 20; minute++) {
+        site_advance(site, MINUTE_MS);
+        site_run(site, JOB_TEND_LEASES);
+        assert_int_equal(site_run(site, JOB_REAP), 0);
+    }
+    assert_site(site, transfer_finish(site, &transfer), STATUS_OK);
+    site_run(site, JOB_TEND_LEASES);
+    assert_int_equal(site_run(site, JOB_REAP), 1);
+}
+
+static void readers_share_a_row_until_the_last_has_left(void **state)
+{
+    struct site *site = *state;
+    struct transfer transfers[2];
+    int64_t leases = 0;
+    struct location_id location = site_save(site, "key", SIZE, 3);
+    for (size_t index = 0; index < COUNT_OF(transfers); index++)
+        assert_site(site, transfer_open(site, location, &transfers[index]), STATUS_OK);
+    assert_site(site, catalog_count_live_leases(site->catalog, &leases, &site->error), STATUS_OK);
+    assert_int_equal(leases, 1);
+
+    transfer_close(&transfers[0]);
+    assert_int_equal(site_run(site, JOB_TEND_LEASES), 0);
+    transfer_close(&transfers[1]);
+    assert_int_equal(site_run(site, JOB_TEND_LEASES), 1);
+}
+
+static void die(void *context)
+{
+    struct site *site = context;
+    site->faults.database_is_down = site->faults.store_is_down = true;
+}
+
+static void a_dead_workers_merge_is_redone_when_its_lease_expires(void **state)
+{
+    struct site *site = *state;
+    struct location_id location = save_due_for_merge(site);
+    site->faults.during_join = die;
+    site->faults.context = site;
+    assert_site(site, engine_step(site->engine, JOB_MERGE, &(struct progress){0}, &site->error),
+                STATUS_UNAVAILABLE);
+    site_crash(site);
+
+    assert_false(is_merged(site));
+    site_assert_edge(site, LEASE_MS, JOB_MERGE);
+    assert_true(is_merged(site));
+    assert_site(site, site_download(site, location), STATUS_OK);
+}
+
+static void stall_for_a_lease_period(void *context)
+{
+    site_advance(context, LEASE_MS);
+    site_run(context, JOB_TEND_LEASES);
+}
+
+static void a_worker_that_lost_its_lease_publishes_nothing(void **state)
+{
+    struct site *site = *state;
+    save_due_for_merge(site);
+    site->faults.during_join = stall_for_a_lease_period;
+    site->faults.context = site;
+    assert_site(site, engine_step(site->engine, JOB_MERGE, &(struct progress){0}, &site->error),
+                STATUS_CONFLICT);
+    assert_false(is_merged(site));
+    assert_int_equal(stored_bytes(site->store), SIZE);
+}
+
+static void take_ten_minutes_while_others_try(void *context)
+{
+    struct site *site = context;
+    for (int minute = 0; minute < 10; minute++) {
+        site_advance(site, MINUTE_MS);
+        site_run(site, JOB_TEND_LEASES);
+        assert_int_equal(site_run(site, JOB_MERGE), 0);
+    }
+    assert_site(site, site_delete(site, "key"), STATUS_OK);
+    assert_int_equal(site_run(site, JOB_REAP), 0);
+}
+
+static void a_long_merge_keeps_its_lease_against_workers_and_deletion(void **state)
+{
+    struct site *site = *state;
+    save_due_for_merge(site);
+    site->faults.during_join = take_ten_minutes_while_others_try;
+    site->faults.context = site;
+    assert_int_equal(site_run(site, JOB_MERGE), 1);
+    assert_int_equal(site_run(site, JOB_REAP), 1);
+    assert_int_equal(stored_bytes(site->store), 0);
+}
+
+static void an_evicted_hit_is_held_for_ten_minutes_after_its_access(void **state)
+{
+    struct site *site = *state;
+    struct hit hit;
+    site_save(site, "key", SIZE, 1);
+    assert_site(site, site_lookup(site, "key", &hit), STATUS_OK);
+    site_advance(site, MINUTE_MS);
+    evict_all(site);
+
+    site_advance(site, MINUTE_MS);
+    assert_site(site, site_download(site, hit.location), STATUS_OK);
+    site_assert_edge(site, HOLD_MS - 2 * MINUTE_MS, JOB_REAP);
+    site_run(site, JOB_TEND_LEASES);
+    assert_site(site, site_download(site, hit.location), STATUS_ABSENT);
+}
+
+static void an_entry_that_was_never_hit_is_held_only_briefly(void **state)
+{
+    struct site *site = *state;
+    site_save(site, "key", SIZE, 1);
+    evict_all(site);
+    site_assert_edge(site, LEAST_HOLD_MS, JOB_REAP);
+}
+
+static void an_access_that_arrives_after_a_replacement_lengthens_the_hold(void **state)
+{
+    struct site *site = *state;
+    struct hit hit;
+    site->settings->allow_overwrite = true;
+    site_save(site, "key", SIZE, 1);
+    assert_site(site, site_lookup(site, "key", &hit), STATUS_OK);
+    struct location_id replacement = site_save(site, "key", SIZE / 2, 1);
+    site_run(site, JOB_FLUSH_ACCESSES);
+
+    assert_int_equal(site_usage(site), SIZE / 2);
+    assert_site(site, site_download(site, hit.location), STATUS_OK);
+    site_assert_edge(site, HOLD_MS, JOB_REAP);
+    assert_site(site, site_lookup(site, "key", &hit), STATUS_OK);
+    assert_true(location_id_equal(hit.location, replacement));
+}
+
+static void deleting_pauses_after_a_database_outage_until_readers_have_renewed(void **state)
+{
+    struct site *site = *state;
+    struct transfer transfer;
+    assert_site(site, transfer_open(site, site_save(site, "read", SIZE, 3), &transfer), STATUS_OK);
+    site_save(site, "unread", SIZE, 1);
+    assert_site(site, site_delete(site, "read"), STATUS_OK);
+    assert_site(site, site_delete(site, "unread"), STATUS_OK);
+
+    site->faults.database_is_down = true;
+    site_advance(site, 5 * MINUTE_MS);
+    assert_site(site,
+                engine_step(site->engine, JOB_WATCH_DATABASE, &(struct progress){0}, &site->error),
+                STATUS_UNAVAILABLE);
+    faults_clear(&site->faults);
+
+    site_advance(site, MINUTE_MS);
+    assert_int_equal(site_run(site, JOB_REAP) + site_run(site, JOB_SWEEP_LEASES), 0);
+    site_run(site, JOB_TEND_LEASES);
+    site_assert_edge(site, DATABASE_WATCH_MS + LEASE_MS - MINUTE_MS, JOB_REAP);
+    assert_site(site, transfer_finish(site, &transfer), STATUS_OK);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        site_test(one_whole_part_is_never_copied),
+        site_test(a_payload_reads_the_same_before_and_after_its_merge),
+        site_test(parts_wait_for_a_reader_from_before_the_merge_and_for_no_later_one),
+        site_test(a_dead_readers_lease_keeps_parts_for_two_minutes),
+        site_test(a_dead_readers_lease_keeps_a_deleted_location_for_two_minutes),
+        site_test(a_lease_is_renewed_at_thirty_seconds_and_not_before),
+        site_test(a_slow_reader_keeps_a_deleted_location_for_as_long_as_it_reads),
+        site_test(readers_share_a_row_until_the_last_has_left),
+        site_test(a_dead_workers_merge_is_redone_when_its_lease_expires),
+        site_test(a_worker_that_lost_its_lease_publishes_nothing),
+        site_test(a_long_merge_keeps_its_lease_against_workers_and_deletion),
+        site_test(an_evicted_hit_is_held_for_ten_minutes_after_its_access),
+        site_test(an_entry_that_was_never_hit_is_held_only_briefly),
+        site_test(an_access_that_arrives_after_a_replacement_lengthens_the_hold),
+        site_test(deleting_pauses_after_a_database_outage_until_readers_have_renewed),
+    };
+    return run_on_each_database(tests);
+}

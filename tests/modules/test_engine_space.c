@@ -1,0 +1,251 @@
+/* Budgets, the floor of free space, and expiry. */
+#include "base/text.h"
+#include "catalog/removal.h"
+#include "engine/merge.h"
+#include "engine/sweeps.h"
+#include "support/site.h"
+
+enum {
+    SIZE = 1000,
+    CAPACITY = 100 * SIZE,
+    FLOOR = 5 * SIZE,
+};
+
+static const char *key_of(int number, char key[16])
+{
+    text_format(key, 16, "key-%03d", number);
+    return key;
+}
+
+static void save_keys(struct site *site, int from, int to)
+{
+    for (int number = from; number < to; number++) {
+        site_save(site, key_of(number, (char[16]){0}), SIZE, 1);
+        site_advance(site, 1);
+    }
+}
+
+static bool has_key(struct site *site, int number)
+{
+    return site_has(site, key_of(number, (char[16]){0}));
+}
+
+static void set_budget(struct site *site, int64_t bytes)
+{
+    site->settings->cache_max_size_bytes = bytes;
+    site_restart(site);
+}
+
+/* `others` is what something else has put on the volume. */
+static void set_volume(struct site *site, int64_t others)
+{
+    site->faults.volume = (struct store_space){CAPACITY, CAPACITY - others};
+}
+
+static void eviction_starts_past_the_budget_and_stops_at_nine_tenths(void **state)
+{
+    struct site *site = *state;
+    set_budget(site, 100L * SIZE);
+    save_keys(site, 0, 100);
+    assert_int_equal(site_run(site, JOB_EVICT), 0);
+
+    save_keys(site, 100, 170);
+    assert_int_equal(site_run(site, JOB_EVICT), 80);
+    assert_int_equal(site_usage(site), 90 * SIZE);
+    assert_false(has_key(site, 79));
+    assert_true(has_key(site, 80));
+    site_settle(site);
+}
+
+static void hits_duplicate_saves_and_leases_spare_an_entry(void **state)
+{
+    struct site *site = *state;
+    struct hit hit;
+    struct location leased;
+    struct transfer transfer;
+    set_budget(site, 10L * SIZE);
+    save_keys(site, 0, 11);
+
+    assert_site(site, site_lookup(site, "key-000", &hit), STATUS_OK);
+    assert_site(site, site_reserve(site, "key-001", &hit.location), STATUS_EXISTS);
+    assert_true(site_entry(site, "key-002", &leased));
+    assert_site(site, transfer_open(site, leased.id, &transfer), STATUS_OK);
+    assert_int_equal(site_run(site, JOB_EVICT), 2);
+    transfer_close(&transfer);
+    for (int number = 0; number < 11; number++)
+        assert_int_equal(has_key(site, number), number != 3 && number != 4);
+}
+
+static void the_default_budget_is_nine_tenths_of_the_volume(void **state)
+{
+    struct site *site = *state;
+    struct location_id location;
+    set_volume(site, 0);
+    site_restart(site);
+    assert_site(site, site_try_save(site, "large", 90 * SIZE + 1, 1, &location), STATUS_TOO_LARGE);
+    site_save(site, "large", 90L * SIZE, 1);
+}
+
+static void a_payload_over_the_budget_is_refused_and_evicts_nothing(void **state)
+{
+    struct site *site = *state;
+    struct location_id location;
+    set_budget(site, 10L * SIZE);
+    save_keys(site, 0, 9);
+    assert_site(site, site_reserve(site, "large", &location), STATUS_OK);
+    assert_site(site, site_write(site, location, 0, 10L * SIZE), STATUS_OK);
+    assert_site(site, site_write(site, location, 10L * SIZE, 1), STATUS_TOO_LARGE);
+    assert_contains(site->error.message, "Storage Budget");
+
+    assert_int_equal(site_run(site, JOB_EVICT), 0);
+    assert_int_equal(stored_bytes(site->store), 9 * SIZE);
+    site_save(site, "large", SIZE, 1);
+}
+
+static void a_repository_over_its_budget_evicts_only_its_own(void **state)
+{
+    struct site *site = *state;
+    site->settings->cache_repository_max_size_bytes = 10L * SIZE;
+    const struct {
+        const char *repository;
+        int saved, kept;
+    } cases[] = {{"1", 10, 10}, {"2", 11, 9}, {"3", 15, 9}};
+
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        site->job.repository = cases[index].repository;
+        save_keys(site, 0, cases[index].saved);
+    }
+    site_run(site, JOB_EVICT);
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        site->job.repository = cases[index].repository;
+        for (int number = 0; number < cases[index].saved; number++)
+            assert_int_equal(has_key(site, number),
+                             number >= cases[index].saved - cases[index].kept);
+    }
+}
+
+static void a_repositorys_unfinished_uploads_share_its_budget(void **state)
+{
+    struct site *site = *state;
+    struct location_id first;
+    struct location_id second;
+    site->settings->cache_repository_max_size_bytes = 10L * SIZE;
+    assert_site(site, site_reserve(site, "first", &first), STATUS_OK);
+    assert_site(site, site_reserve(site, "second", &second), STATUS_OK);
+    for (int repeat = 0; repeat < 2; repeat++)
+        assert_site(site, site_write(site, first, 0, 6L * SIZE), STATUS_OK);
+    assert_site(site, site_write(site, second, 0, 4L * SIZE), STATUS_OK);
+    assert_site(site, site_write(site, second, 4L * SIZE, 1), STATUS_TOO_LARGE);
+    assert_site(site, site_finalize(site, first, 6L * SIZE), STATUS_OK);
+}
+
+static void entries_expire_by_their_save_or_their_last_access(void **state)
+{
+    struct site *site = *state;
+    site->settings->cache_cleanup_older_than_days = 1.5;
+    site_save(site, "read", SIZE, 1);
+    site_save(site, "unread", SIZE, 1);
+    site_advance(site, HOUR_MS);
+    assert_site(site, site_lookup(site, "read", &(struct hit){0}), STATUS_OK);
+
+    site_assert_edge(site, 35 * HOUR_MS, JOB_EXPIRE);
+    assert_true(site_has(site, "read"));
+    site_assert_edge(site, HOUR_MS, JOB_EXPIRE);
+
+    site->settings->cache_cleanup_older_than_days = 0;
+    site_save(site, "kept", SIZE, 1);
+    site_advance(site, 1000 * DAY_MS);
+    assert_int_equal(site_run(site, JOB_EXPIRE), 0);
+}
+
+static void the_floor_drops_idle_uploads_and_then_evicts_just_enough(void **state)
+{
+    struct site *site = *state;
+    struct location_id idle;
+    save_keys(site, 0, 10);
+    assert_site(site, site_reserve(site, "idle", &idle), STATUS_OK);
+    assert_site(site, site_write(site, idle, 0, 2L * SIZE), STATUS_OK);
+    site_advance(site, UPLOAD_TAKEOVER_MS);
+
+    set_volume(site, CAPACITY - FLOOR - 12 * SIZE);
+    assert_int_equal(site_run(site, JOB_KEEP_FLOOR), 0);
+    set_volume(site, CAPACITY - FLOOR - 10 * SIZE);
+    site_run(site, JOB_KEEP_FLOOR);
+    assert_int_equal(site_usage(site), 10 * SIZE);
+    assert_site(site, site_finalize(site, idle, 2L * SIZE), STATUS_ABSENT);
+
+    set_volume(site, CAPACITY - FLOOR - 8 * SIZE + 1);
+    site_run(site, JOB_KEEP_FLOOR);
+    assert_int_equal(stored_bytes(site->store), 7 * SIZE);
+    assert_false(has_key(site, 2));
+    assert_true(has_key(site, 3));
+}
+
+static void the_floor_cuts_a_hold_short_before_it_evicts(void **state)
+{
+    struct site *site = *state;
+    struct hit hit;
+    site->settings->allow_overwrite = true;
+    save_keys(site, 0, 4);
+    assert_site(site, site_lookup(site, "key-003", &hit), STATUS_OK);
+    save_keys(site, 3, 4);
+
+    set_volume(site, CAPACITY - FLOOR - 4 * SIZE);
+    site_run(site, JOB_KEEP_FLOOR);
+    assert_int_equal(site_usage(site), 4 * SIZE);
+    assert_site(site, site_download(site, hit.location), STATUS_ABSENT);
+}
+
+static void the_floor_takes_half_in_an_hour_and_then_refuses_saves(void **state)
+{
+    struct site *site = *state;
+    struct location_id location;
+    struct hit hit;
+    save_keys(site, 0, 8);
+    set_volume(site, CAPACITY - FLOOR - 2 * SIZE);
+    site_restart(site);
+
+    assert_site(site, site_reserve(site, "new", &location), STATUS_NO_SPACE);
+    assert_int_equal(site_usage(site), 4 * SIZE);
+    assert_site(site, site_lookup(site, "key-007", &hit), STATUS_OK);
+    assert_site(site, site_download(site, hit.location), STATUS_OK);
+    assert_site(site, site_reserve(site, "key-007", &location), STATUS_EXISTS);
+
+    site_advance(site, HOUR_MS - 1);
+    assert_site(site, site_reserve(site, "new", &location), STATUS_NO_SPACE);
+    site_advance(site, 1);
+    assert_site(site, site_reserve(site, "new", &location), STATUS_OK);
+    assert_int_equal(site_usage(site), 2 * SIZE);
+}
+
+static void a_merge_waits_for_room_and_evicts_nothing(void **state)
+{
+    struct site *site = *state;
+    set_volume(site, CAPACITY - FLOOR - 2 * SIZE + 1);
+    site_restart(site);
+    struct location_id location = site_save(site, "key", SIZE, 2);
+    site_advance(site, MERGE_DELAY_MS);
+    assert_int_equal(site_run(site, JOB_MERGE), 0);
+    assert_site(site, site_download(site, location), STATUS_OK);
+
+    set_volume(site, CAPACITY - FLOOR - 2 * SIZE);
+    site_assert_edge(site, MERGE_RETRY_MS, JOB_MERGE);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        site_test(eviction_starts_past_the_budget_and_stops_at_nine_tenths),
+        site_test(hits_duplicate_saves_and_leases_spare_an_entry),
+        site_test(the_default_budget_is_nine_tenths_of_the_volume),
+        site_test(a_payload_over_the_budget_is_refused_and_evicts_nothing),
+        site_test(a_repository_over_its_budget_evicts_only_its_own),
+        site_test(a_repositorys_unfinished_uploads_share_its_budget),
+        site_test(entries_expire_by_their_save_or_their_last_access),
+        site_test(the_floor_drops_idle_uploads_and_then_evicts_just_enough),
+        site_test(the_floor_cuts_a_hold_short_before_it_evicts),
+        site_test(the_floor_takes_half_in_an_hour_and_then_refuses_saves),
+        site_test(a_merge_waits_for_room_and_evicts_nothing),
+    };
+    return run_on_each_database(tests);
+}
