@@ -55,6 +55,7 @@ static enum status evict(struct trial *trial)
     trial->site->engine->budget_bytes = 1;
     enum status status = run_jobs(trial->site, JOB_EVICT, JOB_REAP);
     trial->site->engine->budget_bytes = 0;
+    trial->site->engine->eviction_target = -1; /* or the pass would go on later */
     return status;
 }
 

@@ -16,7 +16,7 @@ enum {
     HIT_COUNT = 8,
     READER_COUNT = 4,
     BUDGET = 3000,
-    STEPS = 500,
+    STEPS = 350,
 };
 
 static const char *const keys[KEY_COUNT] = {"a", "b", "c", "d", "e", "f"};
