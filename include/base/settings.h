@@ -52,17 +52,38 @@
     SETTING("Buckets", SPOOL_MAX_SIZE_BYTES, spool_max_size_bytes, SIZE, .preset = "8GiB", .least = 1, .help = "Bytes of uploads that may wait under DATA_DIR for the bucket before clients are slowed down. No single block may be larger.") \
     SETTING("Buckets", ENABLE_DIRECT_DOWNLOADS, enable_direct_downloads, FLAG, .preset = "false", .help = "Send clients to the bucket for downloads, with signed URLs.") \
     SETTING("Buckets", DIRECT_DOWNLOAD_URL_TTL_SECONDS, direct_download_url_ttl_seconds, COUNT, .preset = "3600", .least = 1, .most = 604800, .help = "How long such a URL lives. BuildKit may use one long after its lookup.") \
+    SETTING("Buckets", DIRECT_DOWNLOAD_ENDPOINT, direct_download_endpoint, URL, .otherwise = "the one that the server uses", .help = "Address at which runners reach the bucket's service.") \
     \
     SETTING("S3", STORAGE_S3_BUCKET, storage_s3_bucket, TEXT, .help = "Name of the bucket.") \
+    SETTING("S3", STORAGE_S3_ADDRESSING, storage_s3_addressing, CHOICE, .choices = "auto, path, virtual", .preset = "auto", .help = "Whether the bucket's name goes in the path or in the host name. With auto it goes in the host name only at Amazon.") \
     SETTING("S3", AWS_REGION, aws_region, TEXT, .preset = "us-east-1", .help = "Region of the bucket.") \
+    SETTING("S3", AWS_DEFAULT_REGION, aws_default_region, TEXT, .help = "The region, if AWS_REGION is unset.") \
     SETTING("S3", AWS_ENDPOINT_URL, aws_endpoint_url, URL, .otherwise = "Amazon's", .help = "Address of another S3 service, such as MinIO.") \
-    SETTING("S3", AWS_ACCESS_KEY_ID, aws_access_key_id, SECRET, .help = "Access key.") \
-    SETTING("S3", AWS_SECRET_ACCESS_KEY, aws_secret_access_key, SECRET, .help = "Secret of that access key.") \
-    SETTING("S3", AWS_SESSION_TOKEN, aws_session_token, SECRET, .help = "Session token, if the access key is a temporary one.") \
+    SETTING("S3", AWS_ENDPOINT_URL_S3, aws_endpoint_url_s3, URL, .otherwise = "AWS_ENDPOINT_URL", .help = "The same, for S3 alone.") \
+    \
+    SETTING("S3 credentials", AWS_ACCESS_KEY_ID, aws_access_key_id, SECRET, .help = "Access key.") \
+    SETTING("S3 credentials", AWS_SECRET_ACCESS_KEY, aws_secret_access_key, SECRET, .help = "Secret of that access key.") \
+    SETTING("S3 credentials", AWS_SESSION_TOKEN, aws_session_token, SECRET, .help = "Session token, if the access key is a temporary one.") \
+    SETTING("S3 credentials", AWS_WEB_IDENTITY_TOKEN_FILE, aws_web_identity_token_file, TEXT, .help = "File with a token that STS exchanges for the keys of a role, as on EKS.") \
+    SETTING("S3 credentials", AWS_ROLE_ARN, aws_role_arn, TEXT, .help = "That role.") \
+    SETTING("S3 credentials", AWS_ROLE_SESSION_NAME, aws_role_session_name, TEXT, .preset = "actions-cached", .help = "Name under which the role is assumed.") \
+    SETTING("S3 credentials", AWS_ENDPOINT_URL_STS, aws_endpoint_url_sts, URL, .otherwise = "AWS_ENDPOINT_URL, else Amazon's", .help = "Address of STS.") \
+    SETTING("S3 credentials", AWS_PROFILE, aws_profile, TEXT, .otherwise = "default", .help = "Profile to take keys from, in the next two files.") \
+    SETTING("S3 credentials", AWS_SHARED_CREDENTIALS_FILE, aws_shared_credentials_file, TEXT, .otherwise = "~/.aws/credentials", .help = "The shared credentials file.") \
+    SETTING("S3 credentials", AWS_CONFIG_FILE, aws_config_file, TEXT, .otherwise = "~/.aws/config", .help = "The shared config file. Only keys are read from it.") \
+    SETTING("S3 credentials", AWS_CONTAINER_CREDENTIALS_RELATIVE_URI, aws_container_credentials_relative_uri, SECRET, .help = "Path at which the ECS agent gives keys. ECS sets it.") \
+    SETTING("S3 credentials", AWS_CONTAINER_CREDENTIALS_FULL_URI, aws_container_credentials_full_uri, TEXT, .help = "Address of another agent that gives keys. EKS Pod Identity sets it.") \
+    SETTING("S3 credentials", AWS_CONTAINER_AUTHORIZATION_TOKEN, aws_container_authorization_token, SECRET, .help = "Token to show to that agent.") \
+    SETTING("S3 credentials", AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE, aws_container_authorization_token_file, TEXT, .help = "File with that token, read again at each refresh.") \
+    SETTING("S3 credentials", AWS_EC2_METADATA_DISABLED, aws_ec2_metadata_disabled, FLAG, .preset = "false", .help = "Never ask the EC2 instance metadata service for keys.") \
+    SETTING("S3 credentials", AWS_EC2_METADATA_SERVICE_ENDPOINT, aws_ec2_metadata_service_endpoint, URL, .preset = "http://169.254.169.254", .help = "Address of that service.") \
     \
     SETTING("Google Cloud Storage", STORAGE_GCS_BUCKET, storage_gcs_bucket, TEXT, .help = "Name of the bucket.") \
     SETTING("Google Cloud Storage", STORAGE_GCS_SERVICE_ACCOUNT_KEY, storage_gcs_service_account_key, TEXT, .help = "Path of a service account's JSON key.") \
     SETTING("Google Cloud Storage", STORAGE_GCS_ENDPOINT, storage_gcs_endpoint, URL, .otherwise = "Google's", .help = "Address of the service.") \
+    SETTING("Google Cloud Storage", GOOGLE_APPLICATION_CREDENTIALS, google_application_credentials, TEXT, .help = "Path of the key, if STORAGE_GCS_SERVICE_ACCOUNT_KEY is unset.") \
+    SETTING("Google Cloud Storage", GCE_METADATA_HOST, gce_metadata_host, TEXT, .preset = "metadata.google.internal", .help = "The metadata server, which gives tokens when there is no key. With an endpoint that is not Google's, it is asked only if this is set.") \
+    SETTING("Google Cloud Storage", STORAGE_GCS_IAM_ENDPOINT, storage_gcs_iam_endpoint, URL, .preset = "https://iamcredentials.googleapis.com", .help = "The service that signs direct download URLs when there is no key.") \
     \
     SETTING("Database", DB_DRIVER, db_driver, CHOICE, .choices = "sqlite, postgres", .preset = "sqlite", .help = "Where entries are listed. Several replicas need postgres.") \
     SETTING("Database", DB_SQLITE_PATH, db_sqlite_path, TEXT, .otherwise = "DATA_DIR/catalog.sqlite", .help = "The SQLite file, on a local disk.") \

@@ -102,6 +102,8 @@ struct bucket_type {
     /* As store_sign_url. */
     enum status (*sign_url)(struct bucket *bucket, const char *name, int64_t *lifetime_ms,
                             struct buffer *url, struct error *error);
+    /* Logs a warning for each thing that works, but costs money unseen. May be NULL. */
+    void (*advise)(struct bucket *bucket, const char *prefix);
     void (*close)(struct bucket *bucket);
 };
 

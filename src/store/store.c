@@ -2,6 +2,7 @@
 #include "store/store.h"
 
 #include "store/filesystem.h"
+#include "store/remote.h"
 
 static enum status counted(const struct store *store, enum status status)
 {
@@ -13,8 +14,15 @@ static enum status counted(const struct store *store, enum status status)
 enum status store_open(const struct runtime *runtime, bool sync_parts, struct store **store,
                        struct error *error)
 {
-    return filesystem_open(runtime, runtime->settings->storage_filesystem_path, sync_parts, store,
-                           error);
+    const struct settings *settings = runtime->settings;
+    if (strcmp(settings->storage_driver, "filesystem") == 0)
+        return filesystem_open(runtime, settings->storage_filesystem_path, sync_parts, store,
+                               error);
+    struct bucket *bucket = NULL;
+    enum status status = strcmp(settings->storage_driver, "s3") == 0
+                             ? s3_open(runtime, &bucket, error)
+                             : gcs_open(runtime, &bucket, error);
+    return status == STATUS_OK ? remote_open(runtime, bucket, store, error) : status;
 }
 
 void store_close(struct store *store)

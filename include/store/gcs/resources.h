@@ -1,0 +1,18 @@
+/* Reads Google's JSON. */
+#pragma once
+
+#include "store/wire/credentials.h"
+#include "store/wire/replies.h"
+
+MUST_CHECK page_reader gcs_read_objects;
+
+/* The size in an object's description. */
+MUST_CHECK enum status gcs_read_size(struct bytes body, int64_t *size, struct error *error);
+
+/* An OAuth access token that was asked for at `asked_ms`. */
+MUST_CHECK enum status gcs_read_token(struct bytes body, int64_t asked_ms, const char *source,
+                                      struct credentials *credentials, struct error *error);
+
+/* Appends the signature that IAM's signBlob has made. */
+MUST_CHECK enum status gcs_read_signature(struct bytes body, struct buffer *signature,
+                                          struct error *error);

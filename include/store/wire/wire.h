@@ -1,0 +1,104 @@
+/* The one way in which a request reaches a bucket: authorized afresh for each attempt, repeated
+ * with jittered back-off, and, if it is a read, resumed where it broke. */
+#pragma once
+
+#include "store/bucket.h"
+#include "store/wire/credentials.h"
+#include "store/wire/endpoint.h"
+#include "store/wire/replies.h"
+
+/* A read in progress. */
+struct download {
+    struct bucket_range range;
+    struct bucket_sink sink;
+    int64_t received;
+};
+
+struct call {
+    const char *method;
+    const char *name;  /* of the object, or NULL for the bucket itself */
+    int route;         /* which of the service's paths, in the client's own terms */
+    const char *right; /* what a 403 is probably about */
+    struct pair query[PAIRS_MAX];
+    struct pair headers[PAIRS_MAX]; /* names in lower case */
+
+    struct bytes body;
+    const struct bucket_source *source; /* in place of `body` */
+    struct download *download;          /* takes the reply's body */
+    const char *result;                 /* the root element of an XML reply that means success */
+
+    int64_t deadline_ms; /* by monotonic_ms, retries included; 0 is none */
+    bool is_slow;        /* the service may work for minutes before it replies */
+};
+
+struct answer {
+    struct http_reply reply; /* of the last attempt; its status is 0 if none came */
+    struct refusal refusal;
+    bool was_repeated; /* so an earlier attempt may have taken effect */
+};
+
+enum verdict {
+    VERDICT_DONE,
+    VERDICT_REFUSED,
+    VERDICT_TRY_AGAIN,
+    VERDICT_RENEW_CREDENTIALS,
+};
+
+/* One attempt, as it is about to be sent. */
+struct attempt {
+    struct call call;
+    struct credentials credentials;
+    struct buffer path;
+    struct buffer headers; /* "name: value", each ended by a NUL */
+};
+
+void attempt_add_header(struct attempt *attempt, const char *name, const char *value);
+
+struct wire;
+
+struct wire_type {
+    /* Writes the path, and adds the headers that authorize the attempt. */
+    void (*prepare)(const struct wire *wire, struct attempt *attempt);
+    /* Has the last word on a whole reply, given the verdict that its status alone suggests. */
+    enum verdict (*judge)(const struct call *call, struct answer *answer, enum verdict suggested);
+    /* Appends what an operator could do about a refusal, if anything. */
+    void (*explain)(const struct wire *wire, const struct call *call, const struct answer *answer,
+                    struct buffer *advice);
+};
+
+/* Each client's own structure starts with this. */
+struct wire {
+    struct bucket bucket;
+    const struct wire_type *type;
+    const char *bucket_name;
+    struct endpoint endpoint;
+    struct log *log;
+    /* The system's, even in tests: the service compares it with its own. */
+    struct clock clock;
+    struct http_client *http;
+    /* Apart, so that a refresh never waits behind transfers. */
+    struct http_client *credential_http;
+    struct credential_cache *credentials;
+};
+
+/* `fetch` is handed the wire. Fails only if `bucket_name` cannot be one; close it even then. */
+MUST_CHECK enum status wire_open(struct wire *wire, const struct runtime *runtime,
+                                 const char *bucket_name, credential_fetcher *fetch,
+                                 struct error *error);
+void wire_close(struct wire *wire);
+
+/* Every failure is STATUS_UNAVAILABLE, and the answer tells more. The caller frees its reply in
+ * every case, unless it passes NULL. */
+MUST_CHECK enum status wire_call(struct wire *wire, const struct call *call, struct answer *answer,
+                                 struct error *error);
+
+/* As bucket_type.get, through a call that fetches the object. */
+MUST_CHECK enum status wire_download(struct wire *wire, struct call call, struct bucket_range range,
+                                     struct bucket_sink sink, struct error *error);
+/* As bucket_type.list, through a call that takes a page's token in `token_parameter`. */
+MUST_CHECK enum status wire_list(struct wire *wire, struct call call, const char *token_parameter,
+                                 page_reader *read_page, bucket_visitor *visit, void *context,
+                                 struct error *error);
+/* STATUS_ABSENT if the object is known to be missing, or to have another size. */
+MUST_CHECK enum status wire_check(struct wire *wire, const char *name, int64_t size,
+                                  struct error *error);

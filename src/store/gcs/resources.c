@@ -1,0 +1,91 @@
+#include "store/gcs/resources.h"
+
+#include "base/text.h"
+
+#include <jansson.h>
+
+/* Google writes 64-bit numbers as strings, and other numbers as they are. */
+static bool read_count(const json_t *value, int64_t *count)
+{
+    *count = json_integer_value(value);
+    return json_is_string(value) ? parse_count(json_string_value(value), count)
+                                 : json_is_integer(value) && *count >= 0;
+}
+
+static bool read_object(json_t *item, struct bucket_object *object)
+{
+    const char *updated;
+    json_t *size;
+    return json_unpack(item, "{s:s, s:o, s:s}", "name", &object->name, "size", &size, "updated",
+                       &updated) == 0 &&
+           read_count(size, &object->size) && time_parse(updated, &object->modified_ms);
+}
+
+static bool read_listing(json_t *listing, bucket_visitor *visit, void *context, struct page *next)
+{
+    const char *kind;
+    const char *token = "";
+    json_t *items = NULL;
+    /* An empty page has no items, so only its kind tells it from any other JSON. */
+    if (json_unpack(listing, "{s:s, s?o, s?s}", "kind", &kind, "items", &items, "nextPageToken",
+                    &token) != 0 ||
+        strcmp(kind, "storage#objects") != 0 || !text_copy(next->token, sizeof next->token, token))
+        return false;
+    bool goes_on = true;
+    for (size_t index = 0; index < json_array_size(items) && goes_on; index++) {
+        struct bucket_object object;
+        if (!read_object(json_array_get(items, index), &object))
+            return false;
+        goes_on = visit(context, &object);
+    }
+    next->is_last = !goes_on || !*token;
+    return !items || json_is_null(items) || json_is_array(items);
+}
+
+enum status gcs_read_objects(struct bytes body, bucket_visitor *visit, void *context,
+                             struct page *page, struct error *error)
+{
+    json_t *listing = json_loadb(body.data, body.size, 0, NULL);
+    struct page next = {0};
+    bool is_sound = read_listing(listing, visit, context, &next);
+    json_decref(listing);
+    return is_sound ? page_turn(page, &next, error)
+                    : fail(error, STATUS_UNAVAILABLE, "gcs: the reply is no listing of objects");
+}
+
+enum status gcs_read_size(struct bytes body, int64_t *size, struct error *error)
+{
+    json_t *object = json_loadb(body.data, body.size, 0, NULL);
+    bool is_sound = read_count(json_object_get(object, "size"), size);
+    json_decref(object);
+    return is_sound ? STATUS_OK
+                    : fail(error, STATUS_UNAVAILABLE,
+                           "gcs: the reply describes no object: check the endpoint");
+}
+
+enum status gcs_read_token(struct bytes body, int64_t asked_ms, const char *source,
+                           struct credentials *credentials, struct error *error)
+{
+    json_t *reply = json_loadb(body.data, body.size, 0, NULL);
+    const char *token = json_string_value(json_object_get(reply, "access_token"));
+    int64_t seconds;
+    enum status status;
+    if (token && *token && read_count(json_object_get(reply, "expires_in"), &seconds) &&
+        seconds <= INT32_MAX) {
+        credentials->expires_ms = asked_ms + seconds * SECOND_MS;
+        status = credentials_fill(credentials, NULL, NULL, token, source, error);
+    } else {
+        status = fail(error, STATUS_INVALID, "%s gave no access_token and expires_in", source);
+    }
+    json_decref(reply);
+    return status;
+}
+
+enum status gcs_read_signature(struct bytes body, struct buffer *signature, struct error *error)
+{
+    json_t *reply = json_loadb(body.data, body.size, 0, NULL);
+    const char *text = json_string_value(json_object_get(reply, "signedBlob"));
+    bool is_sound = text && *text && base64_decode(bytes_of_text(text), BASE64_STANDARD, signature);
+    json_decref(reply);
+    return is_sound ? STATUS_OK : fail(error, STATUS_INVALID, "IAM gave no signedBlob");
+}

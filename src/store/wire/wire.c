@@ -1,0 +1,92 @@
+/* What both clients build on wire_call. Only `stat` decides that an object is absent. */
+#include "store/wire/wire.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+enum {
+    CREDENTIAL_CONNECTIONS = 16,
+    BUCKET_NAME_MAX_BYTES = 255,
+};
+
+#define CHECK_TIMEOUT_MS (30 * SECOND_MS)
+
+static bool is_bucket_name(const char *name)
+{
+    for (const char *letter = name; *letter; letter++) {
+        if (!isalnum((unsigned char)*letter) && !strchr("-._:", *letter))
+            return false;
+    }
+    return isalnum((unsigned char)*name) && strlen(name) <= BUCKET_NAME_MAX_BYTES;
+}
+
+enum status wire_open(struct wire *wire, const struct runtime *runtime, const char *bucket_name,
+                      credential_fetcher *fetch, struct error *error)
+{
+    wire->bucket_name = bucket_name;
+    wire->log = runtime->log;
+    wire->http = http_client_open(BUCKET_CONNECTIONS);
+    wire->credential_http = http_client_open(CREDENTIAL_CONNECTIONS);
+    wire->credentials = credential_cache_open(fetch, wire, &wire->clock, wire->log);
+    if (is_bucket_name(bucket_name))
+        return STATUS_OK;
+    return fail(error, STATUS_INVALID,
+                "'%s' is not the name of a bucket: give no scheme, and put any folder in "
+                "STORAGE_PREFIX",
+                bucket_name);
+}
+
+void wire_close(struct wire *wire)
+{
+    credential_cache_close(wire->credentials);
+    http_client_close(wire->credential_http);
+    http_client_close(wire->http);
+}
+
+enum status wire_check(struct wire *wire, const char *name, int64_t size, struct error *error)
+{
+    int64_t found = 0;
+    enum status status =
+        wire->bucket.type->stat(&wire->bucket, name, CHECK_TIMEOUT_MS, &found, error);
+    if (status == STATUS_OK && found != size)
+        return fail(error, STATUS_ABSENT, "%s has %" PRId64 " bytes, not %" PRId64, name, found,
+                    size);
+    return status;
+}
+
+enum status wire_download(struct wire *wire, struct call call, struct bucket_range range,
+                          struct bucket_sink sink, struct error *error)
+{
+    struct download download = {.range = range, .sink = sink};
+    struct answer answer;
+    call.name = range.name;
+    call.download = &download;
+    enum status status = wire_call(wire, &call, &answer, error);
+    long code = answer.reply.status;
+    http_reply_free(&answer.reply);
+
+    bool may_be_absent = code == 404 || code == 416 || (code / 100 == 2 && download.received == 0);
+    struct error absence;
+    if (status != STATUS_OK && may_be_absent &&
+        wire_check(wire, range.name, range.object_size, &absence) == STATUS_ABSENT)
+        return fail(error, STATUS_ABSENT, "%s", absence.message);
+    return status;
+}
+
+enum status wire_list(struct wire *wire, struct call call, const char *token_parameter,
+                      page_reader *read_page, bucket_visitor *visit, void *context,
+                      struct error *error)
+{
+    struct page page = {0};
+    enum status status = STATUS_OK;
+    while (status == STATUS_OK && !page.is_last) {
+        struct call one = call;
+        struct answer answer;
+        pairs_add(one.query, token_parameter, *page.token ? page.token : NULL);
+        status = wire_call(wire, &one, &answer, error);
+        if (status == STATUS_OK)
+            status = read_page(buffer_bytes(&answer.reply.body), visit, context, &page, error);
+        http_reply_free(&answer.reply);
+    }
+    return status;
+}
