@@ -25,4 +25,7 @@ extern const struct route_table v1_routes;
 extern const struct route_table passthrough_routes;
 extern const struct route_table cache_tier_routes;
 extern const struct route_table token_routes;
+extern const struct route_table entry_routes;
+extern const struct route_table upkeep_routes;
+extern const struct route_table metrics_routes;
 extern const struct route_table probe_routes;

@@ -21,6 +21,8 @@ enum removal_reason {
     REMOVAL_DELETED = 5,
     REMOVAL_DANGLING = 6,
     REMOVAL_UNSYNCED = 7,
+    /* In the journal only: an Upload that never became an entry. */
+    REMOVAL_ABANDONED = 8,
 };
 
 /* An entry as it was examined. It is spared if what the decision rested on has changed. */

@@ -19,6 +19,7 @@ enum background_job {
     JOB_SWEEP_UPLOADS,
     JOB_SWEEP_LEASES,
     JOB_SWEEP_ORPHANS,
+    JOB_TAKE_STOCK,
     JOB_COUNT,
 };
 
@@ -30,6 +31,15 @@ struct progress {
 };
 
 const char *background_job_name(enum background_job job);
+
+/* How the job has fared on this replica. */
+struct job_state {
+    int64_t succeeded_at; /* 0 if never */
+    bool is_failing;
+    struct error problem;
+};
+
+struct job_state background_job_state(struct engine *engine, enum background_job job);
 
 MUST_CHECK enum status engine_step(struct engine *engine, enum background_job job,
                                    struct progress *progress, struct error *error);

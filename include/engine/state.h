@@ -24,6 +24,7 @@ struct engine {
     _Atomic int64_t budget_bytes; /* the Storage Budget, or 0 for none */
     _Atomic int64_t token_epoch;
     _Atomic int64_t deletes_paused_until;
+    _Atomic int waiting_cleanups; /* while an operator waits, sweeps do not rest */
     _Atomic bool store_is_down;
     _Atomic bool is_stopping;
 };

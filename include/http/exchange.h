@@ -2,6 +2,7 @@
  * so that its memory is reused. */
 #pragma once
 
+#include "base/metrics.h"
 #include "http/router.h"
 
 #include <microhttpd.h>
@@ -15,6 +16,7 @@ struct site {
     const struct route_table *const *tables; /* ends with NULL */
     void *context;
     struct log *log;
+    struct metrics *metrics;
     bool is_tls;
 };
 

@@ -170,8 +170,10 @@ static enum status send_range(struct request *request, struct download *download
     request_note(request, LOG_NUMBER("bytes", range.length));
     reply_header(request, "Accept-Ranges", "bytes");
     enum status status = STATUS_OK;
-    if (range.length > 0 && strcmp(request->method, "HEAD") != 0)
+    if (range.length > 0 && strcmp(request->method, "HEAD") != 0) {
+        metric_add(services_of(request)->runtime->metrics, METRIC_DOWNLOADED_BYTES, range.length);
         status = download_select(download, range.offset, range.length, error);
+    }
     if (status == STATUS_OK)
         status = reply_with_spans(request, code, range.length, next_span, download, error);
     return status;

@@ -150,5 +150,6 @@ enum status call_commit_block(struct request *request, struct error *error)
     struct block_writer *writer = block->writer;
     block->writer = NULL;
     request_note(request, LOG_NUMBER("bytes", block->size));
+    metric_add(services_of(request)->runtime->metrics, METRIC_UPLOADED_BYTES, block->size);
     return block_commit(writer, error);
 }

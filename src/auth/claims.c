@@ -10,10 +10,6 @@
 /* Stands in for the repository and the scope that act and Gitea leave out. */
 #define UNNAMED "default"
 
-enum {
-    PROVENANCE_MAX_BYTES = 512
-};
-
 /* Facts that are there already stay. */
 static void add_facts(json_t *facts, json_t *source)
 {

@@ -1,5 +1,6 @@
 #include "catalog/removal.h"
 
+#include "catalog/journal_rows.h"
 #include "catalog/rows.h"
 
 #include <stdlib.h>
@@ -20,6 +21,7 @@ void entry_retire(struct session *session, struct victim *victim, enum removal_r
     if (!victim->removed)
         return;
     victim->size = sql_integer(session, 0);
+    removal_record(session, victim, reason);
     sql_run(session, "DELETE FROM cached_entries WHERE location = $1", INTEGER(victim->location));
 }
 

@@ -119,8 +119,56 @@ static const char *const storage_tables[] = {
     NULL,
 };
 
+/* What operators ask about. Each table is bounded, and none decides anything. */
+static const char *const journal_tables[] = {
+    /* `refusal` is what the repository was last told, or empty if it was let in. */
+    "CREATE TABLE cached_callers ("
+    " id TEXT PRIMARY KEY,"
+    " name TEXT NOT NULL,"
+    " seen_at BIGINT NOT NULL,"
+    " refusal TEXT NOT NULL) {clustered}",
+
+    /* `keys` and `scopes` are lists, in which a NUL ends each item. */
+    "CREATE TABLE cached_lookups ("
+    " number {serial_key},"
+    " asked_at BIGINT NOT NULL,"
+    " outcome BIGINT NOT NULL,"
+    " repository TEXT NOT NULL,"
+    " key {bytes} NOT NULL,"
+    " version TEXT NOT NULL,"
+    " keys {bytes} NOT NULL,"
+    " scopes {bytes} NOT NULL,"
+    " run TEXT NOT NULL,"
+    " workflow TEXT NOT NULL,"
+    " client TEXT NOT NULL,"
+    " summary TEXT NOT NULL)",
+    "CREATE INDEX cached_lookups_by_repository ON cached_lookups (repository, number)",
+    "CREATE INDEX cached_lookups_by_key ON cached_lookups (key, number)",
+
+    "CREATE TABLE cached_removals ("
+    " number {serial_key},"
+    " removed_at BIGINT NOT NULL,"
+    " reason BIGINT NOT NULL,"
+    " size BIGINT NOT NULL,"
+    " repository TEXT NOT NULL,"
+    " key {bytes} NOT NULL,"
+    " version TEXT NOT NULL,"
+    " scope TEXT NOT NULL)",
+    "CREATE INDEX cached_removals_by_key ON cached_removals (repository, key)",
+
+    "CREATE TABLE cached_minutes ("
+    " minute {integer_key},"
+    " hits BIGINT NOT NULL,"
+    " misses BIGINT NOT NULL,"
+    " saves BIGINT NOT NULL,"
+    " uploaded_bytes BIGINT NOT NULL,"
+    " downloaded_bytes BIGINT NOT NULL)",
+    NULL,
+};
+
 static const char *const *const migrations[] = {
     storage_tables,
+    journal_tables,
 };
 
 static void run_once(struct session *session, const char *sql)

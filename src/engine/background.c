@@ -11,6 +11,7 @@
 #include "engine/marker.h"
 #include "engine/merge.h"
 #include "engine/removal.h"
+#include "engine/stock.h"
 #include "engine/sweeps.h"
 #include "engine/watch.h"
 
@@ -50,6 +51,7 @@ static const struct {
     [JOB_SWEEP_UPLOADS] = {"sweep-uploads", uploads_sweep, MINUTE_MS, CLEANUP_THREAD},
     [JOB_SWEEP_LEASES] = {"sweep-leases", leases_sweep, MINUTE_MS, ONE_THREAD},
     [JOB_SWEEP_ORPHANS] = {"sweep-orphans", orphans_sweep, 6 * HOUR_MS, CLEANUP_THREAD},
+    [JOB_TAKE_STOCK] = {"take-stock", stock_take, 5 * SECOND_MS, ONE_THREAD},
 };
 
 struct crew {
@@ -57,6 +59,8 @@ struct crew {
     enum background_job job;
     pthread_mutex_t one_at_a_time;
     _Atomic int64_t failure_logged_at; /* 0 while it succeeds */
+    pthread_mutex_t state_lock;
+    struct job_state state;
     struct worker **workers;
     size_t worker_count;
 };
@@ -70,6 +74,26 @@ const char *background_job_name(enum background_job job)
     return jobs[job].name;
 }
 
+struct job_state background_job_state(struct engine *engine, enum background_job job)
+{
+    struct crew *crew = &engine->background->crews[job];
+    pthread_mutex_lock(&crew->state_lock);
+    struct job_state state = crew->state;
+    pthread_mutex_unlock(&crew->state_lock);
+    return state;
+}
+
+static void note_step(struct crew *crew, enum status status, const struct error *error)
+{
+    pthread_mutex_lock(&crew->state_lock);
+    crew->state.is_failing = status != STATUS_OK;
+    if (crew->state.is_failing)
+        crew->state.problem = *error;
+    else
+        crew->state.succeeded_at = engine_now(crew->engine);
+    pthread_mutex_unlock(&crew->state_lock);
+}
+
 enum status engine_step(struct engine *engine, enum background_job job, struct progress *progress,
                         struct error *error)
 {
@@ -80,6 +104,7 @@ enum status engine_step(struct engine *engine, enum background_job job, struct p
     if (is_exclusive)
         pthread_mutex_lock(&crew->one_at_a_time);
     enum status status = jobs[job].step(engine, progress, error);
+    note_step(crew, status, error);
     if (is_exclusive)
         pthread_mutex_unlock(&crew->one_at_a_time);
     return status;
@@ -138,6 +163,7 @@ struct background *background_open(struct engine *engine)
         crew->engine = engine;
         crew->job = job;
         pthread_mutex_init(&crew->one_at_a_time, NULL);
+        pthread_mutex_init(&crew->state_lock, NULL);
     }
     return background;
 }
@@ -175,6 +201,7 @@ void background_close(struct background *background)
     for (enum background_job job = 0; job < JOB_COUNT; job++) {
         free(background->crews[job].workers);
         pthread_mutex_destroy(&background->crews[job].one_at_a_time);
+        pthread_mutex_destroy(&background->crews[job].state_lock);
     }
     free(background);
 }

@@ -17,6 +17,22 @@ static bool share_generation(const struct victim *one, const struct victim *othe
            strcmp(one->version, other->version) == 0;
 }
 
+static void count_removal(struct engine *engine, const struct victim *victim,
+                          enum removal_reason reason)
+{
+    static const enum metric counters[] = {
+        [REMOVAL_EVICTED] = METRIC_REMOVED_EVICTED,   [REMOVAL_EXPIRED] = METRIC_REMOVED_EXPIRED,
+        [REMOVAL_NO_SPACE] = METRIC_REMOVED_NO_SPACE, [REMOVAL_DELETED] = METRIC_REMOVED_DELETED,
+        [REMOVAL_DANGLING] = METRIC_REMOVED_DANGLING, [REMOVAL_UNSYNCED] = METRIC_REMOVED_UNSYNCED,
+    };
+    struct metrics *metrics = engine->runtime->metrics;
+    REQUIRE(reason != REMOVAL_REPLACED && reason < COUNT_OF(counters));
+    metric_add(metrics, counters[reason], 1);
+    if (reason == REMOVAL_EVICTED || reason == REMOVAL_NO_SPACE)
+        histogram_observe(&metrics->eviction_ages, &age_scale,
+                          (engine_now(engine) - victim->recency) / SECOND_MS);
+}
+
 enum status entries_remove(struct engine *engine, struct victim *victims, size_t count,
                            enum removal_reason reason, struct progress *progress,
                            struct error *error)
@@ -33,6 +49,7 @@ enum status entries_remove(struct engine *engine, struct victim *victims, size_t
             progress->items++;
             progress->bytes += victim->size;
             usage_adjust(engine, -victim->size);
+            count_removal(engine, victim, reason);
         }
     }
     return status;

@@ -93,7 +93,7 @@ static enum status sweep_folder(struct orphan_sweep *sweep, const struct stored_
 static bool visit_folder(void *context, const struct stored_location *folder)
 {
     struct orphan_sweep *sweep = context;
-    if (++sweep->visited % FOLDERS_PER_STRETCH == 0)
+    if (++sweep->visited % FOLDERS_PER_STRETCH == 0 && sweep->engine->waiting_cleanups == 0)
         sleep_ms(REST_MS);
     if (folder->newest_ms <= sweep->older_than)
         sweep->status = sweep_folder(sweep, folder);

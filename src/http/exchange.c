@@ -236,7 +236,31 @@ static enum log_level level_of(const struct progress *progress)
     }
 }
 
-static void log_request(const struct exchange *exchange, bool delivered)
+static void count_request(const struct exchange *exchange, int64_t duration_us)
+{
+    static const struct {
+        enum status status;
+        enum metric metric;
+    } refusals[] = {
+        {STATUS_INVALID, METRIC_REFUSED_INVALID},
+        {STATUS_TOO_LARGE, METRIC_REFUSED_TOO_LARGE},
+        {STATUS_UNAUTHENTICATED, METRIC_REFUSED_UNAUTHENTICATED},
+        {STATUS_DENIED, METRIC_REFUSED_DENIED},
+        {STATUS_NO_SPACE, METRIC_REFUSED_NO_SPACE},
+        {STATUS_UNAVAILABLE, METRIC_REFUSED_UNAVAILABLE},
+    };
+    const struct progress *progress = &exchange->progress;
+    struct metrics *metrics = exchange->site->metrics;
+
+    if (progress->match.route)
+        histogram_observe(histogram_named(&metrics->request_durations, progress->match.route->name),
+                          &request_scale, duration_us);
+    for (size_t index = 0; progress->status != STATUS_OK && index < COUNT_OF(refusals); index++)
+        if (refusals[index].status == progress->status)
+            metric_add(metrics, refusals[index].metric, 1);
+}
+
+static void log_request(const struct exchange *exchange, bool delivered, int64_t duration_us)
 {
     const struct progress *progress = &exchange->progress;
     const struct route *route = progress->match.route;
@@ -247,7 +271,7 @@ static void log_request(const struct exchange *exchange, bool delivered)
         fields[count++] = LOG_NUMBER("status", progress->code);
     for (size_t index = 0; index < progress->note_count; index++)
         fields[count++] = exchange->notes[index];
-    fields[count++] = LOG_NUMBER("duration_us", monotonic_us() - progress->started_us);
+    fields[count++] = LOG_NUMBER("duration_us", duration_us);
     if (!delivered)
         fields[count++] = LOG_TEXT("connection", "cut");
     if (progress->status != STATUS_OK)
@@ -267,7 +291,9 @@ static void recycle(struct buffer *buffer)
 bool exchange_end(struct exchange *exchange, bool delivered)
 {
     struct progress *progress = &exchange->progress;
-    log_request(exchange, delivered);
+    int64_t duration_us = monotonic_us() - progress->started_us;
+    count_request(exchange, duration_us);
+    log_request(exchange, delivered, duration_us);
     for (struct deferred *step = progress->deferred; step; step = step->earlier)
         step->clean_up(step->resource);
     arena_clear(&exchange->request.arena);

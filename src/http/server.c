@@ -234,8 +234,8 @@ enum status server_open(const struct server_plan *plan, struct server **server, 
     static const struct listener_type listener_type = {has_room, admit, cut_idle_connections};
     struct server *opened = allocate(sizeof *opened);
     opened->plan = *plan;
-    opened->site =
-        (struct site){plan->tables, plan->context, plan->runtime->log, plan->tls != NULL};
+    opened->site = (struct site){plan->tables, plan->context, plan->runtime->log,
+                                 plan->runtime->metrics, plan->tls != NULL};
     pthread_mutex_init(&opened->lock, NULL);
 
     enum status status =

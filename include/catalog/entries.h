@@ -1,0 +1,94 @@
+/* Cache Entries and Storage Locations as an operator sees them: filtered, sorted and in full. */
+#pragma once
+
+#include "base/limits.h"
+#include "catalog/locations.h"
+
+struct entry {
+    int64_t id;
+    struct location_id location;
+    int64_t size;
+    int64_t created_at;
+    int64_t accessed_at; /* 0 if never */
+    int64_t hits;
+    char key[KEY_MAX_BYTES + 1];
+    char version[VERSION_MAX_BYTES + 1];
+    char scope[SCOPE_MAX_BYTES + 1];
+    char repository[REPOSITORY_MAX_BYTES + 1];
+    char repository_name[PROVENANCE_MAX_BYTES + 1];
+    char run[PROVENANCE_MAX_BYTES + 1];
+    char workflow[PROVENANCE_MAX_BYTES + 1];
+    char actor[PROVENANCE_MAX_BYTES + 1];
+    char client[PROVENANCE_MAX_BYTES + 1];
+};
+
+/* An entry must meet every condition. NULL and 0 set none. */
+struct entry_filter {
+    const char *key;
+    const char *prefix;
+    const char *version;
+    const char *scope;
+    const char *run;
+    const char *repository;
+    const char *repository_name; /* in any case; an id does too */
+    int64_t created_after;
+    int64_t created_before;
+    int64_t used_before; /* by Cache Recency */
+    int64_t least_id;
+    int64_t greatest_id;
+};
+
+enum entry_order {
+    ORDER_NEWEST,
+    ORDER_OLDEST,
+    ORDER_LARGEST,
+    ORDER_MOST_HIT,
+    ORDER_MOST_RECENT,
+    ORDER_LEAST_RECENT,
+    ORDER_COUNT,
+};
+
+struct entry_page {
+    struct entry_filter filter;
+    enum entry_order order;
+    int64_t skipped;
+    int64_t capacity;
+};
+
+/* Fills `entries`, which has room for the page's capacity. */
+MUST_CHECK enum status catalog_list_entries(struct catalog *catalog, const struct entry_page *page,
+                                            struct entry *entries, size_t *count,
+                                            struct error *error);
+
+/* Need not count past `enough`, unless that is 0. */
+MUST_CHECK enum status catalog_count_entries(struct catalog *catalog,
+                                             const struct entry_filter *filter, int64_t enough,
+                                             int64_t *count, struct error *error);
+
+struct entry_totals {
+    int64_t count;
+    int64_t bytes;
+};
+
+MUST_CHECK enum status catalog_total_entries(struct catalog *catalog,
+                                             const struct entry_filter *filter,
+                                             struct entry_totals *totals, struct error *error);
+
+/* A time is 0 if that has not happened. */
+struct location_history {
+    struct location location;
+    int64_t part_count;
+    int64_t merge_started_at;
+    int64_t merged_at;
+    int64_t parts_deleted_at;
+    int64_t accessed_at;
+    bool has_reader;
+};
+
+MUST_CHECK enum status catalog_location_history(struct catalog *catalog, struct location_id id,
+                                                struct location_history *history,
+                                                struct error *error);
+
+/* Lets a location that has lost its entry be reaped at once. */
+MUST_CHECK enum status catalog_end_hold(struct catalog *catalog, int64_t number,
+                                        struct error *error);

@@ -1,0 +1,15 @@
+/* What the catalog's other files need of the journal. */
+#pragma once
+
+#include "catalog/removal.h"
+#include "catalog/sql.h"
+
+/* A condition: the repository has this id or, in any case, this name. */
+#define REPOSITORY_IS_CALLED(column, name)    \
+    "(" column " = " name " OR " column " IN" \
+    " (SELECT id FROM cached_callers WHERE lower(name) = lower(" name ")))"
+
+/* Call these in the transaction that deletes the row, before it does. */
+void removal_record(struct session *session, const struct victim *victim,
+                    enum removal_reason reason);
+void abandonment_record(struct session *session, struct location_id upload);

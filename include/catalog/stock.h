@@ -1,0 +1,16 @@
+/* What the database holds, from running totals and small tables alone. */
+#pragma once
+
+#include "catalog/catalog.h"
+
+struct stock {
+    int64_t entries;
+    int64_t bytes;
+    int64_t uploads;
+    int64_t upload_bytes;
+    int64_t leases;
+    int64_t newest_entry; /* no entry has a higher id */
+};
+
+MUST_CHECK enum status catalog_take_stock(struct catalog *catalog, struct stock *stock,
+                                          struct error *error);

@@ -1,0 +1,48 @@
+/* What an operator does to Cache Entries and Storage Locations. Nothing here is a Cache Access.
+ * Each call first writes what this replica is holding back, so it sees the requests before it. */
+#pragma once
+
+#include "catalog/entries.h"
+#include "catalog/match.h"
+#include "engine/background.h"
+
+struct entry_list {
+    struct entry *entries; /* the caller gives room for the page's capacity */
+    size_t count;
+    int64_t total;
+};
+
+/* The total need not go past `count_limit`, unless that is 0. */
+MUST_CHECK enum status engine_list_entries(struct engine *engine, const struct entry_page *page,
+                                           int64_t count_limit, struct entry_list *list,
+                                           struct error *error);
+MUST_CHECK enum status engine_find_entry(struct engine *engine, int64_t id, struct entry *entry,
+                                         struct error *error);
+/* Matches as a lookup does, but does not look in the store. */
+MUST_CHECK enum status engine_match_entry(struct engine *engine, const struct search *search,
+                                          struct entry *entry, size_t *key_index,
+                                          struct error *error);
+
+struct purge {
+    struct entry_filter filter;
+    bool is_dry_run;
+    int64_t limit; /* of entries to delete; 0 is none */
+
+    struct entry_totals totals;
+    int64_t greatest_id; /* it left alone what was saved later than this entry */
+    bool more;           /* the limit ended it */
+};
+
+/* Deletes in batches, so a failure may leave some entries deleted. Running downloads finish. */
+MUST_CHECK enum status engine_purge(struct engine *engine, struct purge *purge,
+                                    struct error *error);
+
+MUST_CHECK enum status engine_find_location(struct engine *engine, struct location_id id,
+                                            struct location_history *history, struct error *error);
+/* Its entry goes too. STATUS_CONFLICT while it is being downloaded. */
+MUST_CHECK enum status engine_delete_location(struct engine *engine, struct location_id id,
+                                              struct error *error);
+
+/* Runs a job to its end, with no rests. */
+MUST_CHECK enum status engine_run_now(struct engine *engine, enum background_job job,
+                                      struct progress *progress, struct error *error);
