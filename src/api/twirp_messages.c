@@ -119,7 +119,7 @@ static enum status read_field(ProtobufCBinaryData field, const char *name, struc
 static enum status decode_protobuf(enum twirp_method method, struct bytes body, struct arena *arena,
                                    struct twirp_call *call, struct error *error)
 {
-    struct fields fields;
+    struct fields fields = {0};
     if (!unpack(method, body, arena, &fields))
         return fail(error, STATUS_INVALID, "the body is not a valid protobuf message");
     if (fields.size < 0)

@@ -4,6 +4,7 @@
 #include "base/limits.h"
 #include "base/memory.h"
 
+#include <gnutls/x509.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -37,7 +38,23 @@ static gnutls_datum_t datum_of(const struct buffer *pem)
     return (gnutls_datum_t){(unsigned char *)buffer_text(pem), (unsigned)pem->size};
 }
 
-/* GnuTLS also checks that the key is the certificate's, which catches a renewal half done. */
+/* Returns GnuTLS's result. It also checks that the key is the certificate's, which catches a
+ * renewal half done. */
+static int import(struct certificate *certificate, gnutls_datum_t chain_pem, gnutls_datum_t key_pem)
+{
+    /* Parsed apart first, since the call that takes both leaks on a broken certificate. */
+    gnutls_x509_crt_t *chain;
+    unsigned length;
+    int result = gnutls_x509_crt_list_import2(&chain, &length, &chain_pem, GNUTLS_X509_FMT_PEM, 0);
+    if (result < 0)
+        return result;
+    while (length > 0)
+        gnutls_x509_crt_deinit(chain[--length]);
+    gnutls_free(chain);
+    return gnutls_certificate_set_x509_key_mem(certificate->credentials, &chain_pem, &key_pem,
+                                               GNUTLS_X509_FMT_PEM);
+}
+
 static enum status load(const struct tls *tls, struct certificate *certificate, struct error *error)
 {
     struct buffer chain = buffer_with_limit(PEM_MAX_BYTES);
@@ -46,10 +63,7 @@ static enum status load(const struct tls *tls, struct certificate *certificate, 
     if (status == STATUS_OK)
         status = file_read(tls->key_path, &key, error);
     if (status == STATUS_OK) {
-        gnutls_datum_t chain_datum = datum_of(&chain);
-        gnutls_datum_t key_datum = datum_of(&key);
-        int result = gnutls_certificate_set_x509_key_mem(certificate->credentials, &chain_datum,
-                                                         &key_datum, GNUTLS_X509_FMT_PEM);
+        int result = import(certificate, datum_of(&chain), datum_of(&key));
         if (result < 0)
             status = fail(error, STATUS_INVALID, "cannot use %s with %s: %s", tls->certificate_path,
                           tls->key_path, gnutls_strerror(result));

@@ -1,0 +1,139 @@
+"""HTTPS, and replacing its certificate while the server runs."""
+
+import http.client
+import signal
+import ssl
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from harness import web
+from harness.payloads import KIB, MIB, make_payload
+from harness.server import Server
+from harness.service import LOOPBACK, Service
+from harness.together import together
+from harness.waiting import PATIENCE_SECONDS
+
+
+class Certificate:
+    """Self-signed, for loopback."""
+
+    def __init__(self, folder: Path, name: str):
+        self.file, self.key_file = folder / f"{name}.pem", folder / f"{name}.key"
+        command = (
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+            f" -subj /CN={name} -addext subjectAltName=IP:{LOOPBACK}"
+        )
+        files = ["-out", self.file, "-keyout", self.key_file]
+        subprocess.run([*command.split(), *files], check=True, capture_output=True)
+        self.trust = ssl.create_default_context(cafile=self.file)
+
+
+class TlsServer(Server):
+    is_ready = Service.is_ready
+
+    def __init__(self, issuer, certificate: Certificate):
+        super().__init__(issuer, TLS_CERT_FILE=certificate.file, TLS_KEY_FILE=certificate.key_file)
+        self.url = f"https://{LOOPBACK}:{self.port}"
+
+    def connect(self, trusted: Certificate) -> http.client.HTTPSConnection:
+        return http.client.HTTPSConnection(
+            LOOPBACK, self.port, timeout=PATIENCE_SECONDS, context=trusted.trust
+        )
+
+    def health(self, trusted: Certificate) -> str:
+        with closing(self.connect(trusted)) as connection:
+            return health_over(connection)
+
+
+def health_over(connection: http.client.HTTPSConnection) -> str:
+    connection.request("GET", "/health")
+    return web.read_response(connection).expect(200).text
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    return Certificate(tmp_path, "first")
+
+
+@pytest.fixture
+def tls_server(issuer, certificate, monkeypatch):
+    """The harness's clients reach it, and insist on `certificate` and on https URLs."""
+    with TlsServer(issuer, certificate) as server:
+
+        def connect(url: str):
+            assert url.startswith(f"{server.url}/"), url
+            return server.connect(certificate), url.removeprefix(server.url)
+
+        server.wait_for_log("listening", server.url)
+        monkeypatch.setattr(web, "connect", connect)
+        yield server
+
+
+def test_saves_restores_and_refusals_go_over_https(tls_server, protocol):
+    client = tls_server.client(protocol)
+    for size, block_size in [(1, None), (3 * MIB + 1, None), (3 * MIB, 700 * KIB)]:
+        key, payload = f"{size}.", make_payload(size)
+        client.save(key, payload, block_size=block_size)
+        assert client.restore(key) == payload
+
+    url = client.lookup(key).url
+    assert web.request("GET", url, None, {"Range": "bytes=5-"}).expect(206).body == payload[5:]
+    web.request("PUT", url, bytes(16 * MIB)).expect(403)
+
+
+@pytest.mark.concurrent
+def test_sighup_changes_the_certificate_and_disturbs_no_connection(
+    tls_server, certificate, tmp_path
+):
+    renewed = Certificate(tmp_path, "renewed")
+    with closing(tls_server.connect(certificate)) as earlier:
+        health_over(earlier)
+        certificate.file.write_bytes(renewed.file.read_bytes())
+        certificate.key_file.write_bytes(renewed.key_file.read_bytes())
+        tls_server.process.send_signal(signal.SIGHUP)
+        tls_server.wait_for_log("certificate reloaded")
+        assert health_over(earlier) == "healthy"
+    with pytest.raises(ssl.SSLCertVerificationError):
+        tls_server.health(certificate)
+
+    def reload_and_connect(_worker):
+        for _ in range(5):
+            tls_server.process.send_signal(signal.SIGHUP)
+            assert tls_server.health(renewed) == "healthy"
+
+    together(reload_and_connect, range(4))
+
+
+DAMAGE = {
+    "missing": lambda certificate: certificate.file.unlink(),
+    "half written": lambda certificate: certificate.file.write_text("-----BEGIN CERTIFICATE-----"),
+    "with another key": lambda certificate: certificate.key_file.write_bytes(
+        Certificate(certificate.file.parent, "other").key_file.read_bytes()
+    ),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_bad_certificate_is_not_reloaded_and_stops_the_next_start(
+    tls_server, certificate, damage
+):
+    DAMAGE[damage](certificate)
+    tls_server.process.send_signal(signal.SIGHUP)
+    tls_server.wait_for_log("keeping the old certificate", str(certificate.file))
+    assert tls_server.health(certificate) == "healthy"
+
+    tls_server.stop()
+    result = tls_server.run()
+    assert result.returncode != 0
+    assert "TLS_CERT_FILE" in result.stderr
+
+
+def test_subcommands_reach_a_server_that_speaks_https(tls_server):
+    result = tls_server.run("token", "--repository", "laptop")
+    assert result.returncode == 0, result.stderr
+    client = tls_server.client("v2", result.stdout.strip())
+    client.save("key", b"payload")
+    assert client.restore("key") == b"payload"
