@@ -98,6 +98,8 @@ enum status remote_open(const struct runtime *runtime, struct bucket *bucket, st
         free(remote);
         return status;
     }
+    if (bucket->type->advise)
+        bucket->type->advise(bucket, remote->prefix);
     remote->fetcher = fetcher_open(remote);
     remote->piece_crew = crew_open("bucket-piece", REMOTE_CREW_SIZE);
     remote->spool = spool_open();
