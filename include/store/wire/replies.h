@@ -35,14 +35,14 @@ MUST_CHECK enum status xml_read_fields(struct bytes document, const char *root,
                                        const struct xml_field *fields, size_t count,
                                        struct error *error);
 
-struct content_range {
+struct served_range {
     int64_t first;
     int64_t last;
     int64_t size;
 };
 
-/* `header` may be NULL. */
-MUST_CHECK bool content_range_parse(const char *header, struct content_range *range);
+/* Reads the Content-Range of a reply, which must state the size. `header` may be NULL. */
+MUST_CHECK bool served_range_parse(const char *header, struct served_range *range);
 
 /* Where a listing goes on. Zeroed, it is the start. */
 struct page {

@@ -12,13 +12,14 @@ static bool read_count(const json_t *value, int64_t *count)
                                  : json_is_integer(value) && *count >= 0;
 }
 
-static bool read_object(json_t *item, struct bucket_object *object)
+static bool read_object(const json_t *item, struct bucket_object *object)
 {
-    const char *updated;
-    json_t *size;
-    return json_unpack(item, "{s:s, s:o, s:s}", "name", &object->name, "size", &size, "updated",
-                       &updated) == 0 &&
-           read_count(size, &object->size) && time_parse(updated, &object->modified_ms);
+    const char *updated = json_string_value(json_object_get(item, "updated"));
+    /* An emulator gives a composed object no time. Taking it for new keeps it from any sweep. */
+    if (!updated || !time_parse(updated, &object->modified_ms))
+        object->modified_ms = INT64_MAX;
+    object->name = json_string_value(json_object_get(item, "name"));
+    return object->name && read_count(json_object_get(item, "size"), &object->size);
 }
 
 static bool read_listing(json_t *listing, bucket_visitor *visit, void *context, struct page *next)

@@ -33,8 +33,8 @@ enum status s3_get(struct bucket *bucket, struct bucket_range range, struct buck
 /* The ETag tells an object from a proxy's own page. */
 static bool read_size(const struct http_reply *reply, int64_t *size)
 {
-    struct content_range range;
-    if (content_range_parse(http_reply_header(reply, "content-range"), &range)) {
+    struct served_range range;
+    if (served_range_parse(http_reply_header(reply, "content-range"), &range)) {
         *size = range.size;
         return true;
     }

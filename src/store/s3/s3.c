@@ -53,7 +53,8 @@ static enum status locate_bucket(const struct settings *settings, const char *ur
     const char *name = settings->storage_s3_bucket;
     const char *style = settings->storage_s3_addressing;
     bool is_amazon =
-        text_after(service.host, "s3.") && endpoint_is_under(&service, "amazonaws.com");
+        text_after(service.host, "s3.") && (endpoint_is_under(&service, "amazonaws.com") ||
+                                            endpoint_is_under(&service, "amazonaws.com.cn"));
     bool in_host = strcmp(style, "auto") == 0 ? is_amazon && fits_in_host(name)
                                               : strcmp(style, "virtual") == 0;
     struct buffer escaped = buffer_with_limit(SIZE_MAX);

@@ -48,9 +48,9 @@ static int64_t give_piece(void *context, int64_t position, void *data, size_t ca
 static bool continues(const struct download *download, const struct http_reply *reply)
 {
     const struct bucket_range *wanted = &download->range;
-    struct content_range sent = {0};
+    struct served_range sent = {0};
     if (reply->status == 206) {
-        if (!content_range_parse(http_reply_header(reply, "content-range"), &sent))
+        if (!served_range_parse(http_reply_header(reply, "content-range"), &sent))
             return false;
     } else {
         const char *length = http_reply_header(reply, "content-length");
@@ -78,6 +78,13 @@ static bool take_piece(void *context, struct bytes piece)
     return !transfer->fault;
 }
 
+static int stall_seconds(const struct call *call)
+{
+    if (call->is_slow)
+        return SLOW_CALL_STALL_SECONDS;
+    return call->download ? DOWNLOAD_STALL_SECONDS : 0;
+}
+
 static enum status exchange_once(struct wire *wire, const struct attempt *attempt,
                                  struct transfer *transfer, struct http_reply *reply,
                                  struct error *error)
@@ -96,6 +103,7 @@ static enum status exchange_once(struct wire *wire, const struct attempt *attemp
         .url = buffer_text(&url),
         .headers = lines,
         .timeout_ms = call->deadline_ms ? MAX(call->deadline_ms - monotonic_ms(), 1) : 0,
+        .stall_seconds = stall_seconds(call),
         .body = call->body,
         .read_body = call->source ? give_piece : NULL,
         .body_size = call->source ? call->source->size : 0,

@@ -47,9 +47,10 @@ static bool read_json_refusal(struct bytes body, struct refusal *refusal)
     const char *code = "";
     const char *message = "";
     /* OAuth's form, else that of Google's APIs. */
-    if (json_unpack(reply, "{s:s, s?s}", "error", &code, "error_description", &message) != 0)
-        json_unpack(reply, "{s:{s?s, s?[{s?s}]}}", "error", "message", &message, "errors", "reason",
-                    &code);
+    if (json_unpack(reply, "{s:s, s?s}", "error", &code, "error_description", &message) != 0) {
+        json_unpack(reply, "{s:{s:s}}", "error", "message", &message);
+        json_unpack(reply, "{s:{s:[{s:s}]}}", "error", "errors", "reason", &code);
+    }
     text_copy(refusal->code, sizeof refusal->code, code);
     text_copy(refusal->message, sizeof refusal->message, message);
     bool is_json = reply != NULL;
@@ -103,7 +104,7 @@ enum status xml_read_fields(struct bytes document, const char *root, const struc
     return STATUS_OK;
 }
 
-bool content_range_parse(const char *header, struct content_range *range)
+bool served_range_parse(const char *header, struct served_range *range)
 {
     char copy[64];
     const char *numbers = header ? text_after(header, "bytes ") : NULL;

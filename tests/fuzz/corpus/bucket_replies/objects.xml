@@ -1,0 +1,1 @@
+<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>t=</NextContinuationToken><Contents><Key>a/b</Key><LastModified>2027-01-01T00:00:00.000Z</LastModified><Size>1</Size></Contents></ListBucketResult>

@@ -1,0 +1,1 @@
+<DeleteResult><Error><Code>NoSuchKey</Code><Message>m</Message><Region>r</Region></Error></DeleteResult>

@@ -1,0 +1,1 @@
+<ListMultipartUploadsResult><IsTruncated>true</IsTruncated><NextKeyMarker>a</NextKeyMarker><NextUploadIdMarker>u</NextUploadIdMarker><Upload><Key>a</Key><UploadId>u</UploadId><Initiated>2027-01-01T00:00:00.000Z</Initiated></Upload></ListMultipartUploadsResult>
