@@ -76,15 +76,11 @@ static ssize_t fill_buffer(void *context, uint64_t position, char *data, size_t 
 
 static enum status load_small_body(struct request *request, struct span span, struct error *error)
 {
-    char data[SMALL_BODY_MAX_BYTES];
-    while (span.length > 0) {
-        size_t size = sizeof data;
-        enum status status = copy_from_span(&span, data, &size, error);
-        if (status != STATUS_OK)
-            return status;
-        buffer_append(&request->reply, data, size);
-    }
-    return STATUS_OK;
+    enum status status = STATUS_OK;
+    char *end = buffer_extend(&request->reply, span.length) + span.length;
+    while (status == STATUS_OK && span.length > 0)
+        status = copy_from_span(&span, end - span.length, &(size_t){span.length}, error);
+    return status;
 }
 
 /* NULL if there is no descriptor to spare: the response closes the one that it is given. */

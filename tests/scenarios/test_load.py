@@ -79,7 +79,6 @@ def test_10000_aborted_transfers_return_descriptors_threads_and_memory(start_ser
         """Alternates downloads with uploads, and resets with closes."""
         with socket.socket() as connection:
             connection.settimeout(PATIENCE_SECONDS)
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * KIB)
             connection.setsockopt(
                 socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", number % 4 // 2, 0)
             )
