@@ -44,6 +44,7 @@ void fixture_close(struct fixture *fixture);
 /* For cmocka_unit_test_setup_teardown: `*state` is a fixture with a stepped clock. */
 int fixture_setup(void **state);
 int fixture_teardown(void **state);
+#define FIXTURE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_setup, fixture_teardown)
 
 /* Gives a setting as a user would. */
 void fixture_set(struct fixture *fixture, enum setting_id id, const char *value);
@@ -55,6 +56,14 @@ const char *fixture_log(struct fixture *fixture);
     check_status(call, expected, error, #call, __FILE__, __LINE__)
 #define assert_ok(call, error) assert_status(call, STATUS_OK, error)
 #define assert_contains(text, part) check_contains(text, part, __FILE__, __LINE__)
+
+/* Polls, and fails the test if it takes unreasonably long. */
+#define await_condition(condition)                                         \
+    for (int64_t give_up_at = monotonic_ms() + MINUTE_MS; !(condition);) { \
+        if (monotonic_ms() > give_up_at)                                   \
+            fail_msg("gave up waiting for %s", #condition);                \
+        sleep_ms(2);                                                       \
+    }
 
 void check_status(enum status actual, enum status expected, const struct error *error,
                   const char *call, const char *file, int line);

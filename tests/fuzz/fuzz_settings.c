@@ -1,0 +1,44 @@
+/* Any text is given to every setting and to the allow-list. It is refused by the setting's name,
+ * or is shown in a form that means the same. It names no file, so none is read. */
+#include "auth/allow_list.h"
+#include "base/settings.h"
+#include "base/text.h"
+
+static void try_value(enum setting_id id, const char *value)
+{
+    const struct setting *setting = &setting_table[id];
+    struct settings first = {0};
+    struct settings second = {0};
+    struct buffer shown = buffer_with_limit(SIZE_MAX);
+    struct error error;
+    if (settings_set(&first, id, value, &error) != STATUS_OK) {
+        REQUIRE(text_after(error.message, setting->name) && !first.given[id]);
+    }
+    settings_append_value(&first, id, &shown);
+    if (first.given[id] && (setting->kind == KIND_COUNT || setting->kind == KIND_SIZE)) {
+        REQUIRE(settings_set(&second, id, shown.data, &error) == STATUS_OK);
+        REQUIRE(memcmp((char *)&first + setting->offset, (char *)&second + setting->offset,
+                       sizeof(int64_t)) == 0);
+    }
+    buffer_free(&shown);
+    settings_free(&first);
+    settings_free(&second);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct buffer text = buffer_with_limit(size);
+    buffer_append(&text, data, size);
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        try_value(id, text.data);
+    }
+    struct allow_list *list = NULL;
+    struct error error;
+    if (allow_list_parse(text.data, &list, &error) == STATUS_OK) {
+        allow_list_free(list);
+    }
+    buffer_free(&text);
+    return 0;
+}
