@@ -84,6 +84,10 @@ class V1Client(CacheClient):
         query = urlencode({"keys": ",".join(keys), "version": version}, quote_via=quote)
         return request("GET", f"{self.base_url}{V1_API}/cache?{query}", None, self.headers)
 
+    def send_listing(self, prefix: str) -> Response:
+        url = f"{self.base_url}{V1_API}/caches?key={quote(prefix)}"
+        return request("GET", url, None, self.headers)
+
     def send_reserve(self, key: str, version: str = VERSION, **members) -> Response:
         message = {"key": key, "version": version, **members}
         return self.send_json(f"{self.base_url}{V1_API}/caches", message)
@@ -98,6 +102,10 @@ class V1Client(CacheClient):
 
     def send_finalize(self, upload: Upload, size: int) -> Response:
         return self.send_json(upload.url, {"size": size})
+
+    def listing(self, prefix: str) -> list[dict]:
+        """Unlike a lookup, this is no Cache Access."""
+        return self.send_listing(prefix).expect(200).json()["artifactCaches"]
 
     def lookup(self, *keys: str, version: str = VERSION) -> Hit | None:
         response = self.send_lookup(*keys, version=version)
