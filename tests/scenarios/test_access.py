@@ -1,0 +1,167 @@
+"""Every route against every kind of credential.
+
+The routes are read from the source. One with no row here must take only the management key.
+"""
+
+import re
+
+import pytest
+
+from harness import blob
+from harness.client import CACHE_SERVICE, V1_API, VERSION
+from harness.credentials import invalid_tokens, invalid_urls
+from harness.tokens import MAIN, READ, READ_WRITE, WRITE
+from harness.tools import PROJECT_ROOT
+from harness.web import request
+
+# Sound tokens, as claims that differ from those of the job which owns the entry and the Upload.
+OTHER_JOBS = {
+    "another job": {},
+    "read-only": {"scopes": {MAIN: READ}},
+    "write-only": {"scopes": {MAIN: WRITE}},
+    "another branch": {"scopes": {"refs/heads/other": READ_WRITE}},
+    "another repository": {"repository_id": "1"},
+}
+
+
+# Each attempt returns the reply, and whether it read or changed what belongs to the owner.
+def look_up(client, _owner, _upload):
+    response = client.send_lookup("saved")
+    return response, b"/blobs/" in response.body
+
+
+def list_entries(client, _owner, _upload):
+    response = client.send_listing("saved")
+    return response, VERSION in response.text
+
+
+def reserve(client, owner, upload):
+    key = f"{upload.key}-next"
+    return client.send_reserve(key), owner.send_reserve(key).status == 409
+
+
+def write_chunk(client, owner, upload):
+    response = client.send_chunk(upload, 0, b"changed")
+    owner.finalize(upload, 7)
+    return response, owner.restore(upload.key) != b"payload"
+
+
+def finalize(client, owner, upload):
+    return client.send_finalize(upload, 7), owner.lookup(upload.key) is not None
+
+
+READERS = {"the owner", "another job", "read-only"}
+WRITERS = {"the owner", "another job", "write-only"}
+
+# Route: (protocol, attempt, who succeeds).
+JOB_ROUTES = {
+    f"GET {V1_API}/cache": ("v1", look_up, READERS),
+    f"GET {V1_API}/caches": ("v1", list_entries, READERS),
+    f"POST {V1_API}/caches": ("v1", reserve, WRITERS),
+    f"PATCH {V1_API}/caches/*": ("v1", write_chunk, {"the owner"}),
+    f"POST {V1_API}/caches/*": ("v1", finalize, {"the owner"}),
+    f"POST {CACHE_SERVICE}/GetCacheEntryDownloadURL": ("v2", look_up, READERS),
+    f"POST {CACHE_SERVICE}/CreateCacheEntry": ("v2", reserve, WRITERS),
+    f"POST {CACHE_SERVICE}/FinalizeCacheEntryUpload": ("v2", finalize, {"the owner"}),
+}
+SIGNED_ROUTES = {
+    "GET /blobs/download/*",
+    "PUT /blobs/upload/*",
+    "PUT /blobs/download/*",
+    "GET /blobs/upload/*",
+}
+OPEN_ROUTES = {"GET /health", "GET /ready"}
+# The origin judges these tokens; test_passthrough.py shows where they may go.
+FORWARDED_ROUTES = {"NULL /twirp/**"}
+ROWS = {*JOB_ROUTES, *SIGNED_ROUTES, *OPEN_ROUTES, *FORWARDED_ROUTES}
+
+
+def routes_in_the_source() -> set[str]:
+    """Reads each array of routes, and the prefix of the table that follows it."""
+    routes = set()
+    for source in (PROJECT_ROOT / "src").rglob("*.c"):
+        tables = re.findall(
+            r'struct route \w+\[\] = \{(.*?)\n\};.*?\.prefix = "(.*?)"', source.read_text(), re.S
+        )
+        for rows, prefix in tables:
+            for method, path in re.findall(r'\{"?(\w+)"?,\s*"(.*?)"', rows):
+                routes.add(f"{method} {prefix}{path}")
+    return routes
+
+
+def test_every_row_is_a_route():
+    assert ROWS - routes_in_the_source() == set()
+
+
+@pytest.mark.parametrize("route", JOB_ROUTES, ids=lambda route: route.replace(CACHE_SERVICE, "v2"))
+def test_a_job_route_serves_only_those_whose_token_allows_it(repository, issuer, route):
+    protocol, attempt, allowed = JOB_ROUTES[route]
+    owner = repository.client(protocol)
+    owner.save("saved", b"payload")
+    sound = {name: repository.token(**claims) for name, claims in OTHER_JOBS.items()}
+    sound["the owner"] = owner.token
+    invalid = invalid_tokens(issuer, repository.name)
+
+    for name, token in (sound | invalid).items():
+        upload = owner.reserve(f"{repository.name} {name}.")
+        owner.write(upload, b"payload")
+        client = type(owner)(owner.base_url, token)
+        response, succeeded = attempt(client, owner, upload)
+        assert succeeded == (name in allowed), (name, response)
+        if name in invalid:
+            client.refusal(response, 401)
+
+
+def test_a_job_that_may_read_nothing_is_told_so_in_the_words_the_toolkit_knows(
+    repository, protocol
+):
+    client = repository.client(protocol, scopes={MAIN: WRITE})
+    assert client.refusal(client.send_lookup("key"), 403).startswith("cache read denied:")
+
+
+def test_a_blob_route_serves_only_the_url_that_was_signed_for_it(repository):
+    client = repository.client()
+    uploads = {key: client.reserve(key) for key in ("saved", "other", "open", "other-open")}
+    for key, upload in uploads.items():
+        client.write(upload, b"payload")
+        if key in ("saved", "other"):
+            client.finalize(upload, 7)
+    download, other_download = (client.lookup(key).url for key in ("saved", "other"))
+    # A job's token is no substitute for a signature.
+    headers = client.headers | {"x-ms-blob-type": "BlockBlob"}
+
+    for name, url in invalid_urls(download, other_download, uploads["saved"].url).items():
+        assert request("HEAD", url, None, headers).status == 403, name
+        blob.refusal(request("GET", url, None, headers), 403)
+    for url in invalid_urls(uploads["open"].url, uploads["other-open"].url, download).values():
+        blob.refusal(request("PUT", url, b"changed", headers), 403)
+
+    for key in ("open", "other-open"):
+        client.finalize(uploads[key], 7)
+    assert {client.restore(key) for key in uploads} == {b"payload"}
+
+
+@pytest.mark.one_backend
+def test_every_other_route_serves_only_the_management_key(server, issuer):
+    token, routes = issuer.token(), routes_in_the_source() - ROWS
+    assert "POST /management-api/tokens" in routes
+    key = (server.data_folder / "management.key").read_text().strip()
+    wrong = [{}, {"Authorization": f"Bearer {token}"}]
+    wrong += [{"X-Api-Key": value} for value in ("", token, key[:-1], f"{key}0")]
+    for route in sorted(routes):
+        method, path = route.replace("*", "0").split()
+        for headers in wrong:
+            assert request(method, server.url + path, None, headers).status == 401, route
+        assert request(method, server.url + path, None, {"X-Api-Key": key}).status != 401, route
+    client = server.client("v2", key)
+    client.refusal(client.send_lookup("key"), 401)
+
+
+@pytest.mark.one_backend
+def test_an_open_route_names_no_repository_or_key(repository):
+    repository.client().save("private-key-name", b"payload")
+    for route in OPEN_ROUTES:
+        method, path = route.split()
+        text = request(method, repository.server.url + path).expect(200).text
+        assert "private-key-name" not in text
+        assert repository.name not in text
