@@ -1,0 +1,145 @@
+"""Budgets, eviction and full volumes, and the readers that must not notice them."""
+
+import contextlib
+import itertools
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import blob
+from harness.client import VERSION, Upload
+from harness.payloads import KIB, MIB, make_payload
+from harness.server import Server
+from harness.volume import store_on_small_volume, volume_root
+from harness.waiting import wait_until
+from harness.web import SlowDownload
+
+
+@pytest.mark.slow
+@pytest.mark.one_backend
+def test_eviction_takes_the_least_recently_used_and_spares_granted_downloads(start_server):
+    server = start_server(CACHE_MAX_SIZE_BYTES=100 * KIB)
+    client, payload = server.client(), make_payload(25 * KIB)
+    client.save("granted", payload)
+    granted = client.lookup("granted").url
+    for key in ("looked-up", "unused", "recent"):
+        client.save(key, payload)
+    assert client.lookup("looked-up"), "usage is at the budget, not over it"
+
+    client.save("newest", payload)
+    wait_until(lambda: len(server.stored_files()) == 4, "the unused entry's bytes to be deleted")
+    keys = ("granted", "looked-up", "unused", "recent", "newest")
+    assert [key for key in keys if client.lookup(key)] == ["looked-up", "recent", "newest"]
+    assert blob.download(granted) == payload
+
+
+def test_one_repository_cannot_flush_another(start_server):
+    server = start_server(CACHE_REPOSITORY_MAX_SIZE_BYTES=100 * KIB)
+    modest, greedy = (server.client("v1", repository=name) for name in ("a/modest", "a/greedy"))
+    modest.save("key", b"payload")
+    for key in ("first", "second", "third"):
+        greedy.save(key, make_payload(40 * KIB))
+    wait_until(lambda: not greedy.listing("first"), "eviction")
+    assert greedy.lookup("second")
+    assert modest.restore("key") == b"payload"
+
+
+@pytest.mark.parametrize("budget", ["CACHE_MAX_SIZE_BYTES", "CACHE_REPOSITORY_MAX_SIZE_BYTES"])
+def test_a_payload_over_a_budget_is_refused_and_evicts_nothing(start_server, budget):
+    server = start_server(**{budget: 1000})
+    v1, v2 = server.client("v1"), server.client("v2")
+    v2.save("kept", b"payload")
+    assert "1000" in v1.refusal(v1.send_reserve("large", cacheSize=1001), 400)
+    assert "1000" in blob.refusal(blob.put_blob(v2.reserve("large").url, bytes(1001)), 413)
+    assert v2.restore("kept") == b"payload"
+
+
+@pytest.mark.slow
+@pytest.mark.concurrent
+def test_32_readers_get_the_right_bytes_through_merge_and_eviction(start_server):
+    server = start_server(CACHE_MAX_SIZE_BYTES=10 * MIB)
+    client, payload = server.client("v1"), make_payload(8 * MIB)
+    client.save("key", payload, block_size=MIB)
+    url, done, fillers = client.lookup("key").url, threading.Event(), itertools.count()
+
+    def keep_reading():
+        while not done.wait(1):
+            assert blob.download(url) == payload
+        assert blob.download(url) == payload
+
+    def push_over_the_budget() -> bool:
+        client.save(f"filler-{next(fillers)}", bytes(3 * MIB))
+        return not client.listing("key")
+
+    with SlowDownload(url) as slow, ThreadPoolExecutor(31) as pool:
+        head = slow.read(1000)
+        readers = [pool.submit(keep_reading) for _ in range(31)]
+        try:
+            wait_until(lambda: server.stored_files("merged"), "the Merge")
+            push_over_the_budget()
+        finally:
+            done.set()
+        for reader in readers:
+            reader.result()
+        assert head + slow.read() == payload
+
+    # Eviction passed over the entry while it had readers.
+    wait_until(push_over_the_budget, "the entry to be evicted")
+    assert blob.download(url) == payload
+
+
+@pytest.fixture
+def small_server(issuer, backend_settings):
+    """Its store is a 16 MiB mount apart from its data folder, and it has no temporary folder."""
+    server = Server(issuer, TMPDIR="/nonexistent", **backend_settings)
+    with contextlib.closing(server):
+        store_on_small_volume(server, 16 * MIB)
+        server.start()
+        yield server
+        print(server.log()[-8000:])
+
+
+def try_to_save(client, key: str, payload: bytes) -> bool:
+    """A full volume may refuse the bytes, but never as "already exists" or with a 5xx to retry."""
+    reservation = client.send_reserve(key).expect(200).json()
+    if not reservation["ok"]:
+        assert "space" in reservation["message"]
+        return False
+    upload = Upload(key, VERSION, reservation["signed_upload_url"])
+    response = blob.put_blob(upload.url, payload)
+    if response.status != 201:
+        assert "space" in blob.refusal(response, 413)
+        return False
+    client.finalize(upload, len(payload))
+    return True
+
+
+@pytest.mark.slow
+def test_saving_twice_the_volume_leaves_the_server_working(small_server):
+    client, attempts, saved = small_server.client(), itertools.count(), []
+
+    def save_one() -> bool:
+        key = f"{next(attempts)}."
+        if try_to_save(client, key, make_payload(MIB, key)):
+            saved.append(key)
+        return len(saved) == 32
+
+    wait_until(save_one, "32 MiB to be saved")
+    assert client.restore(saved[-1]) == make_payload(MIB, saved[-1])
+    assert client.lookup(saved[0]) is None
+
+
+@pytest.mark.slow
+def test_a_volume_filled_by_other_data_recovers_with_no_save_completing(small_server):
+    client, volume = small_server.client(), volume_root(small_server)
+    for number in range(8):
+        client.save(f"{number}.", make_payload(MIB, str(number)))
+    with contextlib.suppress(OSError):
+        (volume / "other-data").write_bytes(bytes(16 * MIB))
+
+    assert not try_to_save(client, "refused", bytes(6 * MIB))
+    wait_until(lambda: shutil.disk_usage(volume).free >= 16 * MIB // 20, "free space")
+    assert client.restore("7.") == make_payload(MIB, "7")
+    client.save("small", b"payload")
