@@ -14,16 +14,14 @@ enum {
 static enum status read_refs(const json_t *list, struct arena *arena, struct token_order *order,
                              struct error *error)
 {
-    if (list && !json_is_array(list)) {
+    if (list && !json_is_array(list))
         return fail(error, STATUS_INVALID, "readRefs must be a list");
-    }
     order->read_ref_count = json_array_size(list);
     const char **refs = arena_allocate(arena, order->read_ref_count * sizeof *refs);
     order->read_refs = refs;
     enum status status = STATUS_OK;
-    for (size_t index = 0; index < order->read_ref_count && status == STATUS_OK; index++) {
+    for (size_t index = 0; index < order->read_ref_count && status == STATUS_OK; index++)
         status = json_read_text(json_array_get(list, index), "a ref", arena, &refs[index], error);
-    }
     return status;
 }
 
@@ -44,9 +42,8 @@ static enum status read_order(json_t *body, struct arena *arena, struct token_or
                     fault.text);
     }
     order->read_only = read_only;
-    if (__builtin_mul_overflow(seconds, SECOND_MS, &order->lifetime_ms)) {
+    if (__builtin_mul_overflow(seconds, SECOND_MS, &order->lifetime_ms))
         order->lifetime_ms = INT64_MAX;
-    }
     return read_refs(list, arena, order, error);
 }
 
@@ -73,14 +70,12 @@ static enum status create_token(struct request *request, struct error *error)
 {
     json_t *body = NULL;
     enum status status = json_read_object(buffer_bytes(&request->body), &body, error);
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
     struct token_order order;
     status = read_order(body, &request->arena, &order, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = mint(request, &order, error);
-    }
     json_decref(body);
     return status;
 }

@@ -31,9 +31,8 @@ static bool parse_rule(char *entry, struct rule *rule)
         return true;
     }
     char *separator = entry + strspn(entry, NAME_CHARACTERS);
-    if (separator == entry || !separator[0] || !separator[1]) {
+    if (separator == entry || !separator[0] || !separator[1])
         return false;
-    }
     const char *rest = separator + 1;
     if (*separator == '=') {
         *separator = '\0';
@@ -70,9 +69,8 @@ static enum status parse_entries(struct allow_list *list, struct error *error)
                         entry);
         }
     }
-    if (says_none && (list->admits_all || list->rule_count > 0)) {
+    if (says_none && (list->admits_all || list->rule_count > 0))
         return fail(error, STATUS_INVALID, "ALLOWED_REPOSITORIES: 'none' must stand alone");
-    }
     return STATUS_OK;
 }
 
@@ -133,8 +131,7 @@ enum status allow_list_check(const struct allow_list *list, const json_t *facts,
                              struct error *error)
 {
     bool is_admitted = list->admits_all;
-    for (size_t index = 0; index < list->rule_count && !is_admitted; index++) {
+    for (size_t index = 0; index < list->rule_count && !is_admitted; index++)
         is_admitted = matches(list->rules[index], facts);
-    }
     return is_admitted ? STATUS_OK : refuse(facts, error);
 }

@@ -29,9 +29,8 @@ enum status auth_open(const struct runtime *runtime, struct cache *cache, struct
     struct allow_list *allow_list = NULL;
     enum status status =
         allow_list_parse(runtime->settings->allowed_repositories, &allow_list, error);
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
     *auth = allocate(sizeof **auth);
     **auth = (struct auth){
         .runtime = runtime,
@@ -70,9 +69,8 @@ static enum status get_verdict(struct auth *auth, const char *token, struct byte
     struct cache_request request = {CACHE_TOKENS, BYTES_OF(key), fetch_verdict, &question};
 
     enum status status = cache_get(auth->cache, &request, verdict, error);
-    if (status != STATUS_OK || verdict_is_about(*verdict, whole)) {
+    if (status != STATUS_OK || verdict_is_about(*verdict, whole))
         return status;
-    }
     /* Two tokens end alike: one is forged, or neither is signed. */
     cache_release(*verdict);
     *verdict = (struct bytes){0};
@@ -85,13 +83,11 @@ enum status auth_verify(struct auth *auth, const char *token, int64_t token_epoc
                         struct identity *identity, struct error *error)
 {
     identity->held = (struct bytes){0};
-    if (!token || !*token) {
+    if (!token || !*token)
         return fail(error, STATUS_UNAUTHENTICATED, "the request has no bearer token");
-    }
     enum status status = get_verdict(auth, token, &identity->held, error);
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
     return verdict_apply(identity->held, clock_now(auth->runtime->clock), token_epoch,
                          &identity->job, error);
 }

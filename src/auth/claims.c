@@ -16,9 +16,8 @@ static void add_facts(json_t *facts, json_t *source)
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach (source, name, value) {
-        if (json_object_get(facts, name)) {
+        if (json_object_get(facts, name))
             continue;
-        }
         if (json_string_length(value) > 0) {
             json_object_set(facts, name, value);
         } else if (json_is_integer(value)) {
@@ -49,12 +48,10 @@ static enum status name_repository(struct claims *claims, enum trust trust, stru
 {
     const char *name = member_text(claims->facts, "repository_id");
     int64_t number = 0;
-    if (trust == TRUST_ISSUER && !parse_count(name, &number)) {
+    if (trust == TRUST_ISSUER && !parse_count(name, &number))
         return fail(error, STATUS_UNAUTHENTICATED, "the token has no numeric repository_id");
-    }
-    if (trust != TRUST_ISSUER && !*name) {
+    if (trust != TRUST_ISSUER && !*name)
         name = member_text(claims->facts, "repository");
-    }
     if (!text_format(claims->repository, sizeof claims->repository, "%s%s",
                      trust == TRUST_NONE ? "unverified:" : "", *name ? name : UNNAMED)) {
         return fail(error, STATUS_UNAUTHENTICATED, "the token's repository is longer than %d bytes",
@@ -73,9 +70,8 @@ static enum status add_scope(struct job *job, const char *name, json_int_t permi
                     "a scope of the token is empty or longer than %d bytes", SCOPE_MAX_BYTES);
     }
     size_t index = 0;
-    while (index < job->scope_count && strcmp(job->scopes[index].name, name) != 0) {
+    while (index < job->scope_count && strcmp(job->scopes[index].name, name) != 0)
         index++;
-    }
     if (index == JOB_MAX_SCOPES) {
         return fail(error, STATUS_UNAUTHENTICATED, "the token has more than %d scopes",
                     JOB_MAX_SCOPES);
@@ -97,9 +93,8 @@ static enum status add_grant(struct job *job, json_t *grant, enum trust trust, s
                     "a member of the token's ac claim lacks a Scope or a Permission");
     }
     /* act and Gitea grant one nameless scope with no read bit, yet their jobs expect to read. */
-    if (trust == TRUST_NONE && !*name) {
+    if (trust == TRUST_NONE && !*name)
         return add_scope(job, UNNAMED, permission | PERMISSION_READ, error);
-    }
     return add_scope(job, name, permission, error);
 }
 
@@ -126,10 +121,8 @@ static enum status read_scopes(struct claims *claims, const json_t *source, enum
             "the token has no readable ac claim, so it is not a job's ACTIONS_RUNTIME_TOKEN");
     }
     enum status status = STATUS_OK;
-    for (size_t index = 0; index < json_array_size(claims->grants) && status == STATUS_OK;
-         index++) {
+    for (size_t index = 0; index < json_array_size(claims->grants) && status == STATUS_OK; index++)
         status = add_grant(&claims->job, json_array_get(claims->grants, index), trust, error);
-    }
     put_writable_first(&claims->job);
     return status;
 }

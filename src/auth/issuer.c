@@ -53,11 +53,10 @@ static enum status discover(const struct issuer *issuer, struct http_client *cli
     const char *found = member_text(document, "jwks_uri");
 
     bool may_be_plain = text_after(issuer->name, "http://");
-    if (text_after(found, "https://") || (may_be_plain && text_after(found, "http://"))) {
+    if (text_after(found, "https://") || (may_be_plain && text_after(found, "http://")))
         text_copy(url, URL_MAX_BYTES, found);
-    } else {
+    else
         text_format(url, URL_MAX_BYTES, "%s/.well-known/jwks", issuer->name);
-    }
     json_decref(document);
     http_reply_free(&reply);
     return status;
@@ -73,16 +72,14 @@ static enum status download_keys(const struct issuer *issuer, struct key_set **k
     struct http_reply reply = {0};
 
     enum status status = given_url ? STATUS_OK : discover(issuer, client, discovered_url, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = get(client, given_url ? given_url : discovered_url, &reply, error);
-    }
     if (status == STATUS_OK && reply.status != 200) {
         status =
             fail(error, STATUS_UNAVAILABLE, "its address answers with status %ld", reply.status);
     }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = key_set_parse(buffer_bytes(&reply.body), keys, error);
-    }
     http_reply_free(&reply);
     http_client_close(client);
     if (status != STATUS_OK) {
@@ -113,9 +110,8 @@ static bool take_ration(struct issuer *issuer)
 {
     int64_t now = clock_now(issuer->runtime->clock);
     int64_t used_until = issuer->ration_used_until > now ? issuer->ration_used_until : now;
-    if (used_until + FETCH_INTERVAL_MS - now > (int64_t)FETCH_BURST * FETCH_INTERVAL_MS) {
+    if (used_until + FETCH_INTERVAL_MS - now > (int64_t)FETCH_BURST * FETCH_INTERVAL_MS)
         return false;
-    }
     issuer->ration_used_until = used_until + FETCH_INTERVAL_MS;
     return true;
 }
@@ -125,9 +121,8 @@ static enum status fetch_unless_done(struct issuer *issuer, uint64_t seen_count,
                                      struct error *error)
 {
     pthread_mutex_lock(&issuer->fetch_lock);
-    if (issuer->fetch_count == seen_count && take_ration(issuer)) {
+    if (issuer->fetch_count == seen_count && take_ration(issuer))
         fetch(issuer);
-    }
     enum status status = issuer->outcome;
     *error = issuer->failure;
     pthread_mutex_unlock(&issuer->fetch_lock);
@@ -159,14 +154,12 @@ struct issuer *issuer_open(const struct runtime *runtime)
     struct issuer *issuer = allocate(sizeof *issuer);
     issuer->runtime = runtime;
     issuer->name = duplicate_text(runtime->settings->actions_token_issuer);
-    for (size_t size = strlen(issuer->name); size > 1 && issuer->name[size - 1] == '/';) {
+    for (size_t size = strlen(issuer->name); size > 1 && issuer->name[size - 1] == '/';)
         issuer->name[--size] = '\0';
-    }
     pthread_mutex_init(&issuer->fetch_lock, NULL);
     pthread_rwlock_init(&issuer->keys_lock, NULL);
-    if (!clock_is_stepped(runtime->clock)) {
+    if (!clock_is_stepped(runtime->clock))
         issuer->refresher = worker_start("key set", refresh_step, issuer, MINUTE_MS);
-    }
     return issuer;
 }
 
@@ -189,9 +182,8 @@ static bool is_wanted(const json_t *audience, const char *wanted_list)
 {
     char *copy = duplicate_text(wanted_list);
     bool is_found = false;
-    for (char *rest = copy; rest && !is_found && json_string_length(audience) > 0;) {
+    for (char *rest = copy; rest && !is_found && json_string_length(audience) > 0;)
         is_found = strcmp(text_trim(strsep(&rest, ",")), json_string_value(audience)) == 0;
-    }
     free(copy);
     return is_found;
 }
@@ -201,9 +193,8 @@ static bool names_audience(const json_t *claims, const char *wanted_list)
 {
     const json_t *audiences = json_object_get(claims, "aud");
     bool is_found = is_wanted(audiences, wanted_list);
-    for (size_t index = 0; index < json_array_size(audiences) && !is_found; index++) {
+    for (size_t index = 0; index < json_array_size(audiences) && !is_found; index++)
         is_found = is_wanted(json_array_get(audiences, index), wanted_list);
-    }
     return is_found;
 }
 
@@ -217,9 +208,8 @@ static enum status check_claims(const struct issuer *issuer, const struct jwt *j
                     "the token's issuer is '%.200s', but ACTIONS_TOKEN_ISSUER is '%s'", named,
                     issuer->name);
     }
-    if (strcmp(member_text(jwt->header, "alg"), "RS256") != 0) {
+    if (strcmp(member_text(jwt->header, "alg"), "RS256") != 0)
         return fail(error, STATUS_UNAUTHENTICATED, "the token's algorithm is not RS256");
-    }
     const char *audiences = issuer->runtime->settings->actions_token_audience;
     if (audiences && !names_audience(jwt->claims, audiences)) {
         return fail(error, STATUS_UNAUTHENTICATED,
@@ -241,14 +231,12 @@ enum status issuer_verify(struct issuer *issuer, const struct jwt *jwt, struct e
 {
     uint64_t seen_count = issuer->fetch_count;
     enum status status = check_claims(issuer, jwt, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = check_signature(issuer, jwt, error);
-    }
     if (status == STATUS_ABSENT) {
         status = fetch_unless_done(issuer, seen_count, error);
-        if (status == STATUS_OK) {
+        if (status == STATUS_OK)
             status = check_signature(issuer, jwt, error);
-        }
     }
     return status == STATUS_ABSENT ? STATUS_UNAUTHENTICATED : status;
 }

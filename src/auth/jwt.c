@@ -7,9 +7,8 @@ static json_t *decode_object(const char *start, const char *end)
 {
     struct buffer text = buffer_with_limit(HEADERS_MAX_BYTES);
     json_t *object = NULL;
-    if (base64_decode((struct bytes){start, (size_t)(end - start)}, BASE64_URL, &text)) {
+    if (base64_decode((struct bytes){start, (size_t)(end - start)}, BASE64_URL, &text))
         object = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
-    }
     buffer_free(&text);
     return object;
 }
@@ -25,9 +24,8 @@ enum status jwt_parse(const char *token, struct jwt *jwt, struct error *error)
         jwt->signed_part = (struct bytes){token, (size_t)(second_dot - token)};
     }
     if (!second_dot || !json_is_object(jwt->header) || !json_is_object(jwt->claims) ||
-        !base64_decode(bytes_of_text(second_dot + 1), BASE64_URL, &jwt->signature)) {
+        !base64_decode(bytes_of_text(second_dot + 1), BASE64_URL, &jwt->signature))
         return fail(error, STATUS_UNAUTHENTICATED, "the token is not a well-formed JWT");
-    }
     return STATUS_OK;
 }
 

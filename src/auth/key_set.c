@@ -29,9 +29,8 @@ static BIGNUM *decode_number(const char *text)
 {
     struct buffer bytes = buffer_with_limit(MODULUS_MAX_BYTES);
     BIGNUM *number = NULL;
-    if (base64_decode(bytes_of_text(text), BASE64_URL, &bytes)) {
+    if (base64_decode(bytes_of_text(text), BASE64_URL, &bytes))
         number = BN_bin2bn((const uint8_t *)bytes.data, (int)bytes.size, NULL);
-    }
     buffer_free(&bytes);
     return number;
 }
@@ -43,12 +42,10 @@ static EVP_PKEY *make_public_key(const BIGNUM *modulus, const BIGNUM *exponent)
     OSSL_PARAM *parameters = NULL;
     EVP_PKEY *key = NULL;
     if (builder && OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, modulus) &&
-        OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_E, exponent)) {
+        OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_E, exponent))
         parameters = OSSL_PARAM_BLD_to_param(builder);
-    }
-    if (parameters && maker && EVP_PKEY_fromdata_init(maker) == 1) {
+    if (parameters && maker && EVP_PKEY_fromdata_init(maker) == 1)
         EVP_PKEY_fromdata(maker, &key, EVP_PKEY_PUBLIC_KEY, parameters);
-    }
     OSSL_PARAM_free(parameters);
     EVP_PKEY_CTX_free(maker);
     OSSL_PARAM_BLD_free(builder);
@@ -65,16 +62,14 @@ static bool is_absent_or(const json_t *description, const char *name, const char
 static EVP_PKEY *read_key(const json_t *description)
 {
     if (strcmp(member_text(description, "kty"), "RSA") != 0 ||
-        !is_absent_or(description, "use", "sig") || !is_absent_or(description, "alg", "RS256")) {
+        !is_absent_or(description, "use", "sig") || !is_absent_or(description, "alg", "RS256"))
         return NULL;
-    }
     BIGNUM *modulus = decode_number(member_text(description, "n"));
     BIGNUM *exponent = decode_number(member_text(description, "e"));
     EVP_PKEY *key = NULL;
     if (modulus && exponent && BN_num_bits(modulus) >= MODULUS_LEAST_BITS &&
-        BN_num_bits(exponent) > 1) {
+        BN_num_bits(exponent) > 1)
         key = make_public_key(modulus, exponent);
-    }
     BN_free(modulus);
     BN_free(exponent);
     return key;
@@ -89,9 +84,8 @@ enum status key_set_parse(struct bytes document, struct key_set **set, struct er
     json_t *description = NULL;
     json_array_foreach (descriptions, index, description) {
         EVP_PKEY *key = read->count < SET_MAX_KEYS ? read_key(description) : NULL;
-        if (key) {
+        if (key)
             read->keys[read->count++] = (struct key){json_incref(description), key};
-        }
     }
     json_decref(root);
     if (read->count == 0) {
@@ -131,36 +125,29 @@ enum status key_set_verify(const struct key_set *set, const struct jwt *jwt, str
     bool is_known = false;
     for (size_t index = 0; set && index < set->count; index++) {
         const struct key *key = &set->keys[index];
-        if (*wanted && strcmp(member_text(key->description, selector), wanted) != 0) {
+        if (*wanted && strcmp(member_text(key->description, selector), wanted) != 0)
             continue;
-        }
-        if (has_signed(key->public_key, jwt)) {
+        if (has_signed(key->public_key, jwt))
             return STATUS_OK;
-        }
         is_known = true;
     }
-    if (is_known) {
+    if (is_known)
         return fail(error, STATUS_UNAUTHENTICATED, "the token's signature is wrong");
-    }
     return fail(error, STATUS_ABSENT, "the token's key is not in the issuer's key set");
 }
 
 static bool holds(const struct key_set *set, const EVP_PKEY *key)
 {
-    for (size_t index = 0; index < set->count; index++) {
-        if (EVP_PKEY_eq(set->keys[index].public_key, key) == 1) {
+    for (size_t index = 0; index < set->count; index++)
+        if (EVP_PKEY_eq(set->keys[index].public_key, key) == 1)
             return true;
-        }
-    }
     return false;
 }
 
 bool key_set_keeps(const struct key_set *set, const struct key_set *former)
 {
-    for (size_t index = 0; former && index < former->count; index++) {
-        if (!holds(set, former->keys[index].public_key)) {
+    for (size_t index = 0; former && index < former->count; index++)
+        if (!holds(set, former->keys[index].public_key))
             return false;
-        }
-    }
     return true;
 }

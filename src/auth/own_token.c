@@ -17,9 +17,8 @@ static enum status check_word(const char *what, const char *word, size_t limit_b
                               struct error *error)
 {
     struct bytes bytes = bytes_of_text(word);
-    if (bytes.size == 0 || bytes.size > limit_bytes || !text_is_valid(bytes)) {
+    if (bytes.size == 0 || bytes.size > limit_bytes || !text_is_valid(bytes))
         return fail(error, STATUS_INVALID, "%s must be 1 to %zu bytes of UTF-8", what, limit_bytes);
-    }
     for (; *word; word++) {
         if (*word == ' ' || iscntrl((uint8_t)*word)) {
             return fail(error, STATUS_INVALID, "%s cannot hold a space or a control character",
@@ -35,12 +34,10 @@ static enum status check_order(const struct token_order *order, struct error *er
         return fail(error, STATUS_INVALID, "a token lives from 1 second to %d days",
                     LIFETIME_MAX_DAYS);
     }
-    if (order->read_ref_count >= JOB_MAX_SCOPES) {
+    if (order->read_ref_count >= JOB_MAX_SCOPES)
         return fail(error, STATUS_INVALID, "a token has at most %d refs", JOB_MAX_SCOPES);
-    }
-    if (strchr(order->repository, ':')) {
+    if (strchr(order->repository, ':'))
         return fail(error, STATUS_INVALID, "the repository cannot hold a colon");
-    }
     enum status status =
         check_word("the repository", order->repository, REPOSITORY_MAX_BYTES, error);
     for (size_t index = 0; index <= order->read_ref_count && status == STATUS_OK; index++) {
@@ -68,9 +65,8 @@ static char *write_claims(const struct token_order *order, int64_t now_ms, int64
 {
     json_t *grants = json_array();
     add_grant(grants, order->ref, PERMISSION_READ | (order->read_only ? 0 : PERMISSION_WRITE));
-    for (size_t index = 0; index < order->read_ref_count; index++) {
+    for (size_t index = 0; index < order->read_ref_count; index++)
         add_grant(grants, order->read_refs[index], PERMISSION_READ);
-    }
     char *grants_text = compact_text(grants);
 
     /* Makes each token a job of its own. */
@@ -93,9 +89,8 @@ enum status auth_mint(struct auth *auth, const struct token_order *order, int64_
                       struct buffer *token, struct error *error)
 {
     enum status status = check_order(order, error);
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
     char *claims = write_claims(order, clock_now(auth->runtime->clock), token_epoch);
     size_t start = token->size;
     buffer_append_base64(token, bytes_of_text("{\"alg\":\"HS256\",\"typ\":\"JWT\"}"), BASE64_URL);
@@ -107,9 +102,8 @@ enum status auth_mint(struct auth *auth, const struct token_order *order, int64_
     struct digest signature = hmac_sha256(BYTES_OF(auth->token_key), signed_part);
     buffer_append_text(token, ".");
     buffer_append_base64(token, BYTES_OF(signature), BASE64_URL);
-    if (token->overflowed) {
+    if (token->overflowed)
         return fail(error, STATUS_TOO_LARGE, "the token is longer than %zu bytes", token->limit);
-    }
     return STATUS_OK;
 }
 

@@ -26,9 +26,8 @@ static struct digest sign(const struct auth *auth, enum direction direction,
 static void append_hex(struct buffer *url, struct bytes bytes)
 {
     char *digits = buffer_extend(url, 2 * bytes.size);
-    if (digits) {
+    if (digits)
         hex_encode(bytes, digits);
-    }
 }
 
 void signed_url_append(const struct auth *auth, enum direction direction,
@@ -53,16 +52,13 @@ enum status signed_url_verify(const struct auth *auth, enum direction direction,
     int64_t expires_seconds = 0;
     struct digest given;
     if (!expires || !signature || !hex_decode(segment, &named, sizeof named) ||
-        !parse_count(expires, &expires_seconds) || !hex_decode(signature, &given, sizeof given)) {
+        !parse_count(expires, &expires_seconds) || !hex_decode(signature, &given, sizeof given))
         return fail(error, STATUS_UNAUTHENTICATED, "the URL's signature is missing or malformed");
-    }
     struct digest expected = sign(auth, direction, named, expires_seconds);
-    if (!secrets_equal(BYTES_OF(expected), BYTES_OF(given))) {
+    if (!secrets_equal(BYTES_OF(expected), BYTES_OF(given)))
         return fail(error, STATUS_UNAUTHENTICATED, "the URL's signature is wrong");
-    }
     *location = named;
-    if (clock_now(auth->runtime->clock) / SECOND_MS >= expires_seconds) {
+    if (clock_now(auth->runtime->clock) / SECOND_MS >= expires_seconds)
         return fail(error, STATUS_DENIED, "the URL has expired");
-    }
     return STATUS_OK;
 }

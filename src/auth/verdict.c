@@ -48,19 +48,16 @@ static enum status read_validity(const json_t *claims, enum trust trust, struct 
                                  struct error *error)
 {
     *verdict = (struct verdict){.expires_seconds = INFINITY, .epoch = INT64_MAX};
-    if (trust == TRUST_NONE) {
+    if (trust == TRUST_NONE)
         return STATUS_OK;
-    }
     const json_t *expires = json_object_get(claims, "exp");
     const json_t *not_before = json_object_get(claims, "nbf");
-    if (!json_is_number(expires) || (not_before && !json_is_number(not_before))) {
+    if (!json_is_number(expires) || (not_before && !json_is_number(not_before)))
         return fail(error, STATUS_UNAUTHENTICATED, "the token's exp or nbf is not a number");
-    }
     verdict->expires_seconds = json_number_value(expires);
     verdict->not_before_seconds = json_number_value(not_before) - CLOCK_SKEW_SECONDS;
-    if (trust == TRUST_OWN) {
+    if (trust == TRUST_OWN)
         verdict->epoch = json_integer_value(json_object_get(claims, EPOCH_CLAIM));
-    }
     return STATUS_OK;
 }
 
@@ -87,9 +84,8 @@ static void pack(struct verdict verdict, const char *token, const char *refusal,
     put_text(packed, job->run);
     put_text(packed, job->workflow);
     put_text(packed, job->actor);
-    for (size_t index = 0; index < job->scope_count; index++) {
+    for (size_t index = 0; index < job->scope_count; index++)
         put_text(packed, job->scopes[index].name);
-    }
 }
 
 enum status verdict_reach(struct auth *auth, const char *token, struct buffer *verdict,
@@ -101,15 +97,12 @@ enum status verdict_reach(struct auth *auth, const char *token, struct buffer *v
     struct claims claims = {0};
 
     enum status status = jwt_parse(token, &jwt, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = establish_trust(auth, &jwt, &trust, error);
-    }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = read_validity(jwt.claims, trust, &validity, error);
-    }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = claims_read(&jwt, trust, &claims, error);
-    }
     if (status == STATUS_OK) {
         bool is_admitted = trust != TRUST_ISSUER ||
                            allow_list_check(auth->allow_list, claims.facts, error) == STATUS_OK;
@@ -138,16 +131,14 @@ enum status verdict_apply(struct bytes verdict, int64_t now_ms, int64_t token_ep
 {
     const struct verdict *head = verdict.data;
     double now_seconds = (double)now_ms / SECOND_MS;
-    if (now_seconds >= head->expires_seconds) {
+    if (now_seconds >= head->expires_seconds)
         return fail(error, STATUS_UNAUTHENTICATED, "the token has expired");
-    }
     if (now_seconds < head->not_before_seconds) {
         return fail(error, STATUS_UNAUTHENTICATED,
                     "the token is not valid yet: is the server's clock right?");
     }
-    if (head->epoch < token_epoch) {
+    if (head->epoch < token_epoch)
         return fail(error, STATUS_UNAUTHENTICATED, "the token has been revoked");
-    }
 
     const char *next = (const char *)(head + 1) + head->token_size;
     const char *refusal = take_text(&next);

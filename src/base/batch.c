@@ -57,9 +57,8 @@ void batch_close(struct batch *batch)
 static struct caller *dequeue(struct batch *batch)
 {
     struct caller *first = batch->queue;
-    if (first) {
+    if (first)
         DL_DELETE(batch->queue, first);
-    }
     return first;
 }
 
@@ -117,7 +116,6 @@ void batch_submit(struct batch *batch, void *item)
 
     TEMP_FAILURE_RETRY(sem_wait(&caller.woken));
     sem_destroy(&caller.woken);
-    if (caller.leads) {
+    if (caller.leads)
         lead(batch, item);
-    }
 }

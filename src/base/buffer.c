@@ -14,12 +14,10 @@ enum {
 static void grow(struct buffer *buffer, size_t needed)
 {
     size_t capacity = buffer->capacity ? 2 * buffer->capacity : FIRST_CAPACITY_BYTES;
-    if (capacity < needed) {
+    if (capacity < needed)
         capacity = needed;
-    }
-    if (capacity > buffer->limit) {
+    if (capacity > buffer->limit)
         capacity = buffer->limit + 1;
-    }
     buffer->data = reallocate(buffer->data, capacity, 1);
     buffer->capacity = capacity;
 }
@@ -30,9 +28,8 @@ char *buffer_extend(struct buffer *buffer, size_t size)
         buffer->overflowed = true;
         return NULL;
     }
-    if (buffer->size + size >= buffer->capacity) {
+    if (buffer->size + size >= buffer->capacity)
         grow(buffer, buffer->size + size + 1);
-    }
     char *added = buffer->data + buffer->size;
     buffer->size += size;
     added[size] = '\0';
@@ -42,9 +39,8 @@ char *buffer_extend(struct buffer *buffer, size_t size)
 void buffer_append(struct buffer *buffer, const void *data, size_t size)
 {
     char *added = buffer_extend(buffer, size);
-    if (added && size > 0) {
+    if (added && size > 0)
         memcpy(added, data, size);
-    }
 }
 
 void buffer_format(struct buffer *buffer, const char *format, ...)
@@ -78,9 +74,8 @@ void buffer_append_number(struct buffer *buffer, int64_t number)
         *--first = (char)('0' + rest % 10);
         rest /= 10;
     } while (rest > 0);
-    if (number < 0) {
+    if (number < 0)
         *--first = '-';
-    }
     buffer_append(buffer, first, (size_t)(end - first));
 }
 
@@ -88,9 +83,8 @@ void buffer_clear(struct buffer *buffer)
 {
     buffer->size = 0;
     buffer->overflowed = false;
-    if (buffer->data) {
+    if (buffer->data)
         buffer->data[0] = '\0';
-    }
 }
 
 void buffer_free(struct buffer *buffer)

@@ -23,9 +23,8 @@ void hex_encode(struct bytes bytes, char *text)
 
 static int hex_value(char digit)
 {
-    if (digit >= '0' && digit <= '9') {
+    if (digit >= '0' && digit <= '9')
         return digit - '0';
-    }
     return digit >= 'a' && digit <= 'f' ? digit - 'a' + 10 : -1;
 }
 
@@ -35,9 +34,8 @@ bool hex_decode(const char *text, void *data, size_t size)
     for (size_t index = 0; index < size; index++) {
         int high = hex_value(*text++);
         int low = high < 0 ? -1 : hex_value(*text++);
-        if (low < 0) {
+        if (low < 0)
             return false;
-        }
         bytes[index] = (uint8_t)(high << 4 | low);
     }
     return *text == '\0';
@@ -47,9 +45,8 @@ void buffer_append_base64(struct buffer *buffer, struct bytes bytes, enum base64
 {
     size_t size = alphabet == BASE64_URL ? (bytes.size * 4 + 2) / 3 : (bytes.size + 2) / 3 * 4;
     char *next = buffer_extend(buffer, size);
-    if (!next) {
+    if (!next)
         return;
-    }
     memset(next, '=', size);
     const char *digits = base64_digits[alphabet];
     const uint8_t *data = bytes.data;
@@ -57,34 +54,29 @@ void buffer_append_base64(struct buffer *buffer, struct bytes bytes, enum base64
     int bit_count = 0;
     for (size_t index = 0; index < bytes.size; index++) {
         bits = bits << 8 | data[index];
-        for (bit_count += 8; bit_count >= 6; bit_count -= 6) {
+        for (bit_count += 8; bit_count >= 6; bit_count -= 6)
             *next++ = digits[bits >> (bit_count - 6) & 0x3f];
-        }
     }
-    if (bit_count > 0) {
+    if (bit_count > 0)
         *next = digits[bits << (6 - bit_count) & 0x3f];
-    }
 }
 
 bool base64_decode(struct bytes text, enum base64_alphabet alphabet, struct buffer *decoded)
 {
     const char *data = text.data;
     size_t size = text.size;
-    while (text.size % 4 == 0 && size > 0 && text.size - size < 2 && data[size - 1] == '=') {
+    while (text.size % 4 == 0 && size > 0 && text.size - size < 2 && data[size - 1] == '=')
         size--;
-    }
     char *next = size % 4 == 1 ? NULL : buffer_extend(decoded, size * 3 / 4);
-    if (!next) {
+    if (!next)
         return false;
-    }
     const char *digits = base64_digits[alphabet];
     uint32_t bits = 0;
     int bit_count = 0;
     for (size_t index = 0; index < size; index++) {
         const char *digit = memchr(digits, data[index], 64);
-        if (!digit) {
+        if (!digit)
             return false;
-        }
         bits = bits << 6 | (uint32_t)(digit - digits);
         bit_count += 6;
         if (bit_count >= 8) {
@@ -97,13 +89,11 @@ bool base64_decode(struct bytes text, enum base64_alphabet alphabet, struct buff
 
 void buffer_append_url_escaped(struct buffer *buffer, const char *text, const char *kept)
 {
-    for (; *text; text++) {
-        if (isalnum((uint8_t)*text) || strchr("-._~", *text) || (kept && strchr(kept, *text))) {
+    for (; *text; text++)
+        if (isalnum((uint8_t)*text) || strchr("-._~", *text) || (kept && strchr(kept, *text)))
             buffer_append(buffer, text, 1);
-        } else {
+        else
             buffer_format(buffer, "%%%02X", (uint8_t)*text);
-        }
-    }
 }
 
 /* How many bytes at the start of `text` need no escape in JSON. */
@@ -112,12 +102,10 @@ static size_t json_plain_size(const char *text)
     for (const char *next = text;;) {
         uint8_t byte = (uint8_t)*next;
         size_t size = byte >= ' ' && byte != '"' && byte != '\\' && byte != 0x7f;
-        if (byte >= 0x80) {
+        if (byte >= 0x80)
             size = utf8_character_size(next, strnlen(next, 4));
-        }
-        if (size == 0) {
+        if (size == 0)
             return (size_t)(next - text);
-        }
         next += size;
     }
 }
@@ -130,14 +118,12 @@ void buffer_append_json_string(struct buffer *buffer, const char *text)
         buffer_append(buffer, text, plain);
         text += plain;
         uint8_t byte = (uint8_t)*text;
-        if (byte == '\0') {
+        if (byte == '\0')
             break;
-        }
-        if (byte == '"' || byte == '\\' || byte == '\n') {
+        if (byte == '"' || byte == '\\' || byte == '\n')
             buffer_format(buffer, "\\%c", byte == '\n' ? 'n' : byte);
-        } else {
+        else
             buffer_format(buffer, "\\u%04x", byte < 0x80 ? byte : 0xfffd);
-        }
     }
     buffer_append_text(buffer, "\"");
 }
@@ -150,8 +136,7 @@ void buffer_append_xml_escaped(struct buffer *buffer, const char *text)
         size_t plain = strcspn(text, special);
         buffer_append(buffer, text, plain);
         text += plain;
-        if (*text) {
+        if (*text)
             buffer_append_text(buffer, entities[strchr(special, *text++) - special]);
-        }
     }
 }

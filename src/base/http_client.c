@@ -75,18 +75,15 @@ static size_t give_body(char *data, size_t unit, size_t count, void *context)
     const struct http_exchange *exchange = transfer->exchange;
     size_t left = (size_t)(transfer->body_size - transfer->position);
     size_t wanted = unit * count < left ? unit * count : left;
-    if (wanted == 0) {
+    if (wanted == 0)
         return 0;
-    }
     int64_t given = (int64_t)wanted;
-    if (exchange->read_body) {
+    if (exchange->read_body)
         given = exchange->read_body(exchange->context, transfer->position, data, wanted);
-    } else {
+    else
         memcpy(data, (const char *)exchange->body.data + transfer->position, wanted);
-    }
-    if (given <= 0) {
+    if (given <= 0)
         return CURL_READFUNC_ABORT;
-    }
     transfer->position += given;
     return (size_t)given;
 }
@@ -104,13 +101,11 @@ static size_t take_header(char *line, size_t unit, size_t count, void *context)
     struct transfer *transfer = context;
     struct buffer *headers = &transfer->reply->headers;
     size_t size = unit * count;
-    if (size > 5 && memcmp(line, "HTTP/", 5) == 0) {
+    if (size > 5 && memcmp(line, "HTTP/", 5) == 0)
         buffer_clear(headers);
-    }
     curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &transfer->reply->status);
-    while (size > 0 && isspace((uint8_t)line[size - 1])) {
+    while (size > 0 && isspace((uint8_t)line[size - 1]))
         size--;
-    }
     if (memchr(line, ':', size)) {
         buffer_append(headers, line, size);
         buffer_append(headers, "", 1);
@@ -123,9 +118,8 @@ static size_t take_body(char *data, size_t unit, size_t count, void *context)
     struct transfer *transfer = context;
     const struct http_exchange *exchange = transfer->exchange;
     struct bytes piece = {data, unit * count};
-    if (exchange->write_body && transfer->reply->status / 100 == 2) {
+    if (exchange->write_body && transfer->reply->status / 100 == 2)
         return exchange->write_body(exchange->context, piece) ? piece.size : 0;
-    }
     buffer_append(&transfer->reply->body, piece.data, piece.size);
     return transfer->reply->body.overflowed ? 0 : piece.size;
 }
@@ -147,15 +141,12 @@ static void set_connection(CURL *handle, const struct http_client *client,
     curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME,
                      (long)(exchange->stall_seconds ? exchange->stall_seconds : STALL_SECONDS));
     curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-    if (exchange->without_proxy) {
+    if (exchange->without_proxy)
         curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");
-    }
-    if (client->authorities_file) {
+    if (client->authorities_file)
         curl_easy_setopt(handle, CURLOPT_CAINFO, client->authorities_file);
-    }
-    if (client->authorities_folder) {
+    if (client->authorities_folder)
         curl_easy_setopt(handle, CURLOPT_CAPATH, client->authorities_folder);
-    }
     if (exchange->pinned_key) {
         curl_easy_setopt(handle, CURLOPT_PINNEDPUBLICKEY, exchange->pinned_key);
         curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, 0L);
@@ -179,9 +170,8 @@ static void set_request(struct transfer *transfer)
         curl_easy_setopt(handle, CURLOPT_SEEKFUNCTION, seek_body);
         curl_easy_setopt(handle, CURLOPT_SEEKDATA, transfer);
     }
-    if (transfer->exchange->read_body) {
+    if (transfer->exchange->read_body)
         curl_easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, (long)TRANSFER_BUFFER_BYTES);
-    }
 }
 
 static void set_reply(struct transfer *transfer)
@@ -192,18 +182,16 @@ static void set_reply(struct transfer *transfer)
     curl_easy_setopt(handle, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
-    if (transfer->exchange->write_body) {
+    if (transfer->exchange->write_body)
         curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, (long)TRANSFER_BUFFER_BYTES);
-    }
 }
 
 static struct curl_slist *list_headers(const char *const *headers)
 {
     /* Waiting for 100 Continue would cost a round trip. */
     struct curl_slist *list = curl_slist_append(NULL, "Expect:");
-    for (; list && headers && *headers; headers++) {
+    for (; list && headers && *headers; headers++)
         list = curl_slist_append(list, *headers);
-    }
     REQUIRE(list);
     return list;
 }
@@ -212,14 +200,12 @@ static enum status describe_failure(const struct transfer *transfer, CURLcode re
                                     struct error *error)
 {
     const char *reason = transfer->failure[0] ? transfer->failure : curl_easy_strerror(result);
-    if (transfer->reply->body.overflowed || transfer->reply->headers.overflowed) {
+    if (transfer->reply->body.overflowed || transfer->reply->headers.overflowed)
         reason = "the reply is too large";
-    }
     CURLU *url = curl_url();
     char *host = NULL;
-    if (curl_url_set(url, CURLUPART_URL, transfer->exchange->url, 0) == CURLUE_OK) {
+    if (curl_url_set(url, CURLUPART_URL, transfer->exchange->url, 0) == CURLUE_OK)
         curl_url_get(url, CURLUPART_HOST, &host, 0);
-    }
     error_describe(error, "%s to %s: %s", transfer->exchange->method,
                    host ? host : "a malformed address", reason);
     curl_free(host);
@@ -240,9 +226,8 @@ enum status http_client_send(struct http_client *client, const struct http_excha
         .body_size = exchange->read_body ? exchange->body_size : (int64_t)exchange->body.size,
     };
     enum status status = pool_borrow(client->handles, &transfer.handle, error);
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
     struct curl_slist *headers = list_headers(exchange->headers);
     curl_easy_setopt(transfer.handle, CURLOPT_HTTPHEADER, headers);
     set_connection(transfer.handle, client, exchange);

@@ -104,14 +104,12 @@ void log_close(struct log *log)
 static void append_readable(struct buffer *line, const char *text, bool is_value)
 {
     const char *end = text;
-    while (*end >= ' ' && *end <= '~' && !(is_value && (*end == ' ' || *end == '"'))) {
+    while (*end >= ' ' && *end <= '~' && !(is_value && (*end == ' ' || *end == '"')))
         end++;
-    }
-    if (*end || end == text) {
+    if (*end || end == text)
         buffer_append_json_string(line, text);
-    } else {
+    else
         buffer_append(line, text, (size_t)(end - text));
-    }
 }
 
 static void append_field(struct buffer *line, const struct log_field *field, bool as_json)
@@ -119,13 +117,12 @@ static void append_field(struct buffer *line, const struct log_field *field, boo
     buffer_append_text(line, as_json ? ",\"" : " ");
     buffer_append_text(line, field->name);
     buffer_append_text(line, as_json ? "\":" : "=");
-    if (field->is_number) {
+    if (field->is_number)
         buffer_append_number(line, field->number);
-    } else if (as_json) {
+    else if (as_json)
         buffer_append_json_string(line, field->text);
-    } else {
+    else
         append_readable(line, field->text, true);
-    }
 }
 
 static void append_event(struct buffer *line, const struct event *event, bool as_json)
@@ -142,20 +139,17 @@ static void append_event(struct buffer *line, const struct event *event, bool as
         buffer_append_text(line, " ");
         append_readable(line, event->message, false);
     }
-    for (size_t index = 0; index < event->field_count; index++) {
-        if (event->fields[index].is_number || event->fields[index].text) {
+    for (size_t index = 0; index < event->field_count; index++)
+        if (event->fields[index].is_number || event->fields[index].text)
             append_field(line, &event->fields[index], as_json);
-        }
-    }
     buffer_append_text(line, as_json ? "}\n" : "\n");
 }
 
 void log_fields(struct log *log, enum log_level level, const char *message,
                 const struct log_field *fields, size_t count)
 {
-    if (level < log->least) {
+    if (level < log->least)
         return;
-    }
     struct event event = {level, message, fields, count, ""};
     time_format(clock_now(log->clock), event.time);
     char space[USUAL_LINE_BYTES];
@@ -164,26 +158,23 @@ void log_fields(struct log *log, enum log_level level, const char *message,
 
     pthread_mutex_lock(&log->gathered_lock);
     bool is_first = log->gathered.size == 0;
-    if (line.overflowed) {
+    if (line.overflowed)
         append_event(&log->gathered, &event, log->as_json);
-    } else {
+    else
         buffer_append(&log->gathered, line.data, line.size);
-    }
     bool is_full = log->gathered.size >= GATHER_BYTES;
     pthread_mutex_unlock(&log->gathered_lock);
 
-    if (is_full || level >= LOG_WARNING) {
+    if (is_full || level >= LOG_WARNING)
         log_flush(log);
-    } else if (is_first) {
+    else if (is_first)
         worker_wake(log->writer);
-    }
 }
 
 void log_message(struct log *log, enum log_level level, const char *format, ...)
 {
-    if (level < log->least) {
+    if (level < log->least)
         return;
-    }
     char message[MESSAGE_MAX_BYTES];
     va_list arguments;
     va_start(arguments, format);

@@ -34,9 +34,8 @@ struct pool *pool_open(const struct pool_type *type, void *context, size_t capac
 
 void pool_close(struct pool *pool)
 {
-    if (!pool) {
+    if (!pool)
         return;
-    }
     REQUIRE(pool->lent_count == 0);
     pool_empty(pool);
     pthread_cond_destroy(&pool->place_freed);
@@ -47,17 +46,15 @@ void pool_close(struct pool *pool)
 enum status pool_borrow(struct pool *pool, void **handle, struct error *error)
 {
     pthread_mutex_lock(&pool->lock);
-    while (pool->lent_count == pool->capacity) {
+    while (pool->lent_count == pool->capacity)
         pthread_cond_wait(&pool->place_freed, &pool->lock);
-    }
     pool->lent_count++;
     *handle = pool->idle_count > 0 ? pool->idle[--pool->idle_count] : NULL;
     pthread_mutex_unlock(&pool->lock);
 
     enum status status = *handle ? STATUS_OK : pool->type->create(pool->context, handle, error);
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         pool_return(pool, NULL);
-    }
     return status;
 }
 
@@ -67,9 +64,8 @@ void pool_return(struct pool *pool, void *handle)
     pthread_mutex_lock(&pool->lock);
     REQUIRE(pool->lent_count > 0);
     pool->lent_count--;
-    if (handle) {
+    if (handle)
         pool->idle[pool->idle_count++] = handle;
-    }
     pthread_mutex_unlock(&pool->lock);
     pthread_cond_signal(&pool->place_freed);
 }
@@ -88,8 +84,7 @@ void pool_empty(struct pool *pool)
     pool->idle_count = 0;
     pthread_mutex_unlock(&pool->lock);
 
-    for (size_t index = 0; index < count; index++) {
+    for (size_t index = 0; index < count; index++)
         pool->type->destroy(handles[index]);
-    }
     free(handles);
 }

@@ -24,9 +24,8 @@ static bool is_among(const char *word, const char *words)
 {
     while (*words) {
         size_t size = strcspn(words, ",");
-        if (strncasecmp(word, words, size) == 0 && word[size] == '\0') {
+        if (strncasecmp(word, words, size) == 0 && word[size] == '\0')
             return true;
-        }
         words += size + strspn(words + size, ", ");
     }
     return false;
@@ -53,9 +52,8 @@ static enum status parse_number(const struct setting *setting, const char *text,
     long double number = strtold(text, &end);
     bool is_decimal = end > text && text + strspn(text, "0123456789.eE+-") >= end;
     const char *rest = end + strspn(end, " ");
-    if (setting->kind == KIND_SIZE) {
+    if (setting->kind == KIND_SIZE)
         rest = apply_unit(rest, &number);
-    }
     bool is_whole = setting->kind == KIND_FRACTION || number == floorl(number);
     if (!is_decimal || *rest || !is_whole) {
         static const char *const expected[] = {
@@ -70,52 +68,44 @@ static enum status parse_number(const struct setting *setting, const char *text,
         return fail(error, STATUS_INVALID, "'%s' is not from %" PRId64 " to %" PRId64, text,
                     setting->least, most);
     }
-    if (setting->kind == KIND_FRACTION) {
+    if (setting->kind == KIND_FRACTION)
         *(double *)field = (double)number;
-    } else {
+    else
         *(int64_t *)field = (int64_t)number;
-    }
     return STATUS_OK;
 }
 
 static enum status parse_flag(const char *text, bool *field, struct error *error)
 {
     *field = is_among(text, "true, yes, on, 1");
-    if (!*field && !is_among(text, "false, no, off, 0")) {
+    if (!*field && !is_among(text, "false, no, off, 0"))
         return fail(error, STATUS_INVALID, "'%s' is neither true nor false", text);
-    }
     return STATUS_OK;
 }
 
 static enum status tidy_choice(const struct setting *setting, char *text, struct error *error)
 {
-    if (!is_among(text, setting->choices)) {
+    if (!is_among(text, setting->choices))
         return fail(error, STATUS_INVALID, "'%s' is not one of: %s", text, setting->choices);
-    }
-    for (; *text; text++) {
+    for (; *text; text++)
         *text = (char)tolower((uint8_t)*text);
-    }
     return STATUS_OK;
 }
 
 /* The message does not repeat the URL, which may hold a password. */
 static enum status tidy_url(char *text, struct error *error)
 {
-    for (char *next = text; isalpha((uint8_t)*next); next++) {
+    for (char *next = text; isalpha((uint8_t)*next); next++)
         *next = (char)tolower((uint8_t)*next);
-    }
-    if (!text_after(text, "http://") && !text_after(text, "https://")) {
+    if (!text_after(text, "http://") && !text_after(text, "https://"))
         return fail(error, STATUS_INVALID, "the URL must start with http:// or https://");
-    }
     CURLU *url = curl_url();
     CURLUcode result = curl_url_set(url, CURLUPART_URL, text, 0);
     curl_url_cleanup(url);
-    if (result != CURLUE_OK) {
+    if (result != CURLUE_OK)
         return fail(error, STATUS_INVALID, "the URL is malformed: %s", curl_url_strerror(result));
-    }
-    for (char *end = text + strlen(text); end[-1] == '/';) {
+    for (char *end = text + strlen(text); end[-1] == '/';)
         *--end = '\0';
-    }
     return STATUS_OK;
 }
 
@@ -144,9 +134,8 @@ static enum status parse(const struct setting *setting, char *text, void *field,
     case KIND_SECRET:
         break;
     }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         *(const char **)field = text;
-    }
     return status;
 }
 
@@ -154,9 +143,8 @@ static enum status parse(const struct setting *setting, char *text, void *field,
 static char *unquote(char *text)
 {
     size_t size = strlen(text);
-    if (size < 2 || !strchr("\"'", text[0]) || strchr(text + 1, text[0]) != text + size - 1) {
+    if (size < 2 || !strchr("\"'", text[0]) || strchr(text + 1, text[0]) != text + size - 1)
         return text;
-    }
     text[size - 1] = '\0';
     return text_trim(text + 1);
 }
@@ -204,11 +192,10 @@ void settings_append_value(const struct settings *settings, enum setting_id id, 
         buffer_format(text, "%g", *(const double *)field);
     } else {
         const char *value = *(const char *const *)field;
-        if (value && kind == KIND_URL) {
+        if (value && kind == KIND_URL)
             append_url(value, text);
-        } else if (value) {
+        else if (value)
             buffer_append_text(text, kind == KIND_SECRET ? "(hidden)" : value);
-        }
     }
 }
 

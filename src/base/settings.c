@@ -23,9 +23,8 @@ static bool may_be_in_file(const struct setting *setting)
 {
     for (size_t id = 0; id < SETTING_COUNT; id++) {
         const char *rest = text_after(setting_table[id].name, setting->name);
-        if (rest && strcmp(rest, "_FILE") == 0) {
+        if (rest && strcmp(rest, "_FILE") == 0)
             return false;
-        }
     }
     return setting->kind == KIND_SECRET;
 }
@@ -36,11 +35,10 @@ static void read_variable(const char *variable, struct source sources[SETTING_CO
         const char *rest = text_after(variable, setting_table[id].name);
         const char *value = rest ? text_after(rest, "=") : NULL;
         const char *file = rest ? text_after(rest, "_FILE=") : NULL;
-        if (value && *value) {
+        if (value && *value)
             sources[id].value = value;
-        } else if (file && *file && may_be_in_file(&setting_table[id])) {
+        else if (file && *file && may_be_in_file(&setting_table[id]))
             sources[id].file = file;
-        }
     }
 }
 
@@ -55,15 +53,13 @@ static size_t read_flag(const struct setting *setting, char *const *arguments,
     const char *rest = text_after(arguments[0], space);
     const char *after_file = rest && may_be_in_file(setting) ? text_after(rest, "-file") : NULL;
     rest = after_file ? after_file : rest;
-    if (!rest || (*rest && *rest != '=')) {
+    if (!rest || (*rest && *rest != '='))
         return 0;
-    }
     bool stands_alone = setting->kind == KIND_FLAG || setting->kind == KIND_PRESENCE;
     bool takes_next = !*rest && !stands_alone && arguments[1] && !text_after(arguments[1], "--");
     const char *value = takes_next ? arguments[1] : text_after(rest, "=");
-    if (!value && stands_alone) {
+    if (!value && stands_alone)
         value = "true";
-    }
     *source = after_file ? (struct source){.file = value} : (struct source){.value = value};
     return takes_next ? 2 : 1;
 }
@@ -76,13 +72,11 @@ static enum status take_flags(char **arguments, struct source sources[SETTING_CO
         size_t taken = 0;
         for (size_t id = 0; id < SETTING_COUNT && taken == 0; id++) {
             taken = read_flag(&setting_table[id], arguments, &sources[id]);
-            if (taken > 0 && !sources[id].value && !sources[id].file) {
+            if (taken > 0 && !sources[id].value && !sources[id].file)
                 return fail(error, STATUS_INVALID, "%s needs a value", *arguments);
-            }
         }
-        if (taken == 0) {
+        if (taken == 0)
             *kept++ = *arguments++;
-        }
         arguments += taken;
     }
     *kept = NULL;
@@ -95,16 +89,13 @@ static enum status set_from_file(struct settings *settings, enum setting_id id, 
     const char *name = setting_table[id].name;
     struct buffer secret = buffer_with_limit(SECRET_MAX_BYTES);
     enum status status = file_read(path, &secret, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = settings_set(settings, id, buffer_text(&secret), error);
-    }
     buffer_free(&secret);
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return fail(error, STATUS_INVALID, "%s_FILE: %s", name, error->message);
-    }
-    if (!settings->given[id]) {
+    if (!settings->given[id])
         return fail(error, STATUS_INVALID, "%s_FILE: %s is empty", name, path);
-    }
     return STATUS_OK;
 }
 
@@ -112,12 +103,10 @@ static enum status set_from_source(struct settings *settings, enum setting_id id
                                    struct source source, struct error *error)
 {
     const char *name = setting_table[id].name;
-    if (source.value && source.file) {
+    if (source.value && source.file)
         return fail(error, STATUS_CONFLICT, "set only one of %s and %s_FILE", name, name);
-    }
-    if (source.file) {
+    if (source.file)
         return set_from_file(settings, id, source.file, error);
-    }
     return source.value ? settings_set(settings, id, source.value, error) : STATUS_OK;
 }
 
@@ -142,11 +131,9 @@ static void set_default_path(struct settings *settings, enum setting_id id, cons
 /* The first given setting whose name starts so, or NULL. */
 static const char *first_given(const struct settings *settings, const char *prefix)
 {
-    for (size_t id = 0; id < SETTING_COUNT; id++) {
-        if (settings->given[id] && text_after(setting_table[id].name, prefix)) {
+    for (size_t id = 0; id < SETTING_COUNT; id++)
+        if (settings->given[id] && text_after(setting_table[id].name, prefix))
             return setting_table[id].name;
-        }
-    }
     return NULL;
 }
 
@@ -204,11 +191,9 @@ static enum status check_combinations(const struct settings *settings, struct er
         {settings->management_port && settings->management_port == settings->port,
          "MANAGEMENT_PORT is the same as PORT: leave it unset to share the port"},
     };
-    for (size_t index = 0; index < COUNT_OF(conflicts); index++) {
-        if (conflicts[index].holds) {
+    for (size_t index = 0; index < COUNT_OF(conflicts); index++)
+        if (conflicts[index].holds)
             return fail(error, STATUS_CONFLICT, "%s", conflicts[index].message);
-        }
-    }
     return STATUS_OK;
 }
 
@@ -217,17 +202,15 @@ enum status settings_load(struct settings *settings, const char *const *environm
 {
     *settings = (struct settings){0};
     struct source sources[SETTING_COUNT] = {0};
-    for (; environment && *environment; environment++) {
+    for (; environment && *environment; environment++)
         read_variable(*environment, sources);
-    }
     enum status status = arguments ? take_flags(arguments, sources, error) : STATUS_OK;
     for (enum setting_id id = 0; id < SETTING_COUNT && status == STATUS_OK; id++) {
         status = set_from_source(settings, id, sources[id], error);
         set_default(settings, id, setting_table[id].preset);
     }
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
     set_default_path(settings, SETTING_STORAGE_FILESYSTEM_PATH, "storage");
     set_default_path(settings, SETTING_DB_SQLITE_PATH, "catalog.sqlite");
     status = check_drivers_are_chosen(settings, error);
@@ -236,8 +219,7 @@ enum status settings_load(struct settings *settings, const char *const *environm
 
 void settings_free(struct settings *settings)
 {
-    for (size_t id = 0; id < SETTING_COUNT; id++) {
+    for (size_t id = 0; id < SETTING_COUNT; id++)
         free(settings->owned[id]);
-    }
     *settings = (struct settings){0};
 }

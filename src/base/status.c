@@ -17,9 +17,8 @@ void error_describe(struct error *error, const char *format, ...)
     char *end = described.message + strlen(described.message);
     for (char *next = described.message; next < end;) {
         size_t size = utf8_character_size(next, (size_t)(end - next));
-        if (size == 0) {
+        if (size == 0)
             *next++ = '?';
-        }
         next += size;
     }
     *error = described;

@@ -14,18 +14,15 @@ size_t utf8_character_size(const char *text, size_t available)
 {
     static const uint32_t least_of_size[] = {0, 0, 0x80, 0x800, 0x10000};
     uint8_t first = (uint8_t)text[0];
-    if (first < 0x80) {
+    if (first < 0x80)
         return first ? 1 : 0;
-    }
     size_t size = 2 + (first >= 0xe0) + (first >= 0xf0);
-    if (first < 0xc0 || first > 0xf4 || size > available) {
+    if (first < 0xc0 || first > 0xf4 || size > available)
         return 0;
-    }
     uint32_t code = first & (0x7fU >> size);
     for (size_t index = 1; index < size; index++) {
-        if (!is_continuation(text[index])) {
+        if (!is_continuation(text[index]))
             return 0;
-        }
         code = code << 6 | ((uint8_t)text[index] & 0x3f);
     }
     bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
@@ -35,12 +32,10 @@ size_t utf8_character_size(const char *text, size_t available)
 static void drop_broken_last_character(char *text, size_t size)
 {
     size_t last = size ? size - 1 : 0;
-    while (last > 0 && size - last < 4 && is_continuation(text[last])) {
+    while (last > 0 && size - last < 4 && is_continuation(text[last]))
         last--;
-    }
-    if (utf8_character_size(text + last, size - last) == 0) {
+    if (utf8_character_size(text + last, size - last) == 0)
         text[last] = '\0';
-    }
 }
 
 bool text_copy(char *destination, size_t capacity, const char *text)
@@ -49,9 +44,8 @@ bool text_copy(char *destination, size_t capacity, const char *text)
     bool is_whole = text[size] == '\0';
     memmove(destination, text, size);
     destination[size] = '\0';
-    if (!is_whole) {
+    if (!is_whole)
         drop_broken_last_character(destination, size);
-    }
     return is_whole;
 }
 
@@ -64,9 +58,8 @@ bool text_format(char *destination, size_t capacity, const char *format, ...)
     REQUIRE(size >= 0);
 
     bool is_whole = (size_t)size < capacity;
-    if (!is_whole) {
+    if (!is_whole)
         drop_broken_last_character(destination, capacity - 1);
-    }
     return is_whole;
 }
 
@@ -78,13 +71,11 @@ const char *text_after(const char *text, const char *prefix)
 
 char *text_trim(char *text)
 {
-    while (isspace((uint8_t)*text)) {
+    while (isspace((uint8_t)*text))
         text++;
-    }
     char *end = text + strlen(text);
-    while (end > text && isspace((uint8_t)end[-1])) {
+    while (end > text && isspace((uint8_t)end[-1]))
         *--end = '\0';
-    }
     return text;
 }
 
@@ -93,9 +84,8 @@ bool text_is_valid(struct bytes text)
     const char *data = text.data;
     for (size_t position = 0; position < text.size;) {
         size_t size = utf8_character_size(data + position, text.size - position);
-        if (size == 0) {
+        if (size == 0)
             return false;
-        }
         position += size;
     }
     return true;
@@ -106,9 +96,8 @@ bool parse_count(const char *text, int64_t *value)
     int64_t count = 0;
     do {
         if (!isdigit((uint8_t)*text) || __builtin_mul_overflow(count, 10, &count) ||
-            __builtin_add_overflow(count, *text - '0', &count)) {
+            __builtin_add_overflow(count, *text - '0', &count))
             return false;
-        }
     } while (*++text);
     *value = count;
     return true;
@@ -116,9 +105,8 @@ bool parse_count(const char *text, int64_t *value)
 
 static void put_digits(char *text, int count, int value)
 {
-    for (; count > 0; value /= 10) {
+    for (; count > 0; value /= 10)
         text[--count] = (char)('0' + value % 10);
-    }
 }
 
 /* Every log line calls this, and strftime would be most of its cost. */
@@ -144,21 +132,18 @@ bool time_parse(const char *text, int64_t *milliseconds)
 {
     struct tm parts = {0};
     const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
-    if (!rest) {
+    if (!rest)
         return false;
-    }
     int64_t fraction_ms = 0;
     if (*rest == '.') {
-        for (int64_t weight = 100; isdigit((uint8_t)rest[1]); weight /= 10) {
+        for (int64_t weight = 100; isdigit((uint8_t)rest[1]); weight /= 10)
             fraction_ms += (*++rest - '0') * weight;
-        }
         rest++;
     }
     struct tm zone = {0};
     rest = strptime(rest, "%z", &zone);
-    if (!rest || *rest) {
+    if (!rest || *rest)
         return false;
-    }
     *milliseconds = ((int64_t)timegm(&parts) - zone.tm_gmtoff) * 1000 + fraction_ms;
     return true;
 }

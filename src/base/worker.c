@@ -66,16 +66,14 @@ static void raise_flag(struct worker *worker, bool *flag)
 
 void worker_wake(struct worker *worker)
 {
-    if (worker) {
+    if (worker)
         raise_flag(worker, &worker->woken);
-    }
 }
 
 void worker_stop(struct worker *worker)
 {
-    if (!worker) {
+    if (!worker)
         return;
-    }
     raise_flag(worker, &worker->stopping);
     pthread_join(worker->thread, NULL);
     pthread_cond_destroy(&worker->changed);

@@ -31,9 +31,8 @@ static void stop_unless_ok(struct reading *reading, enum status status)
 
 static void refuse(struct reading *reading, const char *reason)
 {
-    if (reading->status == STATUS_OK) {
+    if (reading->status == STATUS_OK)
         stop_unless_ok(reading, fail(reading->error, STATUS_INVALID, "the XML %s", reason));
-    }
 }
 
 static void open_element(void *context, const char *name, const char **attributes)
@@ -43,17 +42,15 @@ static void open_element(void *context, const char *name, const char **attribute
     buffer_append_text(&reading->path, "/");
     buffer_append_text(&reading->path, name);
     buffer_clear(&reading->text);
-    if (reading->path.overflowed) {
+    if (reading->path.overflowed)
         refuse(reading, "is nested too deeply");
-    }
 }
 
 static void close_element(void *context, const char *name)
 {
     struct reading *reading = context;
-    if (reading->status != STATUS_OK) {
+    if (reading->status != STATUS_OK)
         return;
-    }
     stop_unless_ok(reading, reading->visit(reading->context, reading->path.data + 1,
                                            buffer_text(&reading->text), reading->error));
     reading->path.size -= strlen(name) + 1;
@@ -65,9 +62,8 @@ static void add_text(void *context, const char *text, int size)
 {
     struct reading *reading = context;
     buffer_append(&reading->text, text, (size_t)size);
-    if (reading->text.overflowed) {
+    if (reading->text.overflowed)
         refuse(reading, "has an element whose text is too long");
-    }
 }
 
 static void refuse_doctype(void *context, const char *name, const char *system_id,
@@ -81,9 +77,8 @@ enum status xml_read(struct bytes document, xml_visitor *visit, void *context, s
 {
     const char *data = document.data;
     size_t size = document.size;
-    for (; size > 0 && isspace((unsigned char)*data); size--) {
+    for (; size > 0 && isspace((unsigned char)*data); size--)
         data++;
-    }
     REQUIRE(size <= INT_MAX);
 
     struct reading reading = {

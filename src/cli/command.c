@@ -25,27 +25,23 @@ static const struct command commands[] = {
 /* NULL if there is none. `name` may be NULL. */
 static const struct command *find_command(const char *name)
 {
-    for (size_t index = 0; name && index < COUNT_OF(commands); index++) {
-        if (strcmp(commands[index].name, name) == 0) {
+    for (size_t index = 0; name && index < COUNT_OF(commands); index++)
+        if (strcmp(commands[index].name, name) == 0)
             return &commands[index];
-        }
-    }
     return NULL;
 }
 
 /* Answers --help and --version, which work whatever the settings are. */
 static bool describe_self(char **arguments, struct buffer *text)
 {
-    for (char **next = arguments; *next && text->size == 0; next++) {
+    for (char **next = arguments; *next && text->size == 0; next++)
         if (strcmp(*next, "--help") == 0 || strcmp(*next, "-h") == 0 ||
-            (next == arguments && strcmp(*next, "help") == 0)) {
+            (next == arguments && strcmp(*next, "help") == 0))
             help_append_text(find_command(*arguments) ? *arguments : NULL, text);
-        } else if (strcmp(*next, "--help=markdown") == 0) {
+        else if (strcmp(*next, "--help=markdown") == 0)
             help_append_markdown(text);
-        } else if (next == arguments && strcmp(*next, "--version") == 0) {
+        else if (next == arguments && strcmp(*next, "--version") == 0)
             buffer_append_text(text, "actions-cached " PRODUCT_VERSION "\n");
-        }
-    }
     return text->size > 0;
 }
 
@@ -53,16 +49,13 @@ static bool describe_self(char **arguments, struct buffer *text)
 static enum status dispatch(const struct settings *settings, char **arguments, struct error *error)
 {
     const struct command *command = &commands[0];
-    if (arguments[1] && arguments[1][0] != '-') {
+    if (arguments[1] && arguments[1][0] != '-')
         command = find_command(*++arguments);
-    }
-    if (!command) {
+    if (!command)
         return fail(error, STATUS_INVALID, "there is no subcommand '%s': see --help", *arguments);
-    }
     int count = 0;
-    while (arguments[count]) {
+    while (arguments[count])
         count++;
-    }
     return command->run(settings, count, arguments, error);
 }
 
@@ -76,9 +69,8 @@ static enum status run(char **arguments, const char *const *environment, struct 
     }
     struct settings settings;
     enum status status = settings_load(&settings, environment, arguments + 1, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = dispatch(&settings, arguments, error);
-    }
     settings_free(&settings);
     return status;
 }
@@ -87,12 +79,10 @@ int cli_run(char **arguments, const char *const *environment)
 {
     struct error error;
     enum status status = run(arguments, environment, &error);
-    if (status == STATUS_OK && (fflush(stdout) != 0 || ferror(stdout))) {
+    if (status == STATUS_OK && (fflush(stdout) != 0 || ferror(stdout)))
         status = fail_with_errno(&error, "write to", "standard output");
-    }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         return 0;
-    }
     (void)fprintf(stderr, "actions-cached: %s\n", error.message);
     return status == STATUS_INVALID ? EXIT_BAD_VALUE : EXIT_FAILED;
 }
@@ -107,25 +97,21 @@ enum status options_read(int argument_count, char **arguments, const struct opti
         /* What follows an equals sign may be a secret. */
         const char *word = arguments[optind - 1];
         int name_size = (int)strcspn(word, "=");
-        if (option == ':') {
+        if (option == ':')
             return fail(error, STATUS_INVALID, "%s needs a value", word);
-        }
-        if (option == '?' && !text_after(word, "--")) {
+        if (option == '?' && !text_after(word, "--"))
             return fail(error, STATUS_INVALID, "there is no option -%c: see --help", optopt);
-        }
         if (option == '?') {
             return fail(error, STATUS_INVALID, "%.*s %s: see --help", name_size, word,
                         optopt ? "takes no value" : "is not an option here");
         }
         enum status status = take(context, option, optarg, error);
-        if (status != STATUS_OK) {
+        if (status != STATUS_OK)
             return status;
-        }
     }
-    if (first_operand) {
+    if (first_operand)
         *first_operand = optind;
-    } else if (optind < argument_count) {
+    else if (optind < argument_count)
         return fail(error, STATUS_INVALID, "'%s' is not expected: see --help", arguments[optind]);
-    }
     return STATUS_OK;
 }

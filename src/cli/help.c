@@ -49,16 +49,14 @@ static bool starts_group(const struct setting *setting)
 static void append_values(struct buffer *text, const struct setting *setting)
 {
     buffer_append_text(text, setting->choices ? setting->choices : kind_names[setting->kind]);
-    if (setting->most) {
+    if (setting->most)
         buffer_format(text, ", %jd to %jd", (intmax_t)setting->least, (intmax_t)setting->most);
-    }
 }
 
 static void append_setting(struct buffer *text, const struct setting *setting)
 {
-    if (starts_group(setting)) {
+    if (starts_group(setting))
         buffer_format(text, "\n%s:\n", setting->group);
-    }
     buffer_format(text, "  %s, ", setting->name);
     setting_append_flag(setting, text);
     buffer_append_text(text, " (");
@@ -66,9 +64,8 @@ static void append_setting(struct buffer *text, const struct setting *setting)
     buffer_append_text(text, ")\n");
     append_paragraph(text, setting->help, HELP_INDENT);
     const char *usual = setting->preset ? setting->preset : setting->otherwise;
-    if (usual) {
+    if (usual)
         buffer_format(text, "%*sDefault: %s\n", HELP_INDENT, "", usual);
-    }
 }
 
 void help_append_text(const char *command_name, struct buffer *text)
@@ -88,16 +85,14 @@ void help_append_text(const char *command_name, struct buffer *text)
     }
     buffer_append_text(text, "  actions-cached --help | --help=markdown | --version\n\n");
     append_paragraph(text, rules, 0);
-    for (size_t id = 0; id < SETTING_COUNT; id++) {
+    for (size_t id = 0; id < SETTING_COUNT; id++)
         append_setting(text, &setting_table[id]);
-    }
 }
 
 static void append_prose(struct buffer *text, const char *prose)
 {
-    for (; prose && *prose; prose++) {
+    for (; prose && *prose; prose++)
         buffer_format(text, "%s%c", strchr("*<|", *prose) ? "\\" : "", *prose);
-    }
 }
 
 static void append_row(struct buffer *text, const struct setting *setting)
@@ -110,9 +105,8 @@ static void append_row(struct buffer *text, const struct setting *setting)
     buffer_format(text, "| `%s` | ", setting->name);
     append_values(text, setting);
     buffer_append_text(text, " | ");
-    if (setting->preset) {
+    if (setting->preset)
         buffer_format(text, "`%s`", setting->preset);
-    }
     append_prose(text, setting->otherwise);
     buffer_append_text(text, " | ");
     append_prose(text, setting->help);
@@ -125,7 +119,6 @@ void help_append_markdown(struct buffer *text)
                              "--help=markdown > docs/configuration.md -->\n\n# Configuration\n\n");
     append_paragraph(text, rules, 0);
     buffer_append_text(text, "\n[Access](access.md) explains tokens and the allow-list.\n");
-    for (size_t id = 0; id < SETTING_COUNT; id++) {
+    for (size_t id = 0; id < SETTING_COUNT; id++)
         append_row(text, &setting_table[id]);
-    }
 }

@@ -17,9 +17,8 @@ enum {
 static void append_origin(const struct settings *settings, int64_t port, struct buffer *url)
 {
     const char *host = settings->host;
-    if (strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0) {
+    if (strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0)
         host = "127.0.0.1";
-    }
     buffer_format(url, strchr(host, ':') ? "%s://[%s]:" : "%s://%s:",
                   settings->tls_cert_file ? "https" : "http", host);
     buffer_append_number(url, port);
@@ -33,9 +32,8 @@ void local_server_url(const struct settings *settings, struct buffer *url)
 static enum status append_pin(const char *certificate_path, struct buffer *pin, struct error *error)
 {
     FILE *file = fopen(certificate_path, "re");
-    if (!file) {
+    if (!file)
         return fail_with_errno(error, "open TLS_CERT_FILE", certificate_path);
-    }
     X509 *certificate = PEM_read_X509(file, NULL, NULL, NULL);
     (void)fclose(file);
     uint8_t *key = NULL;
@@ -61,9 +59,8 @@ static enum status send_to_port(const struct settings *settings, int64_t port, c
     struct buffer pin = buffer_over(pin_space, sizeof pin_space);
     enum status status =
         settings->tls_cert_file ? append_pin(settings->tls_cert_file, &pin, error) : STATUS_OK;
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
     struct buffer url = buffer_with_limit(SIZE_MAX);
     append_origin(settings, port, &url);
     int origin_size = (int)url.size;
@@ -154,9 +151,8 @@ enum status management_call(const struct settings *settings, const char *method,
         int64_t port = settings->management_port ? settings->management_port : settings->port;
         status = send_to_port(settings, port, "/management-api", exchange, &reply, error);
     }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = read_answer(&reply, answer, error);
-    }
     http_reply_free(&reply);
     free(body_text);
     buffer_free(&key_header);
@@ -168,9 +164,8 @@ static json_t *describe_order(const struct token_order *order)
 {
     json_t *read_refs = json_array();
     bool is_sound = !order->ref || text_is_valid(bytes_of_text(order->ref));
-    for (size_t index = 0; index < order->read_ref_count; index++) {
+    for (size_t index = 0; index < order->read_ref_count; index++)
         is_sound &= json_array_append_new(read_refs, json_string(order->read_refs[index])) == 0;
-    }
     json_t *lifetime = order->lifetime_ms ? json_integer(order->lifetime_ms / SECOND_MS) : NULL;
     json_t *body =
         json_pack("{s:s, s:s*, s:o, s:b, s:o*}", "repository", order->repository, "ref", order->ref,
@@ -186,17 +181,15 @@ enum status management_mint(const struct settings *settings, const struct token_
                             struct buffer *token, struct error *error)
 {
     json_t *body = describe_order(order);
-    if (!body) {
+    if (!body)
         return fail(error, STATUS_INVALID, "the repository and the refs must be UTF-8");
-    }
     json_t *answer = NULL;
     enum status status = management_call(settings, "POST", "/tokens", body, &answer, error);
     const char *text = json_string_value(json_object_get(answer, "token"));
-    if (text) {
+    if (text)
         buffer_append_text(token, text);
-    } else if (status == STATUS_OK) {
+    else if (status == STATUS_OK)
         status = fail(error, STATUS_UNAVAILABLE, "the server's answer holds no token");
-    }
     json_decref(answer);
     json_decref(body);
     return status;

@@ -41,9 +41,8 @@ static enum status open_layers(const struct runtime *runtime, struct layers *lay
                                struct error *error)
 {
     enum status status = catalog_open(runtime, &layers->catalog, error);
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
     const struct installation *installation = catalog_installation(layers->catalog);
     const char *given_key = runtime->settings->management_api_key;
     struct services *services = &layers->services;
@@ -51,9 +50,8 @@ static enum status open_layers(const struct runtime *runtime, struct layers *lay
     services->management_key = given_key ? given_key : installation->management_key;
 
     status = store_open(runtime, catalog_is_shared(layers->catalog), &layers->store, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = cache_open(runtime, installation->id, &layers->cache, error);
-    }
     if (status == STATUS_OK) {
         status = engine_open(runtime, layers->catalog, layers->store, layers->cache,
                              &services->engine, error);
@@ -69,16 +67,13 @@ static void close_layers(struct layers *layers)
 {
     api_close(layers->api);
     auth_close(layers->services.auth);
-    if (layers->services.engine) {
+    if (layers->services.engine)
         engine_close(layers->services.engine);
-    }
     cache_close(layers->cache);
-    if (layers->store) {
+    if (layers->store)
         store_close(layers->store);
-    }
-    if (layers->catalog) {
+    if (layers->catalog)
         catalog_close(layers->catalog);
-    }
 }
 
 /* Only subcommands read the file, so a DATA_DIR that cannot be written does not stop the server. */
@@ -110,9 +105,8 @@ static void serve_until_stopped(const struct layers *layers, const sigset_t *awa
     api_serve(layers->api);
 
     int received = 0;
-    while (sigwait(awaited, &received) == 0 && received == SIGHUP) {
+    while (sigwait(awaited, &received) == 0 && received == SIGHUP)
         api_reload(layers->api);
-    }
     log_event(log, LOG_INFO, "stopping",
               LOG_TEXT("signal", received == SIGINT ? "SIGINT" : "SIGTERM"));
     api_drain(layers->api);
@@ -122,12 +116,10 @@ enum status command_serve(const struct settings *settings, int argument_count, c
                           struct error *error)
 {
     enum status status = options_read(argument_count, arguments, NULL, NULL, NULL, NULL, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = start_up_check(settings, error);
-    }
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
     sigset_t awaited;
     prepare_process(&awaited);
 
@@ -140,13 +132,11 @@ enum status command_serve(const struct settings *settings, int argument_count, c
 
     struct layers layers = {0};
     status = open_layers(&runtime, &layers, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         serve_until_stopped(&layers, &awaited);
-    }
     close_layers(&layers);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         log_message(log, LOG_INFO, "stopped");
-    }
     log_close(log);
     return status;
 }

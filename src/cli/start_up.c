@@ -7,9 +7,8 @@
 
 static bool is_loopback(const struct sockaddr *address)
 {
-    if (address->sa_family == AF_INET6) {
+    if (address->sa_family == AF_INET6)
         return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
-    }
     uint32_t number = ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr);
     return number >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
@@ -23,9 +22,8 @@ static enum status check_exposure(const struct settings *settings, struct error 
                     gai_strerror(result));
     }
     bool is_exposed = false;
-    for (const struct addrinfo *next = addresses; next; next = next->ai_next) {
+    for (const struct addrinfo *next = addresses; next; next = next->ai_next)
         is_exposed |= !is_loopback(next->ai_addr);
-    }
     freeaddrinfo(addresses);
     if (is_exposed && !settings->allowed_repositories && !settings->skip_token_validation) {
         return fail(error, STATUS_CONFLICT,
@@ -41,9 +39,8 @@ enum status start_up_check(const struct settings *settings, struct error *error)
 {
     struct allow_list *list = NULL;
     enum status status = allow_list_parse(settings->allowed_repositories, &list, error);
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
     allow_list_free(list);
     return check_exposure(settings, error);
 }
@@ -55,15 +52,13 @@ static void log_summary(const struct runtime *runtime)
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
         values[id] = buffer_with_limit(SIZE_MAX);
         if (runtime->settings->given[id] || id == SETTING_DATA_DIR || id == SETTING_DB_DRIVER ||
-            id == SETTING_STORAGE_DRIVER) {
+            id == SETTING_STORAGE_DRIVER)
             settings_append_value(runtime->settings, id, &values[id]);
-        }
         fields[1 + id] = LOG_TEXT(setting_table[id].name, values[id].data);
     }
     log_fields(runtime->log, LOG_INFO, "starting", fields, COUNT_OF(fields));
-    for (size_t id = 0; id < SETTING_COUNT; id++) {
+    for (size_t id = 0; id < SETTING_COUNT; id++)
         buffer_free(&values[id]);
-    }
 }
 
 void start_up_report(const struct runtime *runtime)
@@ -91,9 +86,7 @@ void start_up_report(const struct runtime *runtime)
          LOG_WARNING, "the bucket is ignored, since STORAGE_DRIVER is filesystem"},
     };
     log_summary(runtime);
-    for (size_t index = 0; index < COUNT_OF(notes); index++) {
-        if (notes[index].holds) {
+    for (size_t index = 0; index < COUNT_OF(notes); index++)
+        if (notes[index].holds)
             log_message(runtime->log, notes[index].level, "%s", notes[index].message);
-        }
-    }
 }

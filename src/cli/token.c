@@ -31,12 +31,10 @@ static enum status parse_lifetime(const char *text, int64_t *lifetime_ms, struct
 
     char *unit = NULL;
     int64_t count = strtoll(text, &unit, 10);
-    for (size_t index = 0; index < COUNT_OF(units) && count > 0; index++) {
+    for (size_t index = 0; index < COUNT_OF(units) && count > 0; index++)
         if (strcasecmp(unit, units[index].name) == 0 &&
-            !__builtin_mul_overflow(count, units[index].milliseconds, lifetime_ms)) {
+            !__builtin_mul_overflow(count, units[index].milliseconds, lifetime_ms))
             return STATUS_OK;
-        }
-    }
     return fail(error, STATUS_INVALID, "--ttl: '%s' is not a time such as 90s, 30m, 24h or 7d",
                 text);
 }
@@ -54,9 +52,8 @@ static enum status take_option(void *context, int option, const char *value, str
         order->ref = value;
         break;
     case OPTION_READ:
-        if (order->read_ref_count == COUNT_OF(options->read_refs)) {
+        if (order->read_ref_count == COUNT_OF(options->read_refs))
             return fail(error, STATUS_INVALID, "a token has at most %d refs", JOB_MAX_SCOPES);
-        }
         options->read_refs[order->read_ref_count++] = value;
         break;
     case OPTION_READ_ONLY:
@@ -76,9 +73,8 @@ static enum status print_token(const struct settings *settings, const struct tok
 {
     struct buffer token = buffer_with_limit(HEADERS_MAX_BYTES);
     enum status status = management_mint(settings, order, &token, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         puts(buffer_text(&token));
-    }
     buffer_free(&token);
     return status;
 }
@@ -86,9 +82,8 @@ static enum status print_token(const struct settings *settings, const struct tok
 static enum status revoke_all(const struct settings *settings, struct error *error)
 {
     enum status status = management_call(settings, "DELETE", "/tokens", NULL, NULL, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         puts("Every token that this server has signed is now void.");
-    }
     return status;
 }
 
@@ -107,18 +102,15 @@ enum status command_token(const struct settings *settings, int argument_count, c
     struct token_options options = {.order.read_refs = options.read_refs};
     enum status status =
         options_read(argument_count, arguments, known, take_option, &options, NULL, error);
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
     if (options.revoke_all && options.describes_token) {
         return fail(error, STATUS_INVALID,
                     "--revoke-all voids the tokens of every repository, and takes no other option");
     }
-    if (options.revoke_all) {
+    if (options.revoke_all)
         return revoke_all(settings, error);
-    }
-    if (!options.order.repository) {
+    if (!options.order.repository)
         return fail(error, STATUS_INVALID, "token needs --repository NAME");
-    }
     return print_token(settings, &options.order, error);
 }

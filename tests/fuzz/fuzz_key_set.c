@@ -7,9 +7,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct key_set *set = NULL;
     struct error error;
-    if (key_set_parse((struct bytes){data, size}, &set, &error) != STATUS_OK) {
+    if (key_set_parse((struct bytes){data, size}, &set, &error) != STATUS_OK)
         return 0;
-    }
     struct jwt jwt;
     REQUIRE(jwt_parse("e30.e30.AAAA", &jwt, &error) == STATUS_OK);
     REQUIRE(key_set_verify(set, &jwt, &error) == STATUS_UNAUTHENTICATED);

@@ -11,9 +11,8 @@ static void try_value(enum setting_id id, const char *value)
     struct settings second = {0};
     struct buffer shown = buffer_with_limit(SIZE_MAX);
     struct error error;
-    if (settings_set(&first, id, value, &error) != STATUS_OK) {
+    if (settings_set(&first, id, value, &error) != STATUS_OK)
         REQUIRE(text_after(error.message, setting->name) && !first.given[id]);
-    }
     settings_append_value(&first, id, &shown);
     if (first.given[id] && (setting->kind == KIND_COUNT || setting->kind == KIND_SIZE)) {
         REQUIRE(settings_set(&second, id, shown.data, &error) == STATUS_OK);
@@ -31,14 +30,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct buffer text = buffer_with_limit(size);
     buffer_append(&text, data, size);
-    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
         try_value(id, text.data);
-    }
     struct allow_list *list = NULL;
     struct error error;
-    if (allow_list_parse(text.data, &list, &error) == STATUS_OK) {
+    if (allow_list_parse(text.data, &list, &error) == STATUS_OK)
         allow_list_free(list);
-    }
     buffer_free(&text);
     return 0;
 }

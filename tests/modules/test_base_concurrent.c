@@ -25,12 +25,10 @@ struct tally {
 static void run_threads(void *(*body)(void *), struct tally *tally)
 {
     pthread_t threads[THREADS];
-    for (size_t index = 0; index < THREADS; index++) {
+    for (size_t index = 0; index < THREADS; index++)
         assert_int_equal(pthread_create(&threads[index], NULL, body, tally), 0);
-    }
-    for (size_t index = 0; index < THREADS; index++) {
+    for (size_t index = 0; index < THREADS; index++)
         pthread_join(threads[index], NULL);
-    }
     assert_int_equal(tally->faults, 0);
 }
 
@@ -47,9 +45,8 @@ static void count_runs(void *context, void *const *items, size_t count)
     occupy(tally);
     tally->faults += count == 0 || count > ITEMS_PER_RUN;
     tally->calls++;
-    for (size_t index = 0; index < count; index++) {
+    for (size_t index = 0; index < count; index++)
         ++*(int *)items[index];
-    }
 }
 
 static void *submit_items(void *context)
@@ -76,9 +73,8 @@ static void a_batch_runs_each_item_once_in_shared_and_bounded_runs(void **state)
 static enum status create_or_fail(void *context, void **handle, struct error *error)
 {
     struct tally *tally = context;
-    if (++tally->calls % 3 == 0) {
+    if (++tally->calls % 3 == 0)
         return fail(error, STATUS_UNAVAILABLE, "refused");
-    }
     *handle = allocate(sizeof(int));
     return STATUS_OK;
 }
@@ -152,9 +148,8 @@ static void a_worker_steps_while_it_has_work_when_woken_and_each_period(void **s
 static void *log_lines(void *context)
 {
     struct tally *tally = context;
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < ROUNDS; round++)
         log_event(tally->subject, round % 50 ? LOG_INFO : LOG_ERROR, "event", LOG_NUMBER("n", 1));
-    }
     return NULL;
 }
 

@@ -79,9 +79,8 @@ static void one_handle_serves_every_method_and_follows_no_redirect(void **state)
 static int64_t read_letters(void *context, int64_t position, void *data, size_t capacity)
 {
     (void)context;
-    for (size_t index = 0; index < capacity; index++) {
+    for (size_t index = 0; index < capacity; index++)
         ((char *)data)[index] = (char)('a' + (position + (int64_t)index) % 26);
-    }
     return position < 2 * MIB ? (int64_t)capacity : -1;
 }
 

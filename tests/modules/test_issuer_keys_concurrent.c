@@ -60,9 +60,8 @@ static void unknown_keys_cause_a_few_fetches_and_then_one_every_few_seconds(void
 {
     struct checkpoint *checkpoint = *state;
     const char *token = signed_by(checkpoint, SECOND_KEY);
-    for (int attempt = 0; attempt < 50; attempt++) {
+    for (int attempt = 0; attempt < 50; attempt++)
         assert_verdict(checkpoint, token, STATUS_UNAUTHENTICATED);
-    }
     assert_int_equal(checkpoint->key_set_fetches, 3);
 
     checkpoint->published[SECOND_KEY] = true;
@@ -100,9 +99,8 @@ static void a_token_passes_throughout_while_other_keys_come_and_go(void **state)
     struct checkpoint *checkpoint = *state;
     checkpoint_sign(checkpoint, FIRST_KEY, "{}", "{'exp':1900000000}");
     pthread_t threads[8];
-    for (size_t index = 0; index < COUNT_OF(threads); index++) {
+    for (size_t index = 0; index < COUNT_OF(threads); index++)
         pthread_create(&threads[index], NULL, verify_repeatedly, checkpoint);
-    }
     for (int round = 0; round < 10; round++) {
         checkpoint->published[SECOND_KEY] = round % 2;
         age_keys(checkpoint);

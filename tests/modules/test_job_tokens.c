@@ -72,9 +72,8 @@ static void each_fault_in_a_token_is_refused_by_name(void **state)
     }
     static const char *const malformed[] = {NULL,      "",         "a",        "..",
                                             "e30.e30", "W10.W10.", "e30.e30.!"};
-    for (size_t index = 0; index < COUNT_OF(malformed); index++) {
+    for (size_t index = 0; index < COUNT_OF(malformed); index++)
         assert_verdict(checkpoint, malformed[index], STATUS_UNAUTHENTICATED);
-    }
 }
 
 static void more_scopes_than_the_limit_are_refused(void **state)

@@ -31,9 +31,8 @@ static void nothing_is_required_and_empty_is_unset(void **state)
     assert_string_equal(settings->storage_filesystem_path, ".data/storage");
     assert_string_equal(settings->db_sqlite_path, ".data/catalog.sqlite");
     assert_true(settings->l2_enabled && !settings->debug && !settings->valkey_url);
-    for (size_t id = 0; id < SETTING_COUNT; id++) {
+    for (size_t id = 0; id < SETTING_COUNT; id++)
         assert_false(settings->given[id]);
-    }
 }
 
 static void values_are_taken_as_people_write_them(void **state)
@@ -148,9 +147,8 @@ static void the_rows_of_a_group_stay_together_and_each_has_help(void **state)
         const struct setting *setting = &setting_table[id];
         assert_int_equal(setting->help[strlen(setting->help) - 1], '.');
         for (size_t earlier = 0; strcmp(setting[-1].group, setting->group) != 0 && earlier < id;
-             earlier++) {
+             earlier++)
             assert_string_not_equal(setting_table[earlier].group, setting->group);
-        }
     }
 }
 

@@ -44,9 +44,8 @@ static void only_well_formed_utf8_is_valid(void **state)
     static const char *const broken[] = {"\x80",     "\xc0\xaf",     "\xe0\x9f\xbf",
                                          "\xe2\x82", "\xed\xa0\x80", "\xf4\x90\x80\x80",
                                          "\xc3(",    "\xff"};
-    for (size_t index = 0; index < COUNT_OF(broken); index++) {
+    for (size_t index = 0; index < COUNT_OF(broken); index++)
         assert_false(text_is_valid(bytes_of_text(broken[index])));
-    }
     assert_false(text_is_valid((struct bytes){"a\0b", 3}));
     assert_true(text_is_valid(bytes_of_text("a\x7f é € \xf4\x8f\xbf\xbf")));
 
@@ -60,9 +59,8 @@ static void a_count_is_digits_and_nothing_else(void **state)
     (void)state;
     static const char *const refused[] = {"", "-1", "+1", " 1", "1 ", "1e3", "9223372036854775808"};
     int64_t count = 0;
-    for (size_t index = 0; index < COUNT_OF(refused); index++) {
+    for (size_t index = 0; index < COUNT_OF(refused); index++)
         assert_false(parse_count(refused[index], &count));
-    }
     assert_true(parse_count("9223372036854775807", &count));
     assert_int_equal(count, INT64_MAX);
 }
@@ -155,16 +153,13 @@ static void random_bytes_never_repeat_and_bounds_hold(void **state)
     (void)state;
     uint8_t drawn[2000];
     random_fill(drawn, 700);
-    for (size_t offset = 700; offset < sizeof drawn; offset += 13) {
+    for (size_t offset = 700; offset < sizeof drawn; offset += 13)
         random_fill(drawn + offset, 13);
-    }
-    for (size_t offset = 0; offset < sizeof drawn - 16; offset++) {
+    for (size_t offset = 0; offset < sizeof drawn - 16; offset++)
         assert_null(memmem(drawn + offset + 1, sizeof drawn - offset - 1, drawn + offset, 12));
-    }
     unsigned seen = 0;
-    for (int draw = 0; draw < 1000; draw++) {
+    for (int draw = 0; draw < 1000; draw++)
         seen |= 1U << random_below(5);
-    }
     assert_int_equal(seen, 0x1f);
 }
 

@@ -26,9 +26,8 @@ struct fixture *fixture_open(enum fixture_clock clock)
     assert_ok(settings_load(&fixture->settings, environment, NULL, &fixture->error),
               &fixture->error);
 
-    if (clock == STEPPED_CLOCK) {
+    if (clock == STEPPED_CLOCK)
         clock_set(&fixture->clock, FIXTURE_START_MS);
-    }
     (void)signal(SIGPIPE, SIG_IGN); /* as in the server */
     fixture->log_descriptor = memfd_create("log", MFD_CLOEXEC);
     fixture->log_text = buffer_with_limit(SIZE_MAX);

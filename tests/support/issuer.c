@@ -14,9 +14,8 @@ static EVP_PKEY *private_key(enum signing_key key)
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static EVP_PKEY *keys[SIGNING_KEY_COUNT];
     pthread_mutex_lock(&lock);
-    if (!keys[key]) {
+    if (!keys[key])
         keys[key] = EVP_RSA_gen(key == WEAK_KEY ? 1024 : 2048);
-    }
     pthread_mutex_unlock(&lock);
     return keys[key];
 }
@@ -37,16 +36,13 @@ static void append_public_key(struct buffer *reply, enum signing_key key)
 static unsigned respond(void *context, const struct mock_request *request, struct buffer *reply)
 {
     struct checkpoint *checkpoint = context;
-    if (strcmp(request->path, "/.well-known/jwks") != 0) {
+    if (strcmp(request->path, "/.well-known/jwks") != 0)
         return MHD_HTTP_NOT_FOUND;
-    }
     checkpoint->key_set_fetches++;
     buffer_append_text(reply, "{\"keys\":[{\"kty\":\"EC\",\"kid\":\"of another kind\"}");
-    for (enum signing_key key = 0; key < SIGNING_KEY_COUNT; key++) {
-        if (checkpoint->published[key]) {
+    for (enum signing_key key = 0; key < SIGNING_KEY_COUNT; key++)
+        if (checkpoint->published[key])
             append_public_key(reply, key);
-        }
-    }
     buffer_append_text(reply, "]}");
     return checkpoint->is_down ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_OK;
 }
@@ -97,9 +93,8 @@ int checkpoint_teardown(void **state)
 static void apply_changes(json_t *object, const char *changes_text)
 {
     char *text = duplicate_text(changes_text);
-    for (char *quote = strchr(text, '\''); quote; quote = strchr(quote, '\'')) {
+    for (char *quote = strchr(text, '\''); quote; quote = strchr(quote, '\''))
         *quote = '"';
-    }
     json_t *changes = json_loads(text, 0, NULL);
     assert_non_null(changes);
     const char *name = NULL;
@@ -108,9 +103,8 @@ static void apply_changes(json_t *object, const char *changes_text)
         bool nests = strcmp(name, "ac") == 0 || strcmp(name, "oidc_extra") == 0;
         char *nested = nests ? json_dumps(value, JSON_COMPACT) : NULL;
         json_object_set_new(object, name, nested ? json_string(nested) : json_incref(value));
-        if (json_is_null(value)) {
+        if (json_is_null(value))
             json_object_del(object, name);
-        }
         free(nested);
     }
     json_decref(changes);

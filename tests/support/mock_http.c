@@ -30,9 +30,8 @@ static enum MHD_Result handle(void *server, struct MHD_Connection *connection, c
         *request = (struct mock_request){connection, method, path, buffer_with_limit(SIZE_MAX)};
         return MHD_YES;
     }
-    if (*piece_size == 0) {
+    if (*piece_size == 0)
         return answer(server, request);
-    }
     buffer_append(&request->body, piece, *piece_size);
     *piece_size = 0;
     return MHD_YES;
