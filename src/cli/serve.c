@@ -2,6 +2,7 @@
 #include "api/api.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "base/worker.h"
 #include "cli/command.h"
 #include "cli/local_server.h"
 #include "cli/start_up.h"
@@ -12,7 +13,8 @@
 
 enum {
     /* With a thread for each connection, glibc would make eight a core, and each keeps memory. */
-    MALLOC_ARENAS = 4
+    MALLOC_ARENAS = 4,
+    SIGNAL_POLL_MS = 50,
 };
 
 struct layers {
@@ -35,6 +37,19 @@ static void prepare_process(sigset_t *awaited)
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     mallopt(M_ARENA_MAX, MALLOC_ARENAS);
+}
+
+/* Starting may wait long for the database. No request has been taken, so there is none to finish.
+ */
+static bool exit_if_told(void *log)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    if (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM)) {
+        log_message(log, LOG_WARNING, "stopped while starting");
+        _exit(0);
+    }
+    return false;
 }
 
 static enum status open_layers(const struct runtime *runtime, struct layers *layers,
@@ -131,7 +146,9 @@ enum status command_serve(const struct settings *settings, int argument_count, c
     start_up_report(&runtime);
 
     struct layers layers = {0};
+    struct worker *watcher = worker_start("signals", exit_if_told, log, SIGNAL_POLL_MS);
     status = open_layers(&runtime, &layers, error);
+    worker_stop(watcher);
     if (status == STATUS_OK)
         serve_until_stopped(&layers, &awaited);
     close_layers(&layers);

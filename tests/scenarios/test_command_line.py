@@ -3,14 +3,17 @@
 import base64
 import json
 import re
+import socket
 import stat
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
 from harness.server import Server
-from harness.service import ReservedPort
+from harness.service import LOOPBACK, ReservedPort
+from harness.waiting import PATIENCE_SECONDS
 from harness.web import request
 
 CONFIGURATION_PAGE = Path(__file__).parents[2] / "docs" / "configuration.md"
@@ -142,3 +145,16 @@ def test_subcommands_find_a_separate_management_port(issuer, cleanup):
     with Server(issuer, MANAGEMENT_PORT=port.number) as server:
         assert server.run("token", "--repository", "a").returncode == 0
         assert server.run("token", "--repository", "a", MANAGEMENT_PORT=None).returncode == 1
+
+
+def test_sigterm_ends_a_start_that_waits_for_its_database(idle, cleanup):
+    silent = cleanup.enter_context(socket.create_server((LOOPBACK, 0)))
+    silent.settimeout(PATIENCE_SECONDS)
+    environment = idle.environment(
+        DB_DRIVER="postgres", DB_POSTGRES_HOST=LOOPBACK, DB_POSTGRES_PORT=silent.getsockname()[1]
+    )
+    with subprocess.Popen(idle.command(), env=environment, stderr=subprocess.PIPE) as process:
+        cleanup.enter_context(silent.accept()[0])
+        process.terminate()
+        assert b"stopped while starting" in process.communicate(timeout=PATIENCE_SECONDS)[1]
+    assert process.returncode == 0
