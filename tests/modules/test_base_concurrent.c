@@ -134,14 +134,14 @@ static void a_worker_steps_while_it_has_work_when_woken_and_each_period(void **s
     (void)state;
     atomic_int calls = 0;
     struct worker *worker = worker_start("test", has_work_for_three_steps, &calls, HOUR_MS);
-    await_condition(calls == 3);
+    await_condition(atomic_load(&calls) == 3);
     worker_wake(worker);
-    await_condition(calls == 4);
+    await_condition(atomic_load(&calls) == 4);
     worker_stop(worker);
     assert_int_equal(calls, 4);
 
     worker = worker_start("a name that is too long", has_work_for_three_steps, &calls, 1);
-    await_condition(calls > 10);
+    await_condition(atomic_load(&calls) > 10);
     worker_stop(worker);
 }
 
