@@ -43,6 +43,12 @@ target_include_directories(product SYSTEM PUBLIC ${generated})
 target_compile_definitions(product PUBLIC PRODUCT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(product PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
 
+pkg_check_modules(VALKEY_TLS QUIET IMPORTED_TARGET hiredis_ssl libssl)
+if(VALKEY_TLS_FOUND)
+  target_compile_definitions(product PRIVATE HAVE_HIREDIS_SSL)
+  target_link_libraries(product PUBLIC PkgConfig::VALKEY_TLS)
+endif()
+
 file(GLOB messages CONFIGURE_DEPENDS src/api/*.proto)
 foreach(message ${messages})
   get_filename_component(name ${message} NAME_WE)

@@ -8,6 +8,7 @@ struct postgres_session {
     struct session base;
     struct postgres_connection connection;
     struct postgres_statement *statements;
+    int64_t planned_at; /* monotonic; no plan of theirs is older */
     enum {
         TRANSACTION_NONE,
         TRANSACTION_WANTED, /* BEGIN will travel with the first statement */

@@ -3,6 +3,7 @@
 #include "base/batch.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "cache/valkey_tls.h"
 #include "cache/valkey_url.h"
 
 #include <errno.h>
@@ -148,14 +149,23 @@ static enum status log_in(const struct valkey_url *url, redisContext *connection
     return status;
 }
 
-static enum status greet(struct valkey *valkey, redisContext *connection, struct error *error)
+static enum status set_timeout(redisContext *connection, int64_t timeout_ms, struct error *error)
 {
-    int64_t timeout_ms = valkey->runtime->settings->valkey_timeout_ms;
-
     if (connection->err || redisSetTimeout(connection, timeval_of(timeout_ms)) != REDIS_OK)
         return fail(error, STATUS_UNAVAILABLE, "%s", connection->errstr);
+    return STATUS_OK;
+}
 
-    enum status status = log_in(&valkey->url, connection, error);
+static enum status greet(struct valkey *valkey, redisContext *connection, struct error *error)
+{
+    enum status status = set_timeout(connection, CONNECT_TIMEOUT_MS, error);
+
+    if (status == STATUS_OK && valkey->url.uses_tls)
+        status = valkey_tls_start(connection, valkey->url.host, error);
+    if (status == STATUS_OK)
+        status = set_timeout(connection, valkey->runtime->settings->valkey_timeout_ms, error);
+    if (status == STATUS_OK)
+        status = log_in(&valkey->url, connection, error);
     if (status == STATUS_OK && valkey->url.database != 0)
         status = check_reply(connection,
                              redisCommand(connection, "SELECT %d", valkey->url.database), error);
@@ -206,9 +216,11 @@ enum status valkey_open(const struct runtime *runtime, struct valkey **opened, s
 
     if (status != STATUS_OK)
         return status;
-    if (url.uses_tls)
-        return fail(error, STATUS_INVALID,
-                    "VALKEY_URL asks for TLS, which the hiredis of this build does not have");
+    if (url.uses_tls && !valkey_tls_is_built())
+        return fail(
+            error, STATUS_INVALID,
+            "VALKEY_URL asks for TLS, which needs a build with hiredis 1.0 or later and its "
+            "library hiredis_ssl");
 
     struct valkey *valkey = allocate(sizeof *valkey);
     valkey->runtime = runtime;

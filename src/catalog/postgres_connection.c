@@ -16,7 +16,7 @@ enum {
     TUNING_MAX_BYTES = 1024,
 };
 
-/* A plan is made once, perhaps while the tables are empty and any plan looks as good as another.
+/* A plan may be made while the tables are empty, when any plan looks as good as another.
  * Every statement is written for an index, so the planner is left nothing else to choose. */
 static const char tuning_format[] =
     "SELECT set_config(name, setting, %s) FROM (VALUES"

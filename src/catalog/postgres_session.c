@@ -15,6 +15,7 @@
 enum {
     SQL_MAX_BYTES = 1 * MIB,
     MIGRATION_TIMEOUT_MS = HOUR_MS,
+    PLAN_LIFETIME_MS = 3 * SECOND_MS,
 };
 
 struct postgres_statement {
@@ -109,6 +110,18 @@ static struct postgres_statement *remembered_statement(struct postgres_session *
     return statement;
 }
 
+/* Postgres keeps a plan until the next ANALYZE, by when its tables may be a thousand times larger.
+ * A new plan at least knows their present size. */
+static void queue_replanning(struct postgres_session *session)
+{
+    int64_t now = monotonic_ms();
+
+    if (now - session->planned_at < PLAN_LIFETIME_MS)
+        return;
+    session->planned_at = now;
+    postgres_queue(&session->connection, "DISCARD PLANS");
+}
+
 /* Outside a transaction, the commands of one round trip share an implicit one. */
 static void queue_preamble(struct postgres_session *session,
                            const struct postgres_statement *statement)
@@ -117,7 +130,9 @@ static void queue_preamble(struct postgres_session *session,
 
     if (session->transaction == TRANSACTION_WANTED)
         postgres_queue(connection, "BEGIN ISOLATION LEVEL READ COMMITTED");
-    if (connection->is_behind_pooler && session->transaction != TRANSACTION_BEGUN)
+    if (!connection->is_behind_pooler)
+        queue_replanning(session);
+    else if (session->transaction != TRANSACTION_BEGUN)
         postgres_queue(connection, connection->tuning);
     if (session->transaction == TRANSACTION_WANTED)
         session->transaction = TRANSACTION_BEGUN;

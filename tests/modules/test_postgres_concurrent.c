@@ -1,7 +1,7 @@
 /* What the Postgres driver does beyond the catalog's contract. Outages are among the scenarios. */
 #include "base/memory.h"
 #include "catalog/sql.h"
-#include "support/fixture.h"
+#include "support/await.h"
 
 #include <stdlib.h>
 
@@ -118,6 +118,20 @@ static void the_sets_after_the_first_that_gives_a_row_are_not_run(void **state)
     rig_close(rig);
 }
 
+static void a_plan_is_used_again_but_not_for_ever(void **state)
+{
+    static const char sql[] = "SELECT driver_plan_number()";
+    struct rig *rig = rig_open(state);
+
+    /* Said to be immutable, so it is called when a plan is made, and not when one is run. */
+    ask(rig, "CREATE OR REPLACE FUNCTION driver_plan_number() RETURNS bigint IMMUTABLE"
+             " LANGUAGE plpgsql AS 'BEGIN RETURN random() * 1e15; END'");
+    int64_t first = ask(rig, sql);
+    assert_int_equal(ask(rig, sql), first);
+    await_condition(ask(rig, sql) != first);
+    rig_close(rig);
+}
+
 static enum status insert_then_divide(struct session *session, void *context)
 {
     struct rig *rig = context;
@@ -228,6 +242,7 @@ int main(void)
         driver_test(integers_of_every_type_are_read_exactly),
         driver_test(a_batch_larger_than_the_sockets_buffers_goes_through),
         driver_test(the_sets_after_the_first_that_gives_a_row_are_not_run),
+        driver_test(a_plan_is_used_again_but_not_for_ever),
         driver_test(a_statement_that_fails_rolls_back_and_can_be_run_again),
         driver_test(work_that_loses_its_connection_runs_again_on_another),
         driver_test(the_loser_of_a_deadlock_runs_again),

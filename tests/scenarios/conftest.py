@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from harness.client import PROTOCOLS
+from harness.cluster import Cluster, ShippedValkey
 from harness.fake_gcs import FakeGcs
 from harness.issuer import Issuer
 from harness.minio import Minio
@@ -165,6 +166,15 @@ def repository(shared_server, backend):
     print(server.log()[log_start:][-8000:])
     if not server.running:
         server.restart()  # Fails, and shows why it ended.
+
+
+@pytest.fixture
+def cluster(cleanup, issuer, postgres, tmp_path):
+    """An empty database, a store and a Valkey of the test's own, with no replica yet."""
+    database_url = cleanup.enter_context(postgres.database())
+    valkey = cleanup.enter_context(ShippedValkey())
+    yield Cluster(cleanup, issuer, database_url, valkey, tmp_path / "store")
+    cleanup.close()  # Before the store's folder goes.
 
 
 @pytest.fixture(params=PROTOCOLS)

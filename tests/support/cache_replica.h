@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "support/fixture.h"
+#include "support/await.h"
 
 #include <hiredis/hiredis.h>
 
@@ -41,11 +41,3 @@ struct replica_pair {
 /* Skips the test if there is no Valkey. Returns once both use it. */
 struct replica_pair replica_pair_open(void);
 void replica_pair_close(struct replica_pair *pair);
-
-/* Polls, and fails the test if it takes unreasonably long. */
-#define await_condition(condition)                                         \
-    for (int64_t give_up_at = monotonic_ms() + MINUTE_MS; !(condition);) { \
-        if (monotonic_ms() > give_up_at)                                   \
-            fail_msg("gave up waiting for %s", #condition);                \
-        sleep_ms(2);                                                       \
-    }
