@@ -49,7 +49,7 @@ def assert_right_within_the_bound(reader, key: str, payload: bytes):
     wait_until(is_right, f"the right answer for {key}")
 
 
-def test_a_save_or_a_replacement_shows_in_the_other_replicas_next_lookup(cluster):
+def test_a_save_replacement_or_delete_shows_in_the_other_replicas_next_lookup(cluster):
     one, other = cluster.start_pair(ALLOW_OVERWRITE=True)
 
     assert warm_for_good(cluster, other, "deps-1") is None
@@ -63,6 +63,10 @@ def test_a_save_or_a_replacement_shows_in_the_other_replicas_next_lookup(cluster
     assert warm_for_good(cluster, other, "deps-1") == b"first"
     one.client().save("deps-1", b"replaced")
     assert other.client().restore("deps-1") == b"replaced"
+
+    assert warm_for_good(cluster, other, "deps-") == b"replaced"
+    one.manage("DELETE", "/management-api/cache-entries?key=deps-1").expect(200)
+    assert other.client().matched_key("deps-") == "deps-2"
 
 
 def test_an_eviction_shows_in_the_other_replicas_next_lookup(cluster):
