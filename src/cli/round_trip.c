@@ -49,7 +49,8 @@ static const char *cause_of_status(long status)
                "proxy refuses the request.";
     case 404:
     case 405:
-        return "another program answers at this URL, or a proxy does not pass this path on.";
+    case 501:
+        return "another program answers at this URL, or a proxy refuses this path or method.";
     case 413:
         return "a proxy limits request bodies (in nginx, set client_max_body_size 0).";
     case 502:
