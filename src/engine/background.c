@@ -50,7 +50,7 @@ static const struct {
     [JOB_KEEP_FLOOR] = {"keep-floor", floor_keep, 2 * SECOND_MS, ONE_THREAD},
     [JOB_SWEEP_UPLOADS] = {"sweep-uploads", uploads_sweep, MINUTE_MS, CLEANUP_THREAD},
     [JOB_SWEEP_LEASES] = {"sweep-leases", leases_sweep, MINUTE_MS, ONE_THREAD},
-    [JOB_SWEEP_ORPHANS] = {"sweep-orphans", orphans_sweep, 6 * HOUR_MS, CLEANUP_THREAD},
+    [JOB_SWEEP_ORPHANS] = {"sweep-orphans", orphans_sweep, DAY_MS, CLEANUP_THREAD},
     [JOB_TAKE_STOCK] = {"take-stock", stock_take, 5 * SECOND_MS, ONE_THREAD},
 };
 

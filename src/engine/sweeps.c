@@ -8,10 +8,11 @@
 
 #include <stdlib.h>
 
-/* The orphan sweep rests between stretches, so that it takes little from requests. */
+/* The orphan sweep works in short stretches between long rests, so that it takes little from
+ * requests. */
 enum {
-    FOLDERS_PER_STRETCH = 256,
-    REST_MS = 50,
+    STRETCH_MS = 10,
+    REST_MS = 200,
 };
 
 static void report_abandoned(const struct engine *engine, const struct dropped_upload *upload)
@@ -62,7 +63,7 @@ enum status leases_sweep(struct engine *engine, struct progress *progress, struc
 struct orphan_sweep {
     struct engine *engine;
     int64_t older_than;
-    int64_t visited;
+    int64_t rested_at;
     struct progress *progress;
     struct error *error;
     enum status status;
@@ -93,8 +94,10 @@ static enum status sweep_folder(struct orphan_sweep *sweep, const struct stored_
 static bool visit_folder(void *context, const struct stored_location *folder)
 {
     struct orphan_sweep *sweep = context;
-    if (++sweep->visited % FOLDERS_PER_STRETCH == 0 && sweep->engine->waiting_cleanups == 0)
+    if (monotonic_ms() - sweep->rested_at >= STRETCH_MS && sweep->engine->waiting_cleanups == 0) {
         sleep_ms(REST_MS);
+        sweep->rested_at = monotonic_ms();
+    }
     if (folder->newest_ms <= sweep->older_than)
         sweep->status = sweep_folder(sweep, folder);
     return sweep->status == STATUS_OK && !sweep->engine->is_stopping;
@@ -105,6 +108,7 @@ enum status orphans_sweep(struct engine *engine, struct progress *progress, stru
     double grace_ms = engine->settings->orphaned_storage_grace_period_hours * (double)HOUR_MS;
     struct orphan_sweep sweep = {.engine = engine,
                                  .older_than = engine_now(engine) - (int64_t)grace_ms,
+                                 .rested_at = monotonic_ms(),
                                  .progress = progress,
                                  .error = error};
 
