@@ -145,7 +145,8 @@ enum status s3_copy_piece(struct bucket_upload *upload, size_t index, struct buc
     struct xml_field tag = XML_FIELD("ETag", upload->pieces[index].tag);
     status = call_for_field(&s3->wire, &call, tag, &code, error);
     /* Streaming always works, so the next try need not find out why copying does not. */
-    if (status != STATUS_OK && (code == 200 || code == 400 || code == 405 || code == 501))
+    if (status != STATUS_OK &&
+        (code == 200 || code == 400 || code == 403 || code == 405 || code == 501))
         s3->lacks_copy = true;
     buffer_free(&source);
     return status;
@@ -225,13 +226,14 @@ struct sweep {
     int64_t before_ms;
     bucket_name_filter *is_ours;
     void *context;
-    bool is_minio;
+    bool saw_any;
 };
 
 static enum status abort_if_abandoned(void *context, const struct unfinished_upload *upload,
                                       struct error *error)
 {
-    const struct sweep *sweep = context;
+    struct sweep *sweep = context;
+    sweep->saw_any = true;
     if (upload->began_ms >= sweep->before_ms || !text_after(upload->name, sweep->prefix) ||
         !sweep->is_ours(sweep->context, upload->name))
         return STATUS_OK;
@@ -253,8 +255,6 @@ static enum status sweep_listing(struct sweep *sweep, const char *listed_prefix,
                       {"upload-id-marker", *page.upload_id ? page.upload_id : NULL}}};
         struct answer answer;
         status = wire_call(sweep->wire, &call, &answer, error);
-        const char *server = http_reply_header(&answer.reply, "server");
-        sweep->is_minio = server && text_after(server, "MinIO");
         if (status == STATUS_OK)
             status = s3_read_uploads(buffer_bytes(&answer.reply.body), abort_if_abandoned, sweep,
                                      &page, error);
@@ -268,6 +268,11 @@ enum status s3_abort_abandoned(struct bucket *bucket, const char *prefix, int64_
 {
     struct sweep sweep = {&s3_of(bucket)->wire, prefix, before_ms, is_ours, context, false};
     enum status status = sweep_listing(&sweep, prefix, error);
-    /* MinIO takes the prefix for a whole name, and so finds nothing under a folder. */
-    return status == STATUS_OK && sweep.is_minio ? sweep_listing(&sweep, NULL, error) : status;
+    /* MinIO takes the prefix for a whole name, and so finds nothing under a folder. Elsewhere a
+     * policy may forbid the wider listing, and then there was nothing to find. */
+    if (status == STATUS_OK && !sweep.saw_any) {
+        status = sweep_listing(&sweep, NULL, error);
+        return sweep.saw_any ? status : STATUS_OK;
+    }
+    return status;
 }

@@ -15,8 +15,12 @@ enum {
     MOST_FAILURES_WITH_DEADLINE = 5,
     FIRST_PAUSE_MS = 50,
     LONGEST_PAUSE_MS = 2000,
-    /* A stalled read resumes at little cost. */
-    DOWNLOAD_STALL_SECONDS = 10,
+    /* Since the first of those failures. It ends the tries when each takes long, as in a hang. */
+    PATIENCE_MS = 30 * SECOND_MS,
+    /* A stalled read resumes at little cost, and @actions/cache bears only 5 seconds of silence.
+     * The next attempts wait longer, in case the bucket is merely slow. */
+    FIRST_READ_STALL_SECONDS = 3,
+    LATER_READ_STALL_SECONDS = 20,
     SLOW_CALL_STALL_SECONDS = 600,
     REPLY_MAX_BYTES = 8 * MIB,
 };
@@ -25,6 +29,7 @@ enum {
 struct transfer {
     const struct call *call;
     const struct http_reply *reply;
+    bool is_repeat;
     bool has_begun;
     const char *fault; /* why we broke off, which no retry would mend */
 };
@@ -78,11 +83,11 @@ static bool take_piece(void *context, struct bytes piece)
     return !transfer->fault;
 }
 
-static int stall_seconds(const struct call *call)
+static int stall_seconds(const struct transfer *transfer)
 {
-    if (call->is_slow)
-        return SLOW_CALL_STALL_SECONDS;
-    return call->download ? DOWNLOAD_STALL_SECONDS : 0;
+    if (transfer->call->download)
+        return transfer->is_repeat ? LATER_READ_STALL_SECONDS : FIRST_READ_STALL_SECONDS;
+    return transfer->call->is_slow ? SLOW_CALL_STALL_SECONDS : 0;
 }
 
 static enum status exchange_once(struct wire *wire, const struct attempt *attempt,
@@ -103,7 +108,7 @@ static enum status exchange_once(struct wire *wire, const struct attempt *attemp
         .url = buffer_text(&url),
         .headers = lines,
         .timeout_ms = call->deadline_ms ? MAX(call->deadline_ms - monotonic_ms(), 1) : 0,
-        .stall_seconds = stall_seconds(call),
+        .stall_seconds = stall_seconds(transfer),
         .body = call->body,
         .read_body = call->source ? give_piece : NULL,
         .body_size = call->source ? call->source->size : 0,
@@ -175,7 +180,8 @@ static enum verdict try_once(struct wire *wire, const struct call *call, struct 
     if (status != STATUS_OK)
         return status == STATUS_UNAVAILABLE ? VERDICT_TRY_AGAIN : VERDICT_REFUSED;
 
-    struct transfer transfer = {.call = call, .reply = &answer->reply};
+    struct transfer transfer = {
+        .call = call, .reply = &answer->reply, .is_repeat = answer->was_repeated};
     status = send_attempt(wire, &attempt, &transfer, &answer->reply, error);
     if (transfer.fault)
         return fail(error, VERDICT_REFUSED, "%s", transfer.fault);
@@ -198,14 +204,22 @@ static enum verdict try_once(struct wire *wire, const struct call *call, struct 
     return verdict;
 }
 
-/* False, at once, if the call has used up its tries or its time. */
-static bool pause_after(const struct call *call, int failures)
+struct failures {
+    int count;
+    int64_t first_ms;
+};
+
+/* Counts one more. False, at once, if the call has used up its tries or its time. */
+static bool pause_after_failure(const struct call *call, struct failures *failures)
 {
-    if (failures >= (call->deadline_ms ? MOST_FAILURES_WITH_DEADLINE : MOST_FAILURES))
-        return false;
-    int64_t longest_ms = MIN(FIRST_PAUSE_MS << (failures - 1), LONGEST_PAUSE_MS);
+    int64_t now_ms = monotonic_ms();
+    if (failures->count++ == 0)
+        failures->first_ms = now_ms;
+    int64_t longest_ms = MIN(FIRST_PAUSE_MS << (failures->count - 1), LONGEST_PAUSE_MS);
     int64_t pause_ms = longest_ms - (int64_t)random_below((uint64_t)longest_ms / 2);
-    if (call->deadline_ms && monotonic_ms() + pause_ms >= call->deadline_ms)
+    int64_t end_ms = call->deadline_ms ? call->deadline_ms : failures->first_ms + PATIENCE_MS;
+    if (failures->count >= (call->deadline_ms ? MOST_FAILURES_WITH_DEADLINE : MOST_FAILURES) ||
+        now_ms + pause_ms >= end_ms)
         return false;
     sleep_ms(pause_ms);
     return true;
@@ -214,7 +228,7 @@ static bool pause_after(const struct call *call, int failures)
 static bool keep_trying(struct wire *wire, const struct call *call, struct answer *answer,
                         struct error *error)
 {
-    int failures = 0;
+    struct failures failures = {0};
     bool has_renewed = false;
     for (;;) {
         int64_t received = call->download ? call->download->received : 0;
@@ -226,9 +240,9 @@ static bool keep_trying(struct wire *wire, const struct call *call, struct answe
                 return false;
             has_renewed = true;
         } else if (call->download && call->download->received > received) {
-            failures = 0;
+            failures.count = 0;
             has_renewed = false;
-        } else if (!pause_after(call, ++failures)) {
+        } else if (!pause_after_failure(call, &failures)) {
             return false;
         }
         log_event(wire->log, LOG_DEBUG, "repeating a call to the bucket",
