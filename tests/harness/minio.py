@@ -29,6 +29,20 @@ class Minio(Service):
         bucket.create()
         return bucket
 
+    def keys_limited_to(self, policy: str) -> dict[str, str]:
+        """The settings of temporary keys that have only the rights in this policy."""
+        form = urlencode({"Action": "AssumeRole", "Version": "2011-06-15", "Policy": policy})
+        headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        reply = signed_request(
+            self.key, self.region, "POST", f"{self.url}/", form.encode(), headers, "sts"
+        )
+        keys = ElementTree.fromstring(reply.expect(200).body).find(".//{*}Credentials")
+        return {
+            "AWS_ACCESS_KEY_ID": keys.findtext("{*}AccessKeyId"),
+            "AWS_SECRET_ACCESS_KEY": keys.findtext("{*}SecretAccessKey"),
+            "AWS_SESSION_TOKEN": keys.findtext("{*}SessionToken"),
+        }
+
     def command(self):
         address = f"{LOOPBACK}:{self.port}"
         return [find_tool("minio"), "server", "--quiet", "--address", address, self.folder / "data"]

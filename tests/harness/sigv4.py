@@ -67,19 +67,19 @@ def signed_request(
     url: str,
     body: bytes = b"",
     headers: Mapping[str, str] | None = None,
+    service: str = "s3",
 ) -> Response:
+    payload_hash = UNSIGNED_PAYLOAD if service == "s3" else hashlib.sha256(body).hexdigest()
     parts = urlsplit(url)
     timestamp = time.strftime(TIME_FORMAT, time.gmtime())
-    scope = f"{timestamp[:8]}/{region}/s3/aws4_request"
+    scope = f"{timestamp[:8]}/{region}/{service}/aws4_request"
     signed = {name.lower(): value for name, value in (headers or {}).items()} | {
         "host": parts.netloc,
-        "x-amz-content-sha256": UNSIGNED_PAYLOAD,
+        "x-amz-content-sha256": payload_hash,
         "x-amz-date": timestamp,
     }
     target = f"{parts.path}?{parts.query}"
-    signature = aws_signature(
-        key.secret, timestamp, scope, method, target, signed, UNSIGNED_PAYLOAD
-    )
+    signature = aws_signature(key.secret, timestamp, scope, method, target, signed, payload_hash)
     authorization = (
         f"AWS4-HMAC-SHA256 Credential={key.id}/{scope}, "
         f"SignedHeaders={';'.join(sorted(signed))}, Signature={signature}"

@@ -5,13 +5,16 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from harness.client import PROTOCOLS
+from harness.cloud_identity import CloudIdentity
 from harness.cluster import Cluster, ShippedValkey
 from harness.fake_gcs import FakeGcs
+from harness.gcs_front import GcsFront
 from harness.issuer import Issuer
 from harness.minio import Minio
 from harness.postgres import Postgres
 from harness.repository import Repository
 from harness.results_origin import ResultsOrigin
+from harness.s3_front import S3Front
 from harness.server import Server
 from harness.tools import IN_CI, MissingToolError
 from harness.valkey import Valkey
@@ -85,6 +88,30 @@ def fake_gcs():
 def bucket(request):
     """Repeats a test with an empty bucket of each kind: start_server(**bucket.settings)."""
     return request.getfixturevalue(request.param).bucket()
+
+
+@pytest.fixture
+def identity(tmp_path_factory):
+    with CloudIdentity(tmp_path_factory.mktemp("identity")) as mock:
+        yield mock
+
+
+@pytest.fixture
+def s3_front(minio, identity):
+    with S3Front(minio.bucket(), identity) as mock:
+        yield mock
+
+
+@pytest.fixture
+def gcs_front(fake_gcs, identity):
+    with GcsFront(fake_gcs.bucket(), identity) as mock:
+        yield mock
+
+
+@pytest.fixture(params=["s3_front", "gcs_front"])
+def front(request):
+    """Repeats a test with each kind of bucket behind its strict front."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")
