@@ -60,6 +60,7 @@ static void shrink_to(struct l1 *l1, size_t size_bytes)
     while (l1->slots && l1->used_bytes > size_bytes) {
         struct slot *front = l1->slots;
 
+        REQUIRE(!front->hh.prev);
         if (front->was_found) {
             front->was_found = false;
             dequeue(l1, front);

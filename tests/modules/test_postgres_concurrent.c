@@ -1,7 +1,7 @@
 /* What the Postgres driver does beyond the catalog's contract. Outages are among the scenarios. */
 #include "base/memory.h"
 #include "catalog/sql.h"
-#include "support/await.h"
+#include "support/fixture.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "support/await.h"
+#include "support/fixture.h"
 
 #include <hiredis/hiredis.h>
 
