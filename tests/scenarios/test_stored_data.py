@@ -1,0 +1,49 @@
+"""The data of each release, kept in tests/samples, still opens."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.payloads import make_payload
+from harness.postgres import run_sql
+from harness.samples import SAMPLES_FOLDER
+from harness.server import Server
+from harness.together import together
+from harness.tokens import READ_WRITE
+
+SAMPLES = sorted(listing.parent for listing in SAMPLES_FOLDER.glob("*/entries.json"))
+NO_EXPIRY = {"CACHE_CLEANUP_OLDER_THAN_DAYS": 0}
+
+pytestmark = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
+
+
+def assert_in_working_order(sample: Path, *servers: Server):
+    entries = json.loads((sample / "entries.json").read_text())
+    for server in servers:
+        for entry in entries:
+            key = entry["key"]
+            client = server.client(
+                repository=entry["repository"], scopes={entry["scope"]: READ_WRITE}
+            )
+            assert client.restore(key) == make_payload(entry["size"], key)
+            client.refusal(client.send_reserve(key), 409)
+        assert server.metrics()["cache_storage_bytes"] == sum(entry["size"] for entry in entries)
+
+    servers[0].client().save("whole-and-newer", b"payload")
+    assert servers[-1].client().restore("whole-") == b"payload"
+
+
+def test_a_data_folder_opens_with_every_entry(sample, issuer, tmp_path):
+    data_folder = shutil.copytree(sample / "sqlite", tmp_path / "data")
+    with Server(issuer, DATA_DIR=data_folder, **NO_EXPIRY) as server:
+        assert_in_working_order(sample, server)
+
+
+def test_two_replicas_open_a_postgres_dump_at_once_with_every_entry(sample, cluster):
+    shutil.copytree(sample / "postgres" / "storage", cluster.settings["STORAGE_FILESYSTEM_PATH"])
+    run_sql(cluster.database_url, (sample / "postgres" / "catalog.sql").read_text())
+    replicas = [cluster.new_replica(**NO_EXPIRY) for _ in range(2)]
+    together(Server.start, replicas)
+    assert_in_working_order(sample, *replicas)
