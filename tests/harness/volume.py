@@ -6,17 +6,17 @@ from pathlib import Path
 from harness.server import Server
 from harness.tools import MissingToolError
 
-_NAMESPACE = ["unshare", "--user", "--map-root-user", "--mount"]
+NAMESPACE = ["unshare", "--user", "--map-root-user", "--mount"]
 
 
 def store_on_small_volume(server: Server, size: int):
     """From the server's next start until its end, its store is a tmpfs of `size` bytes."""
-    if subprocess.run([*_NAMESPACE, "true"], check=False).returncode != 0:
+    if subprocess.run([*NAMESPACE, "true"], check=False).returncode != 0:
         raise MissingToolError("this system does not allow user namespaces")
     mount_point = server.folder / "volume"
     mount_point.mkdir()
     script = 'mount -t tmpfs -o "size=$1" none "$2" && exec "$3"'
-    server.launcher = [*_NAMESPACE, "sh", "-c", script, "sh", size, mount_point]
+    server.launcher = [*NAMESPACE, "sh", "-c", script, "sh", size, mount_point]
     server.settings["STORAGE_FILESYSTEM_PATH"] = mount_point / "storage"
 
 

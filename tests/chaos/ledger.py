@@ -1,0 +1,57 @@
+"""What the jobs were told and what was done on purpose, against which the server is judged."""
+
+import threading
+import time
+from collections import Counter, deque
+from dataclasses import dataclass, field
+
+from harness.payloads import make_payload
+
+VIOLATIONS = ["wrong bytes", "lost entry", "broken hit", "wrong accounts", "lease left"]
+KEPT_HITS = 200
+
+
+def make_key(job: int, number: int, size: int) -> str:
+    """No key is a prefix of another."""
+    return f"{job}-{number}-{size}."
+
+
+def job_of(key: str) -> int:
+    return int(key.partition("-")[0])
+
+
+def payload_of(key: str) -> bytes:
+    return make_payload(int(key.rpartition("-")[2].rstrip(".")), key)
+
+
+@dataclass
+class GrantedHit:
+    key: str
+    url: str
+    at: float = field(default_factory=time.monotonic)
+
+
+class Ledger:
+    """Shared between threads."""
+
+    def __init__(self):
+        self.acknowledged: list[str] = []
+        self.removed_on_purpose: set[str] = set()
+        self.lacking_one_of_many_parts: set[str] = set()
+        self.last_hits: deque[GrantedHit] = deque(maxlen=KEPT_HITS)
+        self.counts = Counter()
+        self.violations: list[str] = []
+        self._lock = threading.Lock()
+
+    def count(self, label: str, amount: int = 1):
+        with self._lock:
+            self.counts[label] += amount
+
+    def violate(self, kind: str, detail: str):
+        self.count(f"violations: {kind}")
+        self.violations.append(f"{kind}: {detail}")
+
+    def check_bytes(self, key: str, received: bytes, expected: bytes):
+        self.count("restores: bytes compared", len(received))
+        if received != expected:
+            self.violate("wrong bytes", f"{len(received)} bytes of {key}")
