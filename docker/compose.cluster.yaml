@@ -113,8 +113,8 @@ configs:
     content: |
       zone replicas 64k;
       resolver 127.0.0.11 valid=5s;
-      server cache-1:3000 resolve;
-      server cache-2:3000 resolve;
+      server cache-1:3000 max_fails=0 resolve;
+      server cache-2:3000 max_fails=0 resolve;
   listen:
     content: listen 3000;
 

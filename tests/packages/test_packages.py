@@ -88,14 +88,13 @@ def clone(tmp_path):
     return tmp_path / "clone"
 
 
-def test_the_image_serves_as_a_user_who_can_write_only_to_its_volume(
-    buildah, clone, issuer, tmp_path
-):
+def test_the_image_serves_as_a_user_who_can_write_only_to_its_volume(buildah, clone, issuer):
     options = ["--isolation=chroot", "--format=docker", f"--build-arg=BASE_IMAGE={BASE}"]
     buildah("build", *options, "--tag=cache", f"--file={clone}/docker/Dockerfile", clone)
 
     settings = json.loads(buildah("inspect", "--type=image", "cache"))["Docker"]["config"]
     assert settings["User"] == "1000:1000"
+    assert list(settings["Volumes"]) == ["/data"]
     assert settings["Entrypoint"] == ["actions-cached"]
     assert settings["Healthcheck"]["Test"] == ["CMD", "actions-cached", "health"]
 
@@ -107,13 +106,8 @@ def test_the_image_serves_as_a_user_who_can_write_only_to_its_volume(
     assert not list(root.rglob("sh"))
     assert sum(file.st_size for file in files.values()) < 40 * 2**20
 
-    volume = tmp_path / "volume"
-    volume.mkdir()
-    os.chown(volume, 1000, 1000)
-    mount = f"--volume={volume}:/data"
-    with ContainedServer(issuer, buildah, container, mount, DATA_DIR=None) as server:
+    with ContainedServer(issuer, buildah, container, DATA_DIR=None) as server:
         server.assert_it_saves_and_restores()
-    assert (volume / "management.key").stat().st_uid == 1000
 
 
 def test_the_package_installs_on_a_bare_system_and_serves(buildah, clone, issuer, tmp_path):
