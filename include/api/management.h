@@ -10,11 +10,10 @@
 
 #define MANAGEMENT_PREFIX "/management-api"
 
-#define MANAGEMENT_TABLE(table)                                                                 \
-    {                                                                                           \
-        .prefix = MANAGEMENT_PREFIX, .guard = guard_management_key,                             \
-        .refuse = refuse_in_management_form, .routes = (table), .route_count = COUNT_OF(table), \
-    }
+/* The members that its route tables have in common. */
+#define MANAGEMENT_TABLE(table)                                 \
+    .prefix = MANAGEMENT_PREFIX, .guard = guard_management_key, \
+    .refuse = refuse_in_management_form, .routes = (table), .route_count = COUNT_OF(table)
 
 struct text_list {
     const char *items[LOOKUP_MAX_KEYS];

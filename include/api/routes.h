@@ -27,5 +27,8 @@ extern const struct route_table cache_tier_routes;
 extern const struct route_table token_routes;
 extern const struct route_table entry_routes;
 extern const struct route_table upkeep_routes;
+extern const struct route_table report_routes;
+extern const struct route_table explanation_routes;
+extern const struct route_table status_routes;
 extern const struct route_table metrics_routes;
 extern const struct route_table probe_routes;

@@ -20,6 +20,8 @@ enum background_job {
     JOB_SWEEP_LEASES,
     JOB_SWEEP_ORPHANS,
     JOB_TAKE_STOCK,
+    JOB_WRITE_JOURNAL,
+    JOB_TRIM_JOURNAL,
     JOB_COUNT,
 };
 

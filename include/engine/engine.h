@@ -2,6 +2,7 @@
  * any thread. The calls that requests make are in lookup.h, upload.h and download.h. */
 #pragma once
 
+#include "base/job.h"
 #include "cache/cache.h"
 #include "catalog/catalog.h"
 #include "store/store.h"
@@ -17,6 +18,10 @@ MUST_CHECK enum status engine_open(const struct runtime *runtime, struct catalog
 void engine_start(struct engine *engine);
 /* Call it after the last request. Stops the jobs, and writes and syncs what is pending. */
 void engine_close(struct engine *engine);
+
+/* Notes that a job has called. `refusal` is what it is told if its repository is not allowed, and
+ * else NULL. Never waits for the database. */
+void engine_note_caller(struct engine *engine, const struct job *job, const char *refusal);
 
 /* The server's own tokens count from this epoch on. It costs no query, and follows another
  * replica's revocation within 5 seconds. */

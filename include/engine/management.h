@@ -1,10 +1,13 @@
-/* What an operator does to Cache Entries and Storage Locations. Nothing here is a Cache Access.
- * Each call first writes what this replica is holding back, so it sees the requests before it. */
+/* What an operator does to Cache Entries and Storage Locations. Nothing here is a Cache Access. */
 #pragma once
 
 #include "catalog/entries.h"
 #include "catalog/match.h"
 #include "engine/background.h"
+
+/* Writes what this replica is holding back, so that an operator sees the requests before. Every
+ * call here does so first. A failure, as on a full volume, keeps nobody from looking. */
+void engine_catch_up(struct engine *engine);
 
 struct entry_list {
     struct entry *entries; /* the caller gives room for the page's capacity */

@@ -14,6 +14,7 @@ struct engine {
     struct accesses *accesses;
     struct leases *leases;
     struct floor *floor;
+    struct journal *journal;
     struct background *background;
 
     /* Each belongs to its job, of which one step runs at a time. */

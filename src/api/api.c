@@ -8,8 +8,9 @@
 
 /* Tables at the root fit every path, so they come last. */
 #define JOB_TABLES &twirp_routes, &blob_routes, &v1_routes, &passthrough_routes
-#define MANAGEMENT_TABLES \
-    &token_routes, &cache_tier_routes, &entry_routes, &upkeep_routes, &metrics_routes, &probe_routes
+#define MANAGEMENT_TABLES                                                             \
+    &token_routes, &cache_tier_routes, &entry_routes, &upkeep_routes, &report_routes, \
+        &explanation_routes, &status_routes, &metrics_routes, &probe_routes
 
 static const struct route_table *const all_tables[] = {JOB_TABLES, MANAGEMENT_TABLES, NULL};
 static const struct route_table *const job_tables[] = {JOB_TABLES, &probe_routes, NULL};

@@ -199,4 +199,4 @@ static const struct route routes[] = {
     {"DELETE", "/cache-entries/*", "delete entry", delete_entry, NULL},
 };
 
-const struct route_table entry_routes = MANAGEMENT_TABLE(routes);
+const struct route_table entry_routes = {MANAGEMENT_TABLE(routes)};

@@ -29,8 +29,11 @@ enum status guard_job(struct request *request, struct error *error)
 
     enum status status = auth_verify(services->auth, bearer_token(request),
                                      engine_token_epoch(services->engine), identity, error);
-    if (status == STATUS_OK || status == STATUS_DENIED)
+    if (status == STATUS_OK || status == STATUS_DENIED) {
         request_note(request, LOG_TEXT("repository", identity->job.repository));
+        engine_note_caller(services->engine, &identity->job,
+                           status == STATUS_OK ? NULL : error->message);
+    }
     return status;
 }
 

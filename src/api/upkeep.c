@@ -108,4 +108,4 @@ static const struct route routes[] = {
     {"POST", "/cleanup", "cleanup", clean_up, NULL},
 };
 
-const struct route_table upkeep_routes = MANAGEMENT_TABLE(routes);
+const struct route_table upkeep_routes = {MANAGEMENT_TABLE(routes)};

@@ -143,7 +143,6 @@ static const char *const journal_tables[] = {
     " client TEXT NOT NULL,"
     " summary TEXT NOT NULL)",
     "CREATE INDEX cached_lookups_by_repository ON cached_lookups (repository, number)",
-    "CREATE INDEX cached_lookups_by_key ON cached_lookups (key, number)",
 
     "CREATE TABLE cached_removals ("
     " number {serial_key},"
@@ -154,7 +153,7 @@ static const char *const journal_tables[] = {
     " key {bytes} NOT NULL,"
     " version TEXT NOT NULL,"
     " scope TEXT NOT NULL)",
-    "CREATE INDEX cached_removals_by_key ON cached_removals (repository, key)",
+    "CREATE INDEX cached_removals_by_key ON cached_removals (repository, key, number DESC)",
 
     "CREATE TABLE cached_minutes ("
     " minute {integer_key},"

@@ -7,6 +7,7 @@
 #include "engine/durability.h"
 #include "engine/eviction.h"
 #include "engine/floor.h"
+#include "engine/journal.h"
 #include "engine/leases.h"
 #include "engine/marker.h"
 #include "engine/merge.h"
@@ -52,6 +53,8 @@ static const struct {
     [JOB_SWEEP_LEASES] = {"sweep-leases", leases_sweep, MINUTE_MS, ONE_THREAD},
     [JOB_SWEEP_ORPHANS] = {"sweep-orphans", orphans_sweep, DAY_MS, CLEANUP_THREAD},
     [JOB_TAKE_STOCK] = {"take-stock", stock_take, 5 * SECOND_MS, ONE_THREAD},
+    [JOB_WRITE_JOURNAL] = {"write-journal", journal_write, SECOND_MS, ONE_THREAD},
+    [JOB_TRIM_JOURNAL] = {"trim-journal", journal_trim, MINUTE_MS, ONE_THREAD},
 };
 
 struct crew {

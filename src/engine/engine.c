@@ -4,6 +4,7 @@
 #include "engine/accesses.h"
 #include "engine/durability.h"
 #include "engine/floor.h"
+#include "engine/journal.h"
 #include "engine/leases.h"
 #include "engine/marker.h"
 
@@ -12,6 +13,7 @@
 static void engine_free(struct engine *engine)
 {
     background_close(engine->background);
+    journal_close(engine->journal);
     floor_close(engine->floor);
     leases_close(engine->leases);
     accesses_close(engine->accesses);
@@ -42,6 +44,7 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     opened->accesses = accesses_open();
     opened->leases = leases_open();
     opened->floor = floor_open();
+    opened->journal = journal_open();
     opened->background = background_open(opened);
     opened->eviction_target = -1;
 
@@ -56,7 +59,8 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
 
 void engine_close(struct engine *engine)
 {
-    static const enum background_job last_steps[] = {JOB_FLUSH_ACCESSES, JOB_TEND_LEASES, JOB_SYNC};
+    static const enum background_job last_steps[] = {JOB_FLUSH_ACCESSES, JOB_TEND_LEASES, JOB_SYNC,
+                                                     JOB_WRITE_JOURNAL};
     if (!engine)
         return;
 

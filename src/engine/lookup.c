@@ -5,6 +5,7 @@
 #include "engine/accesses.h"
 #include "engine/direct.h"
 #include "engine/input.h"
+#include "engine/journal.h"
 #include "engine/validation.h"
 
 /* How long one lookup goes on healing entries, as after a wiped store, before it is a miss. */
@@ -16,6 +17,7 @@ struct question {
     const char *scopes[JOB_MAX_SCOPES];
     const char *keys[LOOKUP_MAX_KEYS];
     struct generation_name generation_name;
+    enum outcome blame; /* for a failure at this point */
 };
 
 static bool is_asked(const struct search *search, const char *key)
@@ -137,6 +139,7 @@ static enum status find_valid_match(struct question *question, struct match *mat
                              : catalog_match(engine->catalog, &question->search, match, error);
 
     for (int64_t deadline = 0; status == STATUS_OK;) {
+        question->blame = OUTCOME_STORE_FAILED;
         status = location_validate(engine, &match->location, error);
         if (status != STATUS_ABSENT)
             return status;
@@ -147,8 +150,10 @@ static enum status find_valid_match(struct question *question, struct match *mat
 
         /* Past the cache, whose answer is the one just found wanting. */
         status = location_heal(engine, &match->location, error);
-        if (status == STATUS_OK)
-            status = catalog_match(engine->catalog, &question->search, match, error);
+        if (status != STATUS_OK)
+            return status;
+        question->blame = OUTCOME_DATABASE_FAILED;
+        status = catalog_match(engine->catalog, &question->search, match, error);
     }
     return status;
 }
@@ -160,6 +165,7 @@ enum status engine_lookup(struct engine *engine, const struct lookup *lookup, st
     struct match match;
 
     question.engine = engine;
+    question.blame = OUTCOME_DATABASE_FAILED;
     hit->direct_url = NULL;
     enum status status = pose(&question, lookup, error);
     if (status != STATUS_OK)
@@ -167,6 +173,10 @@ enum status engine_lookup(struct engine *engine, const struct lookup *lookup, st
 
     status = find_valid_match(&question, &match, error);
     metric_add(engine->runtime->metrics, status == STATUS_OK ? METRIC_HITS : METRIC_MISSES, 1);
+    enum outcome miss = status == STATUS_ABSENT ? OUTCOME_UNEXAMINED : question.blame;
+    journal_note_lookup(engine, &(struct answered_lookup){lookup, &question.search,
+                                                          status == STATUS_OK ? OUTCOME_HIT : miss,
+                                                          &match, error});
     if (status != STATUS_OK) {
         if (status != STATUS_ABSENT)
             log_event(engine->runtime->log, LOG_WARNING,

@@ -12,19 +12,19 @@ enum {
     PURGE_PAGE = 4 * VICTIM_BATCH
 };
 
-/* A failure here, as on a full volume, must not keep an operator from looking. */
-static void catch_up(struct engine *engine)
+void engine_catch_up(struct engine *engine)
 {
     struct error error;
-    if (removal_prepare(engine, &error) != STATUS_OK)
-        log_event(engine->runtime->log, LOG_DEBUG, "accesses and leases are not up to date",
+    if (removal_prepare(engine, &error) != STATUS_OK ||
+        engine_run(engine, JOB_WRITE_JOURNAL, &(struct progress){0}, &error) != STATUS_OK)
+        log_event(engine->runtime->log, LOG_DEBUG, "the answer may lack the latest requests",
                   LOG_TEXT("error", error.message));
 }
 
 enum status engine_list_entries(struct engine *engine, const struct entry_page *page,
                                 int64_t count_limit, struct entry_list *list, struct error *error)
 {
-    catch_up(engine);
+    engine_catch_up(engine);
     enum status status =
         catalog_list_entries(engine->catalog, page, list->entries, &list->count, error);
     list->total = page->skipped + (int64_t)list->count;
@@ -39,7 +39,7 @@ enum status engine_find_entry(struct engine *engine, int64_t id, struct entry *e
 {
     const struct entry_page page = {.filter = {.least_id = id, .greatest_id = id}, .capacity = 1};
     size_t count = 0;
-    catch_up(engine);
+    engine_catch_up(engine);
     enum status status =
         id > 0 ? catalog_list_entries(engine->catalog, &page, entry, &count, error) : STATUS_OK;
     if (status == STATUS_OK && count == 0)
@@ -109,7 +109,7 @@ static enum status delete_in_batches(struct engine *engine, struct purge *purge,
 enum status engine_purge(struct engine *engine, struct purge *purge, struct error *error)
 {
     struct stock stock;
-    catch_up(engine);
+    engine_catch_up(engine);
     enum status status = catalog_take_stock(engine->catalog, &stock, error);
     if (status != STATUS_OK || stock.newest_entry == 0)
         return status;
@@ -125,7 +125,7 @@ enum status engine_purge(struct engine *engine, struct purge *purge, struct erro
 enum status engine_find_location(struct engine *engine, struct location_id id,
                                  struct location_history *history, struct error *error)
 {
-    catch_up(engine);
+    engine_catch_up(engine);
     return catalog_location_history(engine->catalog, id, history, error);
 }
 
@@ -152,7 +152,7 @@ enum status engine_delete_location(struct engine *engine, struct location_id id,
 enum status engine_run_now(struct engine *engine, enum background_job job,
                            struct progress *progress, struct error *error)
 {
-    catch_up(engine);
+    engine_catch_up(engine);
     engine->waiting_cleanups++;
     enum status status = engine_run(engine, job, progress, error);
     engine->waiting_cleanups--;

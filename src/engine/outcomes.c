@@ -1,0 +1,79 @@
+#include "engine/diagnosis.h"
+
+static const struct {
+    const char *name;
+    enum metric metric;
+    const char *advice;
+} outcomes[OUTCOME_COUNT] = {
+    [OUTCOME_HIT] = {"hit", METRIC_HITS, ""},
+    [OUTCOME_NEVER_SAVED] =
+        {"never_saved", METRIC_MISSED_NEVER_SAVED,
+         "This is usual for a new key. If it repeats, see that the job that should save it "
+         "succeeds and may write, and that the key does not change with every run."},
+    [OUTCOME_OTHER_VERSION] =
+        {"other_version", METRIC_MISSED_OTHER_VERSION,
+         "A client derives the version from the paths, the compression and sometimes the "
+         "operating system. Give both jobs the same paths, and zstd in both or in neither."},
+    [OUTCOME_OTHER_SCOPE] =
+        {"other_scope", METRIC_MISSED_OTHER_SCOPE,
+         "A job reads its own ref, the base of its pull request and the default branch. "
+         "To share an entry, save it on the default branch."},
+    [OUTCOME_UPLOADING] =
+        {"uploading", METRIC_MISSED_UPLOADING,
+         "Make the job wait for the one that saves. If that job is gone, another can save the key "
+         "2 minutes after the last byte."},
+    [OUTCOME_ABANDONED] =
+        {"abandoned", METRIC_MISSED_ABANDONED,
+         "The job that saved was cancelled, was refused, or could not reach the upload URL. "
+         "See its log, and run `actions-cached check` on its runner."},
+    [OUTCOME_EVICTED] = {"evicted", METRIC_MISSED_EVICTED,
+                         "Raise CACHE_MAX_SIZE_BYTES or free space on the volume. "
+                         "`actions-cached list --sort largest` shows what takes the room."},
+    [OUTCOME_EXPIRED] = {"expired", METRIC_MISSED_EXPIRED,
+                         "Raise CACHE_CLEANUP_OLDER_THAN_DAYS to keep unused entries for longer."},
+    [OUTCOME_DELETED] = {"deleted", METRIC_MISSED_DELETED,
+                         "The next job that misses it can save it again."},
+    [OUTCOME_DANGLING] =
+        {"dangling", METRIC_MISSED_DANGLING,
+         "The key can be saved again. If this repeats, look for something else that deletes from "
+         "the store, such as a bucket's lifecycle rule."},
+    [OUTCOME_STORE_FAILED] =
+        {"store_failed", METRIC_MISSED_STORE_FAILED,
+         "Nothing was deleted, so the entry hits again once the store answers."},
+    [OUTCOME_DATABASE_FAILED] = {"database_failed", METRIC_MISSED_DATABASE_FAILED,
+                                 "Lookups miss for as long as the database does not answer."},
+    [OUTCOME_UNEXAMINED] = {"unexamined", METRIC_MISSED_UNEXAMINED, ""},
+};
+
+const char *outcome_name(enum outcome outcome)
+{
+    return outcomes[outcome].name;
+}
+
+const char *outcome_advice(enum outcome outcome)
+{
+    return outcomes[outcome].advice;
+}
+
+enum metric outcome_metric(enum outcome outcome)
+{
+    return outcomes[outcome].metric;
+}
+
+enum outcome outcome_of_removal(enum removal_reason reason)
+{
+    switch (reason) {
+    case REMOVAL_EVICTED:
+    case REMOVAL_NO_SPACE:
+        return OUTCOME_EVICTED;
+    case REMOVAL_EXPIRED:
+        return OUTCOME_EXPIRED;
+    case REMOVAL_DANGLING:
+    case REMOVAL_UNSYNCED:
+        return OUTCOME_DANGLING;
+    case REMOVAL_ABANDONED:
+        return OUTCOME_ABANDONED;
+    default:
+        return OUTCOME_DELETED;
+    }
+}
