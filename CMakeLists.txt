@@ -67,6 +67,13 @@ function(embed_file symbol path)
   target_sources(product PRIVATE ${generated}/${symbol}.c)
 endfunction()
 
+embed_file(openapi_description ${PROJECT_SOURCE_DIR}/src/api/openapi.json)
+file(GLOB dashboard_files CONFIGURE_DEPENDS src/api/dashboard/*)
+foreach(path ${dashboard_files})
+  get_filename_component(name ${path} NAME_WE)
+  embed_file(dashboard_${name} ${path})
+endforeach()
+
 add_executable(actions-cached src/main.c)
 target_link_libraries(actions-cached PRIVATE product)
 

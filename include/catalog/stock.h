@@ -9,6 +9,7 @@ struct stock {
     int64_t uploads;
     int64_t upload_bytes;
     int64_t leases;
+    int64_t held_bytes;   /* in locations that have lost their entry */
     int64_t newest_entry; /* no entry has a higher id */
 };
 

@@ -10,7 +10,8 @@
 #define JOB_TABLES &twirp_routes, &blob_routes, &v1_routes, &passthrough_routes
 #define MANAGEMENT_TABLES                                                             \
     &token_routes, &cache_tier_routes, &entry_routes, &upkeep_routes, &report_routes, \
-        &explanation_routes, &status_routes, &metrics_routes, &probe_routes
+        &explanation_routes, &status_routes, &description_routes, &dashboard_routes,  \
+        &metrics_routes, &probe_routes
 
 static const struct route_table *const all_tables[] = {JOB_TABLES, MANAGEMENT_TABLES, NULL};
 static const struct route_table *const job_tables[] = {JOB_TABLES, &probe_routes, NULL};

@@ -55,13 +55,14 @@ static json_t *usage_json(const struct runtime *runtime, const struct stock *sto
     const struct metrics *metrics = runtime->metrics;
     int64_t capacity = metric_value(metrics, METRIC_CAPACITY_BYTES);
     // clang-format off
-    return json_pack("{s:I, s:I, s:o, s:o, s:o, s:o?, s:I, s:I, s:I}",
+    return json_pack("{s:I, s:I, s:o, s:o, s:o, s:o?, s:I, s:I, s:I, s:I}",
         "entries", (json_int_t)stock->entries,
         "sizeBytes", (json_int_t)stock->bytes,
         "budgetBytes", json_unless_zero(metric_value(metrics, METRIC_BUDGET_BYTES)),
         "repositoryBudgetBytes", json_unless_zero(runtime->settings->cache_repository_max_size_bytes),
         "capacityBytes", json_unless_zero(capacity),
         "freeBytes", capacity ? json_integer(metric_value(metrics, METRIC_FREE_BYTES)) : NULL,
+        "heldBytes", (json_int_t)stock->held_bytes,
         "uploads", (json_int_t)stock->uploads,
         "uploadBytes", (json_int_t)stock->upload_bytes,
         "leases", (json_int_t)stock->leases);
@@ -119,11 +120,12 @@ static enum status report_status(struct request *request, struct error *error)
     const struct settings *settings = services->runtime->settings;
     int64_t now = clock_now(services->runtime->clock);
     // clang-format off
-    json_t *status_json = json_pack("{s:s, s:I, s:I, s:I, s:s?, s:b, s:n, s:n, s:[], s:[]}",
+    json_t *status_json = json_pack("{s:s, s:I, s:I, s:I, s:o, s:s?, s:b, s:n, s:n, s:[], s:[]}",
         "version", PRODUCT_VERSION,
         "now", (json_int_t)now,
         "startedAt", (json_int_t)(process_usage().started_at * SECOND_MS),
         "port", (json_int_t)settings->port,
+        "managementPort", json_unless_zero(settings->management_port),
         "baseUrl", settings->api_base_url,
         "recordsLookups", settings->record_lookups,
         "usage", "lastDay", "largestRepositories", "refusedRepositories");

@@ -26,6 +26,8 @@ static enum status create(struct request *request, const struct twirp_call *call
     /* The toolkit would hide the text of an error, and blame another job. This it shows. */
     answer->text = error->message;
     request_note(request, LOG_TEXT("error", error->message));
+    metric_add(services_of(request)->runtime->metrics,
+               status == STATUS_DENIED ? METRIC_REFUSED_DENIED : METRIC_REFUSED_NO_SPACE, 1);
     return STATUS_OK;
 }
 

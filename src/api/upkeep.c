@@ -1,6 +1,7 @@
 /* The management API's Storage Locations, and its way to run the background jobs. */
 #include "api/management.h"
 #include "base/text.h"
+#include "engine/insight.h"
 #include "engine/management.h"
 
 /* Entries go first, so that the jobs after them free their bytes. */
@@ -82,8 +83,15 @@ static enum status run_jobs(struct request *request, const enum background_job *
                               json_pack("{s:s, s:I, s:I}", "name", name, "items",
                                         (json_int_t)done.items, "bytes", (json_int_t)done.bytes));
     }
+    struct stock stock;
+    enum status status = engine_take_stock(services_of(request)->engine, &stock, error);
+    if (status != STATUS_OK) {
+        json_decref(reports);
+        return status;
+    }
     return reply_with_json(request,
-                           json_pack("{s:I, s:o}", "freedBytes", freed_bytes, "jobs", reports));
+                           json_pack("{s:I, s:I, s:o}", "freedBytes", freed_bytes, "heldBytes",
+                                     (json_int_t)stock.held_bytes, "jobs", reports));
 }
 
 static enum status clean_up(struct request *request, struct error *error)

@@ -1,6 +1,7 @@
 /* An Upload's row: reserving it, keeping it alive and dropping it. */
 #include "catalog/uploads.h"
 
+#include "catalog/journal_rows.h"
 #include "catalog/rows.h"
 
 bool upload_delete(struct session *session, struct location_id upload)
@@ -9,6 +10,12 @@ bool upload_delete(struct session *session, struct location_id upload)
     bool existed = sql_run(session, "DELETE FROM cached_uploads WHERE id = $1", id) > 0;
     sql_run(session, "DELETE FROM cached_blocks WHERE upload = $1", id);
     return existed;
+}
+
+static bool drop_unfinished(struct session *session, struct location_id upload)
+{
+    abandonment_record(session, upload);
+    return upload_delete(session, upload);
 }
 
 static bool insert_upload(struct session *session, const struct new_upload *upload,
@@ -39,7 +46,7 @@ static bool take_over(struct session *session, struct new_upload *upload, struct
         if (sql_integer(session, 1) < upload->takeover_idle_ms)
             return false;
         upload->taken_over = holder;
-        upload->took_over = upload_delete(session, holder);
+        upload->took_over = drop_unfinished(session, holder);
     }
     return insert_upload(session, upload, shelf, key);
 }
@@ -108,7 +115,7 @@ static enum status drop_idle_uploads(struct session *session, void *context)
         sql_text(session, 3, upload->host, sizeof upload->host);
     }
     for (size_t index = 0; index < dropped->count; index++)
-        upload_delete(session, dropped->items[index].id);
+        drop_unfinished(session, dropped->items[index].id);
     return STATUS_OK;
 }
 
@@ -122,8 +129,8 @@ enum status catalog_drop_idle_uploads(struct catalog *catalog, int64_t idle_ms,
 static enum status drop_upload(struct session *session, void *context)
 {
     const struct location_id *upload = context;
-    return upload_delete(session, *upload) ? STATUS_OK
-                                           : sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
+    return drop_unfinished(session, *upload) ? STATUS_OK
+                                             : sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
 }
 
 enum status catalog_drop_upload(struct catalog *catalog, struct location_id upload,

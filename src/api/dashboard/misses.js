@@ -1,0 +1,73 @@
+// Recent misses, and the explanation of one key.
+import { call, latestOnly } from "./api.js";
+import { age, byId, cell, element, facts, keyButton, moment, repositoryName, shortRef, showDialog } from "./page.js";
+
+// The label and the tone of each outcome.
+export const OUTCOMES = {
+  hit: ["Hit", "good"],
+  never_saved: ["Never saved", ""],
+  other_version: ["Other version", "warning"],
+  other_scope: ["Other branch", "warning"],
+  uploading: ["Still uploading", ""],
+  abandoned: ["Upload dropped", "warning"],
+  evicted: ["Evicted", "warning"],
+  expired: ["Expired", ""],
+  deleted: ["Deleted", ""],
+  dangling: ["Bytes gone", "bad"],
+  store_failed: ["Store failed", "bad"],
+  database_failed: ["Database failed", "bad"],
+  unexamined: ["Not examined", ""],
+};
+
+function badge(outcome) {
+  const [label, tone] = OUTCOMES[outcome];
+  return element("span", { class: `badge ${tone}` }, label);
+}
+
+function clueTable(clues) {
+  const headings = ["Key", "Found", "Means", "Ref", "Version", "When"];
+  return element("table", {},
+    element("tr", {}, ...headings.map((heading) => element("th", {}, heading))),
+    ...clues.map((clue) => element("tr", {},
+      element("td", { class: "key", title: clue.key }, clue.key), cell(clue.kind), cell(badge(clue.outcome)),
+      cell(shortRef(clue.scope)), element("td", { class: "key", title: clue.version }, clue.version.slice(0, 12)),
+      cell(age(clue.at)))));
+}
+
+// `miss` is the recorded lookup that is asked about, if there is one.
+export async function explain(question, miss) {
+  const answer = await call("explanation", question);
+  const lookup = miss ?? answer.lastLookup;
+  showDialog(answer.outcome === "hit" ? "This key would hit now" : "This key would miss now", [
+    element("p", {}, badge(answer.outcome), " ", answer.summary),
+    answer.advice ? element("p", { class: "quiet" }, answer.advice) : "",
+    facts({
+      Key: answer.key,
+      "Restore keys": answer.restoreKeys.join(", "),
+      Repository: repositoryName(answer),
+      "Also known in": answer.otherRepositories.map(repositoryName).join(", "),
+      Refs: answer.scopes.join(", ") || "any",
+      Version: answer.version ?? "any",
+      "Looked up": lookup && element("span", {}, `${moment(lookup.at)} `, badge(lookup.outcome)),
+      Run: lookup?.run,
+      Workflow: lookup?.workflow,
+      Client: lookup?.client,
+    }),
+    answer.clues.length > 0 ? clueTable(answer.clues) : "",
+  ]);
+}
+
+function missItem(miss) {
+  const { key, restoreKeys, scopes, version } = miss;
+  return element("li", {},
+    badge(miss.outcome),
+    keyButton(key, () => explain({ key, restoreKeys, scopes, version, repository: miss.repoId }, miss)),
+    element("span", { class: "quiet" }, `${repositoryName(miss)} · `, age(miss.at)),
+    element("p", {}, miss.summary));
+}
+
+export const loadMisses = latestOnly(
+  () => call("lookups", { outcome: byId("reason").value }),
+  ({ items }) => byId("misses").replaceChildren(
+    ...(items.length > 0 ? items.map(missItem) : [element("li", { class: "quiet" }, "None is on record.")])),
+);
