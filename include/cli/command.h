@@ -9,6 +9,11 @@
 // clang-format off
 #define COMMANDS(COMMAND) \
     COMMAND(command_serve, "serve", "", "Run the server. This is the default.") \
+    COMMAND(command_status, "status", "[--json]", "Show the server's health, its usage by repository, and the repositories that it refused.") \
+    COMMAND(command_list, "list", "[PREFIX] [FILTER]... [--sort ORDER] [--limit 20] [--page 1] [--json]", "List entries. The filters are --key, --prefix, --repository, --ref, --branch, --run, --version, --older-than, --newer-than and --unused-for, with ages such as 7d. The orders are newest, oldest, largest, most-hit, most-recent and least-recent.") \
+    COMMAND(command_explain, "explain", "[KEY [RESTORE_KEY]...] [--repository NAME] [--ref REF]... [--version VERSION] [--json]", "Say whether a key would hit and, if not, why. What is left out is taken from its last lookup. With no key, list recent misses, narrowed by --repository, --run and --limit.") \
+    COMMAND(command_delete, "delete", "(ID... | FILTER... | --all) [--dry-run] [--yes] [--json]", "Delete entries, chosen by id or by the filters of list. It asks before deleting more than 10.") \
+    COMMAND(command_cleanup, "cleanup", "[--job NAME] [--json]", "Run expiry, eviction and the sweeps now, and say what they freed.") \
     COMMAND(command_connect_runner, "connect-runner", "(--url URL | --undo) RUNNER_DIR", "Send a stock runner's caches to the server at URL, or restore its folder.") \
     COMMAND(command_check, "check", "[--url URL]", "Save and restore on both protocols, and print the speeds or what failed.") \
     COMMAND(command_health, "health", "", "Succeed if the server on this host answers.") \
@@ -16,7 +21,8 @@
 // clang-format on
 
 /* `arguments[0]` is the subcommand's name; the flags of settings are already taken out. The caller
- * prints a failure's message, and exits with 2 for STATUS_INVALID and 1 for any other. */
+ * prints a failure's message, and exits with 2 for STATUS_INVALID and 1 for any other; but
+ * silently with 3 for STATUS_ABSENT with an empty message. */
 typedef enum status command_function(const struct settings *settings, int argument_count,
                                      char **arguments, struct error *error);
 
@@ -36,3 +42,7 @@ typedef enum status option_taker(void *context, int option, const char *value, s
 MUST_CHECK enum status options_read(int argument_count, char **arguments,
                                     const struct option *options, option_taker *take, void *context,
                                     int *first_operand, struct error *error);
+
+/* Reads "90s", "30m", "24h" or "7d"; a bare number is seconds. `option` is for the message. */
+MUST_CHECK enum status duration_parse(const char *option, const char *text, int64_t *milliseconds,
+                                      struct error *error);

@@ -1,14 +1,17 @@
 #include "cli/command.h"
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/help.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 enum {
     EXIT_FAILED = 1,
     EXIT_BAD_VALUE = 2,
+    EXIT_ANSWER_IS_NO = 3,
 };
 
 struct command {
@@ -83,6 +86,8 @@ int cli_run(char **arguments, const char *const *environment)
         status = fail_with_errno(&error, "write to", "standard output");
     if (status == STATUS_OK)
         return 0;
+    if (status == STATUS_ABSENT && !*error.message)
+        return EXIT_ANSWER_IS_NO;
     (void)fprintf(stderr, "actions-cached: %s\n", error.message);
     return status == STATUS_INVALID ? EXIT_BAD_VALUE : EXIT_FAILED;
 }
@@ -114,4 +119,23 @@ enum status options_read(int argument_count, char **arguments, const struct opti
     else if (optind < argument_count)
         return fail(error, STATUS_INVALID, "'%s' is not expected: see --help", arguments[optind]);
     return STATUS_OK;
+}
+
+enum status duration_parse(const char *option, const char *text, int64_t *milliseconds,
+                           struct error *error)
+{
+    static const struct {
+        const char *name;
+        int64_t milliseconds;
+    } units[] = {
+        {"", SECOND_MS}, {"s", SECOND_MS}, {"m", MINUTE_MS}, {"h", HOUR_MS}, {"d", DAY_MS}};
+
+    char *unit = NULL;
+    int64_t count = strtoll(text, &unit, 10);
+    for (size_t index = 0; index < COUNT_OF(units) && count > 0; index++)
+        if (strcasecmp(unit, units[index].name) == 0 &&
+            !__builtin_mul_overflow(count, units[index].milliseconds, milliseconds))
+            return STATUS_OK;
+    return fail(error, STATUS_INVALID, "%s: '%s' is not a time such as 90s, 30m, 24h or 7d", option,
+                text);
 }

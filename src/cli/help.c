@@ -11,7 +11,9 @@ static const char rules[] =
     "Each setting is an environment variable, and also a flag that overrides it: DATA_DIR is "
     "--data-dir. None is required, and an empty value is unset. A size is a number of bytes, or "
     "has a unit: 500GiB, 2TB. A secret may instead be in a file, which the same name followed by "
-    "_FILE gives. The exit status is 2 for a bad value, and 1 for a conflict or any other failure.";
+    "_FILE gives. The exit status is 2 for a bad value, and 1 for a conflict or any other failure. "
+    "It is 3 when the answer is no: a key would miss, delete matches nothing, or status finds a "
+    "dependency down.";
 
 static const char *const kind_names[] = {
     [KIND_TEXT] = "text",   [KIND_SECRET] = "secret",    [KIND_URL] = "URL",

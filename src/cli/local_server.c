@@ -12,6 +12,7 @@
 enum {
     TEXT_MAX_BYTES = 64 * KIB,
     ANSWER_MAX_BYTES = 64 * MIB,
+    CLEANUP_PATIENCE_SECONDS = 24 * 3600,
 };
 
 static void append_origin(const struct settings *settings, int64_t port, struct buffer *url)
@@ -144,6 +145,8 @@ enum status management_call(const struct settings *settings, const char *method,
         .url = path,
         .headers = headers,
         .body = bytes_of_text(body_text ? body_text : ""),
+        /* A sweep of a large store is silent for minutes. */
+        .stall_seconds = text_after(path, "/cleanup") ? CLEANUP_PATIENCE_SECONDS : 0,
         .reply_limit_bytes = ANSWER_MAX_BYTES,
     };
     struct http_reply reply = {0};

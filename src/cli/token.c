@@ -3,7 +3,6 @@
 #include "cli/local_server.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 enum token_option {
     OPTION_REPOSITORY = 1,
@@ -20,24 +19,6 @@ struct token_options {
     bool describes_token;
     bool revoke_all;
 };
-
-static enum status parse_lifetime(const char *text, int64_t *lifetime_ms, struct error *error)
-{
-    static const struct {
-        const char *name;
-        int64_t milliseconds;
-    } units[] = {
-        {"", SECOND_MS}, {"s", SECOND_MS}, {"m", MINUTE_MS}, {"h", HOUR_MS}, {"d", DAY_MS}};
-
-    char *unit = NULL;
-    int64_t count = strtoll(text, &unit, 10);
-    for (size_t index = 0; index < COUNT_OF(units) && count > 0; index++)
-        if (strcasecmp(unit, units[index].name) == 0 &&
-            !__builtin_mul_overflow(count, units[index].milliseconds, lifetime_ms))
-            return STATUS_OK;
-    return fail(error, STATUS_INVALID, "--ttl: '%s' is not a time such as 90s, 30m, 24h or 7d",
-                text);
-}
 
 static enum status take_option(void *context, int option, const char *value, struct error *error)
 {
@@ -60,7 +41,7 @@ static enum status take_option(void *context, int option, const char *value, str
         order->read_only = true;
         break;
     case OPTION_TTL:
-        return parse_lifetime(value, &order->lifetime_ms, error);
+        return duration_parse("--ttl", value, &order->lifetime_ms, error);
     case OPTION_REVOKE_ALL:
         options->revoke_all = true;
         break;

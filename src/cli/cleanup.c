@@ -1,0 +1,37 @@
+/* `cleanup`: runs the sweeps now, and says what they freed. */
+#include "cli/inquiry.h"
+#include "cli/terminal.h"
+
+static void print_cleanup(const json_t *answer)
+{
+    static const struct column columns[] = {
+        {"JOB", "name", COLUMN_TEXT},
+        {"ITEMS", "items", COLUMN_COUNT},
+        {"SIZE", "bytes", COLUMN_SIZE},
+    };
+    print_table(columns, COUNT_OF(columns), json_object_get(answer, "jobs"));
+    putchar('\n');
+    print_line("Freed %s.", phrase_of_size(number_in(answer, "freedBytes")).text);
+    if (number_in(answer, "heldBytes") > 0)
+        print_line("Another %s of removed entries is kept for their downloads, and is freed later.",
+                   phrase_of_size(number_in(answer, "heldBytes")).text);
+}
+
+static enum status clean_up(struct inquiry *inquiry, struct error *error)
+{
+    json_t *answer = NULL;
+    enum status status = inquiry_call(inquiry, "POST", "/cleanup", "", &answer, error);
+    if (status == STATUS_OK)
+        (inquiry->as_json ? print_json : print_cleanup)(answer);
+    json_decref(answer);
+    return status;
+}
+
+enum status command_cleanup(const struct settings *settings, int argument_count, char **arguments,
+                            struct error *error)
+{
+    static const struct inquiry_option options[] = {
+        {"job", OPTION_TEXT, "job"}, {"json", OPTION_JSON, NULL}, {0}};
+    return inquiry_run(&(struct inquiry_command){options, 0, clean_up}, settings, argument_count,
+                       arguments, error);
+}
