@@ -25,14 +25,15 @@ static void print_question(const json_t *explanation)
     print_line("Version       %s", *version ? version : "any");
 }
 
-static void print_last_lookup(const json_t *lookup)
+static void print_last_lookup(const json_t *lookup, const char *present_summary)
 {
     const char *outcome = text_in(lookup, "outcome");
     const char *run = text_in(lookup, "run");
     print_line("Last lookup   %s%s%s: %s%s", phrase_of_age(number_in(lookup, "at")).text,
                *run ? ", by run " : "", run, strcmp(outcome, "hit") == 0 ? "" : "missed, ",
                outcome);
-    print_line("              %s", text_in(lookup, "summary"));
+    if (strcmp(text_in(lookup, "summary"), present_summary) != 0)
+        print_line("              %s", text_in(lookup, "summary"));
 }
 
 static bool would_hit(const json_t *explanation)
@@ -65,7 +66,7 @@ static void print_explanation(const json_t *explanation)
     putchar('\n');
     print_question(explanation);
     if (json_is_object(last_lookup))
-        print_last_lookup(last_lookup);
+        print_last_lookup(last_lookup, text_in(explanation, "summary"));
     for (size_t index = 0; index < json_array_size(others); index++)
         print_line("%-14s--repository %s", index == 0 ? "See also" : "",
                    text_in(json_array_get(others, index), "repoId"));

@@ -9,18 +9,11 @@ enum {
     QUOTED_VERSION_BYTES = 12,
 };
 
-static void append_cut(struct buffer *words, const char *text, size_t most_bytes)
-{
-    char cut[VERSION_MAX_BYTES + 1];
-    bool is_whole = text_copy(cut, most_bytes + 1, text);
-    buffer_format(words, "%s%s", cut, is_whole ? "" : "...");
-}
-
 static void append_key(struct buffer *words, const char *before, const char *key)
 {
-    buffer_format(words, "%s\"", before);
-    append_cut(words, key, QUOTED_KEY_BYTES);
-    buffer_append_text(words, "\"");
+    char cut[QUOTED_KEY_BYTES + 1];
+    bool is_whole = text_copy(cut, sizeof cut, key);
+    buffer_format(words, "%s\"%s%s\"", before, cut, is_whole ? "" : "...");
 }
 
 static void append_time(struct buffer *words, int64_t at)
@@ -30,15 +23,20 @@ static void append_time(struct buffer *words, int64_t at)
     buffer_format(words, " on %.10s at %.8s UTC", time, strchr(time, 'T') + 1);
 }
 
-/* Hashes are shortened, unless that would hide their difference. */
+/* A hash is shortened as Git shortens one, unless that would hide how it differs. */
+static void append_version(struct buffer *words, const char *before, const char *version,
+                           const char *other)
+{
+    bool is_hash = version[strspn(version, "0123456789abcdef")] == '\0';
+    bool may_shorten = is_hash && strncmp(version, other, QUOTED_VERSION_BYTES) != 0;
+    buffer_format(words, "%s version %.*s", before,
+                  may_shorten ? QUOTED_VERSION_BYTES : VERSION_MAX_BYTES, version);
+}
+
 static void append_versions(struct buffer *words, const char *saved, const char *asked)
 {
-    bool differ_early = strncmp(saved, asked, QUOTED_VERSION_BYTES) != 0;
-    size_t shown = differ_early ? QUOTED_VERSION_BYTES : VERSION_MAX_BYTES;
-    buffer_append_text(words, " is saved under version ");
-    append_cut(words, saved, shown);
-    buffer_append_text(words, ", but the job asked for version ");
-    append_cut(words, asked, shown);
+    append_version(words, " is saved under", saved, asked);
+    append_version(words, ", but the job asked for", asked, saved);
 }
 
 static void append_scopes(struct buffer *words, const struct search *search, const char *scope)

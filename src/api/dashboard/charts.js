@@ -14,7 +14,7 @@ const CHARTS = {
     title: "Hit rate",
     value: hitRate,
     format: (share) => (Number.isNaN(share) ? "–" : percent(share)),
-    legend: (period) => [`${count(period.saves)} saved`],
+    legend: (period) => [`${count(period.saves)} new ${period.saves === 1 ? "entry" : "entries"}`],
   },
   lookups: {
     title: "Lookups",

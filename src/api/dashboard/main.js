@@ -122,7 +122,7 @@ addEventListener("unhandledrejection", (event) => {
   byId("failure").hidden = false;
 });
 addEventListener("stale", () => refresh({ isAskedFor: true }));
-addEventListener("resize", drawCharts);
+new ResizeObserver(drawCharts).observe(document.querySelector("header"));
 
 onSubmit("sign-in", () => {
   session.key = byId("key").value.trim();
