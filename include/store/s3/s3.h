@@ -4,11 +4,6 @@
 #include "store/s3/chain.h"
 #include "store/wire/wire.h"
 
-#define S3_XML_TYPE                       \
-    {                                     \
-        "content-type", "application/xml" \
-    }
-
 struct s3 {
     struct wire wire; /* its endpoint includes the bucket */
     struct endpoint download_endpoint;

@@ -7,6 +7,9 @@
 #include "store/wire/endpoint.h"
 #include "store/wire/replies.h"
 
+/* For the calls of bucket_type.advise, which start-up waits for. */
+#define ADVICE_TIMEOUT_MS (5 * SECOND_MS)
+
 /* A read in progress. */
 struct download {
     struct bucket_range range;

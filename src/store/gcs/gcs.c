@@ -8,7 +8,6 @@
 #include <stdlib.h>
 
 #define GOOGLE_ENDPOINT "https://storage.googleapis.com"
-#define ADVICE_TIMEOUT_MS (5 * SECOND_MS)
 
 static void prepare(const struct wire *wire, struct attempt *attempt)
 {

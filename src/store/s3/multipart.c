@@ -168,7 +168,7 @@ static enum status complete(struct bucket_upload *upload, struct error *error)
                         .name = upload->name,
                         .right = "s3:PutObject",
                         .query = {{"uploadId", upload->id}},
-                        .headers = {S3_XML_TYPE},
+                        .headers = {{"content-type", "application/xml"}},
                         .body = buffer_bytes(&body),
                         .result = "CompleteMultipartUploadResult",
                         .is_slow = true};

@@ -130,12 +130,13 @@ static enum status remove_batch(struct s3 *s3, const char *const *names, size_t 
     buffer_append_text(&body, "</Delete>");
     append_md5(&checksum, buffer_bytes(&body));
 
-    struct call call = {.method = "POST",
-                        .right = "s3:DeleteObject",
-                        .query = {{"delete", ""}},
-                        .headers = {S3_XML_TYPE, {"content-md5", checksum.data}},
-                        .body = buffer_bytes(&body),
-                        .result = "DeleteResult"};
+    struct call call = {
+        .method = "POST",
+        .right = "s3:DeleteObject",
+        .query = {{"delete", ""}},
+        .headers = {{"content-type", "application/xml"}, {"content-md5", checksum.data}},
+        .body = buffer_bytes(&body),
+        .result = "DeleteResult"};
     struct answer answer;
     enum status status = wire_call(&s3->wire, &call, &answer, error);
     long code = answer.reply.status;

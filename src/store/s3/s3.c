@@ -12,8 +12,6 @@ enum {
     REGION_MAX_BYTES = 63
 };
 
-#define ADVICE_TIMEOUT_MS (5 * SECOND_MS)
-
 static enum status fetch_credentials(void *context, struct credentials *credentials,
                                      struct error *error)
 {

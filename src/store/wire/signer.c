@@ -20,14 +20,19 @@ struct v4_dialect {
     } parameters;
 };
 
-#define PARAMETERS(prefix)                                                        \
-    {                                                                             \
-        prefix "Algorithm", prefix "Credential", prefix "Date", prefix "Expires", \
-            prefix "SignedHeaders", prefix "Signature"                            \
-    }
+const struct v4_dialect v4_amazon = {
+    .algorithm = "AWS4-HMAC-SHA256",
+    .terminator = "aws4_request",
+    .parameters = {"X-Amz-Algorithm", "X-Amz-Credential", "X-Amz-Date", "X-Amz-Expires",
+                   "X-Amz-SignedHeaders", "X-Amz-Signature"},
+};
 
-const struct v4_dialect v4_amazon = {"AWS4-HMAC-SHA256", "aws4_request", PARAMETERS("X-Amz-")};
-const struct v4_dialect v4_google = {"GOOG4-RSA-SHA256", "goog4_request", PARAMETERS("X-Goog-")};
+const struct v4_dialect v4_google = {
+    .algorithm = "GOOG4-RSA-SHA256",
+    .terminator = "goog4_request",
+    .parameters = {"X-Goog-Algorithm", "X-Goog-Credential", "X-Goog-Date", "X-Goog-Expires",
+                   "X-Goog-SignedHeaders", "X-Goog-Signature"},
+};
 
 /* What both forms of signature derive from a request. */
 struct terms {
