@@ -89,6 +89,38 @@ static void no_reader_gets_a_generation_older_than_one_already_acknowledged(void
     run_race(&race, 16);
 }
 
+/* The first read is out of date by the time that it ends, and lingers for the latecomer to find. */
+static void commit_and_linger(void *context)
+{
+    struct race *race = context;
+
+    if (race->acknowledged > 0)
+        return;
+    race->source.number = 2;
+    cache_invalidate(race->pair.other.cache, CACHE_GENERATIONS, bytes_of_text("key"));
+    race->acknowledged = 2;
+    sleep_ms(100);
+}
+
+static void read_early_or_late(struct race *race, struct replica replica, int thread)
+{
+    (void)replica;
+    while (thread > 0 && race->acknowledged == 0)
+        sleep_ms(1);
+    race->wrong_answers += replica_read(race->pair.one, CACHE_GENERATIONS, "key", &race->source) !=
+                           (thread > 0 ? 2 : 1);
+}
+
+static void a_latecomer_does_not_share_a_read_of_a_generation_begun_before_it_came(void **state)
+{
+    struct race race = {.run = read_early_or_late,
+                        .source = {.number = 1, .after_reading = commit_and_linger}};
+
+    (void)state;
+    race.source.context = &race;
+    run_race(&race, 4);
+}
+
 static void read_many_keys(struct race *race, struct replica replica, int thread)
 {
     for (int i = 0; i < 200; i++) {
@@ -140,6 +172,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_crowd_after_one_cold_key_costs_at_most_a_read_a_replica),
         cmocka_unit_test(no_reader_gets_a_generation_older_than_one_already_acknowledged),
+        cmocka_unit_test(a_latecomer_does_not_share_a_read_of_a_generation_begun_before_it_came),
         cmocka_unit_test(callers_who_share_a_round_trip_each_get_their_own_reply),
         cmocka_unit_test(waiters_give_up_on_a_reader_that_hangs),
     };
