@@ -25,8 +25,11 @@ static bool find_selected(struct session *session, const struct upload_selector 
                     BYTES(bytes_of_text(name->key)), repository);
 }
 
-#define BY_NAME " job = $1 AND shelf = $2 AND key = $3 AND repository = $4"
-#define BY_ID " job = $1 AND id >= $2 AND id <= $3 AND repository = $4"
+/* The || keeps a planner off the index of the repository's entries. */
+#define OF_JOB " job = $1 AND repository || '' = $4"
+#define BY_NAME OF_JOB " AND shelf = $2 AND key = $3"
+#define IN_ID_RANGE " id >= $2 AND id <= $3"
+#define BY_ID OF_JOB " AND" IN_ID_RANGE
 #define SELECT_UPLOAD \
     "SELECT id, revision, bytes, version, has_list, extents FROM cached_uploads WHERE"
 
@@ -68,16 +71,18 @@ enum status catalog_find_upload(struct catalog *catalog, const struct upload_sel
                        &(struct upload_search){selector, assemble, upload, extents, NULL}, error);
 }
 
-#define SELECT_FINALIZED(first, second) \
-    "SELECT " LOCATION_COLUMNS " FROM " first " CROSS JOIN " second " WHERE number = location AND"
+#define SELECT_LOCATION "SELECT " LOCATION_COLUMNS " FROM cached_locations WHERE"
 
 static enum status find_finalized(struct session *session, void *context)
 {
     const struct upload_search *search = context;
     struct shelf shelf;
     if (!find_selected(session, search->selector,
-                       SELECT_FINALIZED("cached_entries", "cached_locations") BY_NAME,
-                       SELECT_FINALIZED("cached_locations", "cached_entries") BY_ID, &shelf))
+                       SELECT_LOCATION
+                       " number = (SELECT location FROM cached_entries WHERE" BY_NAME ")",
+                       SELECT_LOCATION IN_ID_RANGE " AND (SELECT" OF_JOB
+                                                   " FROM cached_entries WHERE location = number)",
+                       &shelf))
         return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
     *search->location = sql_location(session);
     return STATUS_OK;
@@ -93,9 +98,9 @@ enum status catalog_find_finalized(struct catalog *catalog, const struct upload_
 static void replace_namesake(struct session *session, struct new_entry *entry)
 {
     entry->replaced = sql_find(session,
-                               "SELECT location FROM cached_uploads AS upload"
-                               " CROSS JOIN cached_entries AS entry WHERE upload.id = $1"
-                               " AND entry.shelf = upload.shelf AND entry.key = upload.key",
+                               "SELECT location FROM cached_entries"
+                               " WHERE shelf = (SELECT shelf FROM cached_uploads WHERE id = $1)"
+                               " AND key = (SELECT key FROM cached_uploads WHERE id = $1)",
                                BYTES(BYTES_OF(entry->upload->id)));
     if (!entry->replaced)
         return;

@@ -122,9 +122,10 @@ static enum status begin_merge(struct session *session, void *context)
     const struct taking *taking = context;
 
     sql_run_bare(session,
-                 "SELECT " LOCATION_COLUMNS " FROM cached_parts CROSS JOIN cached_locations"
-                 " WHERE number = location AND due_at <= {now} AND " AWAITS_MERGE
-                 " ORDER BY due_at LIMIT 1");
+                 "SELECT " LOCATION_COLUMNS " FROM cached_locations WHERE number ="
+                 " (SELECT location FROM cached_parts WHERE due_at <= {now} AND"
+                 "  (SELECT " AWAITS_MERGE " FROM cached_locations WHERE number = location)"
+                 " ORDER BY due_at LIMIT 1)");
     if (!sql_next(session))
         return sql_fail(session, STATUS_ABSENT, "no Merge is due");
     *taking->location = sql_location(session);

@@ -125,15 +125,24 @@ static enum status drop_parts(struct session *session, void *context)
 {
     struct locations *dropped = context;
     int64_t numbers[LOCATION_BATCH];
+    size_t count = 0;
 
     sql_run(session,
-            "SELECT " LOCATION_COLUMNS " FROM cached_locations"
-            " WHERE number IN (SELECT location FROM cached_parts) AND object >= 0"
-            "  AND NOT " LIVE_LEASE_ON("number", PART_READER_LEASE) //
-            " ORDER BY number LIMIT $1 {for_update}",
+            "SELECT location FROM cached_parts"
+            " WHERE (SELECT object FROM cached_locations WHERE number = location) >= 0"
+            "  AND NOT " LIVE_LEASE_ON("cached_parts.location", PART_READER_LEASE) //
+            " ORDER BY location LIMIT $1",
             INTEGER(LOCATION_BATCH));
-    for (dropped->count = 0; sql_next(session);)
-        dropped->items[dropped->count++] = sql_location(session);
+    while (sql_next(session))
+        numbers[count++] = sql_integer(session, 0);
+
+    dropped->count = 0;
+    for (size_t index = 0; index < count; index++)
+        if (sql_find(session,
+                     "SELECT " LOCATION_COLUMNS
+                     " FROM cached_locations WHERE number = $1 {for_update}",
+                     INTEGER(numbers[index])))
+            dropped->items[dropped->count++] = sql_location(session);
 
     keep_changed(session,
                  "DELETE FROM cached_parts WHERE location = $1"

@@ -99,7 +99,10 @@ static const char *const storage_tables[] = {
     " actor TEXT NOT NULL,"
     " client TEXT NOT NULL)",
     "CREATE UNIQUE INDEX cached_entries_by_key ON cached_entries (shelf, key)",
-    "CREATE INDEX cached_entries_by_commit ON cached_entries (shelf, location)",
+    /* The condition always holds, and keeps the index for statements that repeat it. Postgres,
+     * while it has no statistics, would as soon look for a key by reading its whole shelf. */
+    "CREATE INDEX cached_entries_by_commit ON cached_entries (shelf, location)"
+    " WHERE length(shelf) > 0",
     "CREATE INDEX cached_entries_by_repository ON cached_entries (repository, key)",
 
     /* Apart from the wide rows, since hits rewrite it. It lasts as long as the location does. */
