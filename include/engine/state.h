@@ -21,6 +21,7 @@ struct engine {
     struct recency_walk eviction_walk;
     int64_t eviction_target; /* negative between passes */
     struct recency_walk expiry_walk;
+    int64_t disagreements; /* watches in a row that found a replica with another store */
 
     _Atomic int64_t budget_bytes; /* the Storage Budget, or 0 for none */
     _Atomic int64_t token_epoch;

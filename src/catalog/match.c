@@ -10,7 +10,7 @@
 
 enum {
     GENERATIONS_PER_REPOSITORY = 1024,
-    FIRST_REACH = 16,
+    FIRST_REACH = 128,
     REACH_GROWTH = 16,
     LISTING_SCAN_ROWS = 1000,
     LISTING_ROWS = 20,
@@ -35,7 +35,7 @@ static const char probe_sql[] =
     "    FROM (SELECT location " IN_KEY_RANGE " LIMIT $5) AS by_key),"
     "   (SELECT location"
     "    FROM (SELECT location, key FROM cached_entries WHERE shelf >= $1 AND shelf <= $1"
-    "     AND length(shelf) > 0 ORDER BY shelf DESC, location DESC LIMIT $5 * 64) AS by_commit"
+    "     AND length(shelf) > 0 ORDER BY shelf DESC, location DESC LIMIT $5 * 8) AS by_commit"
     "    WHERE key >= $2 AND key < $3 LIMIT 1)) END";
 
 enum {

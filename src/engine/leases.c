@@ -165,6 +165,7 @@ static void sort_leases(struct leases *leases, struct round *round)
         if (lease->holders == 0) {
             buffer_append(&round->released_rows, &row, sizeof row);
             withdraw_offer(leases, lease);
+            REQUIRE(leases->all);
             DL_DELETE(leases->all, lease);
             free(lease);
         } else if (lease->renewed_at > 0 && round->now - lease->renewed_at >= LEASE_RENEWAL_MS) {

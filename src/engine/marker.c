@@ -15,6 +15,7 @@
 enum {
     MARKER_MAX_BYTES = 256,
     STORE_ID_BYTES = 8,
+    PASSING_DISAGREEMENTS = 1,
 };
 
 struct store_id {
@@ -109,5 +110,12 @@ enum status store_watch(struct engine *engine, struct progress *progress, struct
     enum status status = identify_store(engine, false, &id, error);
     engine->store_is_down = status == STATUS_UNAVAILABLE;
     metric_set(engine->runtime->metrics, METRIC_STORE_UP, status == STATUS_OK);
-    return status == STATUS_OK ? require_agreement(engine, &id, error) : status;
+    if (status != STATUS_OK)
+        return status;
+
+    /* Replicas that mark an empty store together disagree until each has looked again. */
+    status = require_agreement(engine, &id, error);
+    engine->disagreements = status == STATUS_CONFLICT ? engine->disagreements + 1 : 0;
+    return status == STATUS_CONFLICT && engine->disagreements <= PASSING_DISAGREEMENTS ? STATUS_OK
+                                                                                       : status;
 }

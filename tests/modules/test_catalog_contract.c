@@ -250,8 +250,8 @@ static void the_last_commit_wins_under_a_long_prefix_and_beneath_many_newer_entr
     struct ledger *ledger = *state;
     char key[32];
     int64_t newest = 0;
-    for (int index = 0; index < 40; index++) {
-        text_format(key, sizeof key, "old-%d", index * 7 % 40);
+    for (int index = 0; index < 140; index++) {
+        text_format(key, sizeof key, "old-%d", index * 11 % 140);
         newest = save(ledger, named(key), 1).number;
         assert_int_equal(match_key(ledger, "old-"), newest);
     }

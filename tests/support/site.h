@@ -60,7 +60,7 @@ enum status site_delete(struct site *site, const char *key);
 int64_t site_usage(struct site *site);
 
 /* Removes one of the location's objects behind the engine's back. */
-void site_damage(struct site *site, struct location_id location);
+void site_damage(struct site *site, struct location_id id);
 
 /* A download that goes a span at a time. */
 struct transfer {
