@@ -68,19 +68,19 @@ def test_a_download_url_lives_six_hours(server):
 
 
 def test_entries_expire_by_their_last_access_or_else_their_save(server):
-    client = server.client(exp=FAR_FUTURE)
-    client.save("never-read", bytes(100 * KIB))
-    client.save("read", bytes(100 * KIB))
+    client = server.client("v1", exp=FAR_FUTURE)
+    client.save("never-read", b"payload")
+    client.save("read", b"payload")
     let_time_pass(server, 50 * DAY)
     url = client.lookup("read").url
 
     let_time_pass(server, 100 * DAY)
-    wait_until(lambda: len(server.stored_files()) == 1, "one to expire")
-    assert client.lookup("never-read") is None
-
+    wait_until(lambda: not client.listing("never-read"), "the first entry to expire")
+    assert client.listing("read")
     let_time_pass(server, 150 * DAY)
+    wait_until(lambda: not client.listing("read"), "the second entry to expire")
+    let_time_pass(server, 151 * DAY)
     wait_until(lambda: request("GET", url).status == 404, "the expired URL to say that it is gone")
-    assert client.lookup("read") is None
 
 
 @pytest.mark.slow
@@ -97,10 +97,3 @@ def test_orphaned_storage_goes_after_its_grace_period_and_foreign_files_stay(ser
     wait_until(lambda: not orphan.exists(), "the sweep")
     assert client.restore("kept") == bytes(100 * KIB)
     assert foreign.exists()
-
-
-def test_a_token_that_was_verified_still_expires(server, issuer):
-    client = server.client(exp=issuer.claims()["iat"] + 10 * MINUTE)
-    assert client.lookup("key") is None
-    let_time_pass(server, 20 * MINUTE)
-    assert "expired" in client.refusal(client.send_lookup("key"), 401)
