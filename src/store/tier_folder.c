@@ -33,6 +33,7 @@ struct loading {
 static struct path path_of(const struct tier_folder *folder, const struct object_key *key,
                            struct local_file file)
 {
+    REQUIRE(key || !file.is_synced);
     char digits[FILE_NAME_BYTES];
     if (file.is_synced)
         hex_encode(BYTES_OF(((struct label){*key, file.tag})), digits);
