@@ -15,7 +15,8 @@ def set_clock(server: Server, *, ahead_seconds: int = 0, speed: int = 1):
     server.settings |= {
         "LD_PRELOAD": library,
         "FAKETIME": f"+{ahead_seconds} x{speed}",
-        "FAKETIME_DONT_FAKE_MONOTONIC": int(speed == 1),
+        # Shifting only the wall clock would end every timed wait at once.
+        "FAKETIME_DONT_FAKE_MONOTONIC": 0,
         "NO_FAKE_STAT": 1,
         "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
     }

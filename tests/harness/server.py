@@ -38,6 +38,7 @@ class Server(Service):
             "ACTIONS_TOKEN_ISSUER": issuer.name,
             "DEFAULT_ACTIONS_RESULTS_URL": f"http://{nowhere}",
             "AWS_EC2_METADATA_SERVICE_ENDPOINT": f"http://{nowhere}",
+            "AWS_ENDPOINT_URL": f"http://{nowhere}",
             "AWS_ENDPOINT_URL_STS": f"http://{nowhere}",
             "GCE_METADATA_HOST": nowhere,
             **settings,

@@ -70,7 +70,14 @@ SIGNED_ROUTES = {
     "PUT /blobs/download/*",
     "GET /blobs/upload/*",
 }
-OPEN_ROUTES = {"GET /health", "GET /ready"}
+OPEN_ROUTES = {
+    "GET /health",
+    "GET /ready",
+    "GET /metrics",
+    "GET /",
+    "GET /dashboard/*",
+    "GET /management-api/_docs/spec.json",
+}
 # The origin judges these tokens; test_passthrough.py shows where they may go.
 FORWARDED_ROUTES = {"NULL /twirp/**"}
 ROWS = {*JOB_ROUTES, *SIGNED_ROUTES, *OPEN_ROUTES, *FORWARDED_ROUTES}
@@ -80,10 +87,11 @@ def routes_in_the_source() -> set[str]:
     """Reads each array of routes, and the prefix of the table that follows it."""
     routes = set()
     for source in (PROJECT_ROOT / "src").rglob("*.c"):
-        tables = re.findall(
-            r'struct route \w+\[\] = \{(.*?)\n\};.*?\.prefix = "(.*?)"', source.read_text(), re.S
-        )
-        for rows, prefix in tables:
+        for text in re.split(r"struct route \w+\[\] =", source.read_text())[1:]:
+            rows, table = text.split("};")[:2]
+            prefix = "/management-api"
+            if "MANAGEMENT_" not in table:
+                prefix = re.search(r'\.prefix = "(.*?)"', table)[1]
             for method, path in re.findall(r'\{"?(\w+)"?,\s*"(.*?)"', rows):
                 routes.add(f"{method} {prefix}{path}")
     return routes
@@ -144,7 +152,7 @@ def test_a_blob_route_serves_only_the_url_that_was_signed_for_it(repository):
 @pytest.mark.one_backend
 def test_every_other_route_serves_only_the_management_key(server, issuer):
     token, routes = issuer.token(), routes_in_the_source() - ROWS
-    assert "POST /management-api/tokens" in routes
+    assert {"POST /management-api/tokens", "GET /management-api/status"} < routes
     key = (server.data_folder / "management.key").read_text().strip()
     wrong = [{}, {"Authorization": f"Bearer {token}"}]
     wrong += [{"X-Api-Key": value} for value in ("", token, key[:-1], f"{key}0")]
@@ -161,7 +169,7 @@ def test_every_other_route_serves_only_the_management_key(server, issuer):
 def test_an_open_route_names_no_repository_or_key(repository):
     repository.client().save("private-key-name", b"payload")
     for route in OPEN_ROUTES:
-        method, path = route.split()
+        method, path = route.replace("*", "main.js").split()
         text = request(method, repository.server.url + path).expect(200).text
         assert "private-key-name" not in text
         assert repository.name not in text

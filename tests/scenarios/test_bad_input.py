@@ -170,6 +170,7 @@ def test_a_request_whose_end_is_ambiguous_is_refused_and_hides_no_other(reposito
         head = f"PUT {target} HTTP/1.1\r\nHost: cache\r\n{framing}\r\n\r\n"
         connection.sendall(f"{head}0\r\n\r\nGET /health HTTP/1.1\r\nHost: cache\r\n\r\n".encode())
         with connection.makefile("rb") as stream:
-            assert stream.readline().startswith(b"HTTP/1.1 400 ")
+            # libmicrohttpd 1.0 refuses an unknown encoding itself, with 501.
+            assert stream.readline().split()[1] in (b"400", b"501")
             connection.shutdown(socket.SHUT_WR)
             assert b"healthy" not in stream.read()

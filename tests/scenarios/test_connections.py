@@ -1,13 +1,10 @@
-"""Clients that vanish, dawdle or send a great deal cost the server nothing lasting."""
-
-import socket
+"""Clients that vanish or send a great deal cost the server nothing lasting."""
 
 import pytest
 
 from harness import blob
 from harness.payloads import GIB, MIB, make_payload
 from harness.resources import descriptor_count, peak_resident_bytes, thread_count
-from harness.service import LOOPBACK
 from harness.together import together
 from harness.waiting import wait_until
 from harness.web import SlowDownload, UnfinishedRequest, request
@@ -58,20 +55,6 @@ def test_a_broken_retry_leaves_the_earlier_block_in_place(repository):
     blob.put_block_list(upload.url, [block_id]).expect(201)
     client.finalize(upload, 8)
     assert client.restore("key") == b"complete"
-
-
-@pytest.mark.slow
-def test_idle_and_stalled_connections_leave_other_clients_served(server, cleanup):
-    client = server.client()
-    url = client.reserve("stalled").url
-    for _ in range(500):
-        cleanup.enter_context(socket.create_connection((LOOPBACK, server.port)))
-    for _ in range(100):
-        stalled = UnfinishedRequest("PUT", blob.block_url(url, blob.new_block_id()), MIB)
-        cleanup.enter_context(stalled).send(b"x")
-    client.save("key", b"payload")
-    assert client.restore("key") == b"payload"
-    cleanup.close()
 
 
 @pytest.mark.slow

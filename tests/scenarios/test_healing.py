@@ -79,6 +79,7 @@ def test_a_store_that_is_out_of_reach_loses_no_entry(server):
     unmounted = server.storage_folder.rename(server.folder / "unmounted")
     assert client.lookup("key") is None
     blob.refusal(request("GET", url), 503)
+    assert server.metrics()['cache_errors_total{dependency="store"}'] > 0
 
     unmounted.rename(server.storage_folder)
     assert client.restore("key") == payload

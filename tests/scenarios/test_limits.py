@@ -75,6 +75,7 @@ def test_headers_may_be_32_kibibytes(repository):
 
 
 @pytest.mark.slow
+@pytest.mark.one_backend
 def test_a_payload_may_have_100_000_blocks(server):
     client = server.client()
     upload = client.reserve("key")

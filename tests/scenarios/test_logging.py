@@ -62,7 +62,8 @@ def test_each_api_call_is_one_json_line_whatever_the_key_holds(start_server):
     client.lookup(key)
     server.stop()
     records = [json.loads(line) for line in server.log().splitlines()]
-    assert sum(key in record.values() for record in records) == 4
+    calls = [record for record in records if "status" in record]
+    assert [call["key"] for call in calls if "key" in call] == [key] * 4
 
 
 @pytest.mark.one_backend

@@ -53,6 +53,7 @@ def test_an_abandoned_upload_is_swept_and_reported(server):
     client.reserve("never-sent")
     let_time_pass(server, 15 * MINUTE)
     server.wait_for_log("never-sent", "unreachable.example")
+    wait_until(lambda: server.metrics()["cache_abandoned_uploads_total"] == 2, "both to be counted")
     wait_until(lambda: not server.stored_files(), "its Part to be deleted")
 
 
