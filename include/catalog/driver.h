@@ -9,6 +9,7 @@
  *   {serial_key}    an integer primary key that rises and is never reused
  *   {integer_key}   an integer primary key that the statement supplies
  *   {clustered}     after CREATE TABLE: keep the rows in the primary key's index, if possible
+ *   {unindexed}     before a column: use no index for it, where the planner has no statistics
  *   {lock_schema}   a statement that makes replicas migrate one at a time
  *
  * Columns are BIGINT, TEXT or {bytes}; results may also be of the narrower integer types and of

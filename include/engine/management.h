@@ -2,6 +2,7 @@
 #pragma once
 
 #include "catalog/entries.h"
+#include "catalog/location_history.h"
 #include "catalog/match.h"
 #include "engine/background.h"
 

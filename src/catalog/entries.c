@@ -1,12 +1,11 @@
 /* Statements here are put together from constant pieces; users' text is only ever an argument.
  *
- * Saves pay for no index that only operators need. So a page is found in one of two ways. Where
- * the index on (repository, key) leads to few entries, those are sorted. Otherwise the table that
- * holds the sorting column is walked, joined to no table that the filter does not need. */
+ * Each index slows saves, so only keys, repositories and runs have one. Where one of them leads to
+ * few entries, those are sorted. Otherwise the table that holds the sorting column is walked,
+ * joined to no table that the filter does not need. */
 #include "catalog/entries.h"
 
 #include "catalog/journal_rows.h"
-#include "catalog/rows.h"
 #include "catalog/shelf.h"
 
 #include <inttypes.h>
@@ -15,6 +14,12 @@ enum {
     FEW_ENTRIES = 10000,
     STATEMENT_MAX_BYTES = 4096,
     STATEMENT_MAX_ARGUMENTS = 16,
+};
+
+enum way {
+    BY_WALK,
+    BY_KEY, /* the index on (repository, key) */
+    BY_RUN,
 };
 
 enum table {
@@ -38,11 +43,11 @@ static const struct {
 
 static const struct {
     enum table table;
-    const char *rank;
+    const char *rank; /* NULL for the id, which every table has */
     const char *clause;
 } orders[ORDER_COUNT] = {
-    [ORDER_NEWEST] = {ENTRIES, "entry.location", "rank DESC"},
-    [ORDER_OLDEST] = {ENTRIES, "entry.location", "rank"},
+    [ORDER_NEWEST] = {ENTRIES, NULL, "rank DESC"},
+    [ORDER_OLDEST] = {ENTRIES, NULL, "rank"},
     [ORDER_LARGEST] = {LOCATIONS, "size", "rank DESC, chosen"},
     [ORDER_MOST_HIT] = {ACCESSES, "hits", "rank DESC, chosen"},
     [ORDER_MOST_RECENT] = {ACCESSES, "recency", "rank DESC, chosen DESC"},
@@ -108,7 +113,7 @@ static bool names_key(const struct entry_filter *filter)
     return filter->key || filter->prefix;
 }
 
-static bool fits_index(const struct entry_filter *filter)
+static bool fits_key_index(const struct entry_filter *filter)
 {
     return names_repository(filter) || names_key(filter);
 }
@@ -145,7 +150,7 @@ static void append_tables(struct statement *statement, const struct entry_filter
                           enum table first, enum table wanted)
 {
     bool joined[TABLE_COUNT] = {
-        [ENTRIES] = fits_index(filter) || filter->version || filter->scope || filter->run,
+        [ENTRIES] = fits_key_index(filter) || filter->version || filter->scope || filter->run,
         [LOCATIONS] = filter->created_after || filter->created_before,
         [ACCESSES] = filter->used_before != 0,
     };
@@ -163,22 +168,33 @@ static void append_tables(struct statement *statement, const struct entry_filter
             buffer_format(&statement->sql, " AND %s = %s", tables[table].id, tables[first].id);
 }
 
+static void append_repository_condition(struct statement *statement,
+                                        const struct entry_filter *filter, enum way way)
+{
+    if (way != BY_KEY && !names_repository(filter))
+        return;
+    if (filter->repository && !filter->repository_name) {
+        require_text(statement, way == BY_KEY ? "repository = ?" : "{unindexed}repository = ?",
+                     filter->repository);
+        return;
+    }
+    buffer_format(&statement->sql, " AND %srepository IN (SELECT id",
+                  way == BY_KEY ? "" : "{unindexed}");
+    append_repositories(statement, filter);
+    buffer_append_text(&statement->sql, ")");
+}
+
 /* Appends FROM and WHERE, with the columns of `wanted`. */
 static void append_source(struct statement *statement, const struct entry_filter *filter,
-                          enum table wanted, bool by_index)
+                          enum table wanted, enum way way)
 {
-    enum table first = by_index ? ENTRIES : wanted;
+    enum table first = way == BY_WALK ? wanted : ENTRIES;
     append_tables(statement, filter, first, wanted);
-    if (by_index || names_repository(filter)) {
-        /* No index applies to an expression. */
-        buffer_format(&statement->sql, " AND repository %s IN (SELECT id", by_index ? "" : "|| ''");
-        append_repositories(statement, filter);
-        buffer_append_text(&statement->sql, ")");
-    }
+    append_repository_condition(statement, filter, way);
     append_key_conditions(statement, filter);
     require_text(statement, "version = ?", filter->version);
     require_text(statement, "scope = ?", filter->scope);
-    require_text(statement, "run = ?", filter->run);
+    require_text(statement, way == BY_RUN ? "run = ?" : "{unindexed}run = ?", filter->run);
     require_number(statement, "created_at > ?", filter->created_after);
     require_number(statement, "created_at < ?", filter->created_before);
     require_number(statement, "recency < ?", filter->used_before);
@@ -190,18 +206,24 @@ static void append_source(struct statement *statement, const struct entry_filter
         buffer_format(&statement->sql, " AND %s <= %" PRId64, id, filter->greatest_id);
 }
 
+/* Where any table would do, the one that rules out the most with the least reading. */
+static enum table narrowest_table(const struct entry_filter *filter)
+{
+    if (filter->used_before)
+        return ACCESSES;
+    return filter->created_after || filter->created_before ? LOCATIONS : ENTRIES;
+}
+
 static int64_t count_up_to(struct session *session, const struct entry_filter *filter,
-                           int64_t enough, bool by_index)
+                           int64_t enough, enum way way)
 {
     struct statement statement;
     if (takes_whole_repositories(filter)) {
         begin(&statement, "SELECT sum(entries)");
         append_repositories(&statement, filter);
     } else {
-        bool by_time = filter->created_after || filter->created_before;
-        enum table table = filter->used_before ? ACCESSES : by_time ? LOCATIONS : ENTRIES;
         begin(&statement, "SELECT count(*) FROM (SELECT 1 AS one");
-        append_source(&statement, filter, table, by_index);
+        append_source(&statement, filter, narrowest_table(filter), way);
         if (enough > 0)
             buffer_format(&statement.sql, " LIMIT %" PRId64, enough);
         buffer_append_text(&statement.sql, ") AS counted");
@@ -210,13 +232,36 @@ static int64_t count_up_to(struct session *session, const struct entry_filter *f
     return sql_next(session) ? sql_integer(session, 0) : 0;
 }
 
-static bool index_leads_to_few(struct session *session, const struct entry_filter *filter)
+/* Postgres plans well only for a repository that it is given outright, so a name that just one has
+ * becomes its id. The result points into `id`. */
+static struct entry_filter resolve_name(struct session *session, struct entry_filter filter,
+                                        char id[REPOSITORY_MAX_BYTES + 1])
 {
-    const struct entry_filter indexed = {.key = filter->key,
-                                         .prefix = filter->prefix,
-                                         .repository = filter->repository,
-                                         .repository_name = filter->repository_name};
-    return fits_index(filter) && count_up_to(session, &indexed, FEW_ENTRIES, true) < FEW_ENTRIES;
+    if (filter.repository || !filter.repository_name ||
+        !sql_find(session,
+                  "SELECT id FROM cached_repositories WHERE " REPOSITORY_IS_CALLED("id", "$1"),
+                  TEXT(filter.repository_name)))
+        return filter;
+    sql_text(session, 0, id, REPOSITORY_MAX_BYTES + 1);
+    if (!sql_next(session)) {
+        filter.repository = id;
+        filter.repository_name = NULL;
+    }
+    return filter;
+}
+
+static enum way choose_way(struct session *session, const struct entry_filter *filter)
+{
+    const struct entry_filter of_run = {.run = filter->run};
+    const struct entry_filter of_key = {.key = filter->key,
+                                        .prefix = filter->prefix,
+                                        .repository = filter->repository,
+                                        .repository_name = filter->repository_name};
+    if (fits_key_index(filter) && count_up_to(session, &of_key, FEW_ENTRIES, BY_KEY) < FEW_ENTRIES)
+        return BY_KEY;
+    if (filter->run && count_up_to(session, &of_run, FEW_ENTRIES, BY_RUN) < FEW_ENTRIES)
+        return BY_RUN;
+    return BY_WALK;
 }
 
 struct survey {
@@ -229,7 +274,13 @@ static enum status count_entries(struct session *session, void *context)
 {
     struct survey *survey = context;
     const struct entry_filter *filter = survey->filter;
-    survey->totals.count = count_up_to(session, filter, survey->enough, fits_index(filter));
+    enum way way = choose_way(session, filter);
+    /* Counting needs no order, so an index helps even where it leads to many. */
+    if (way == BY_WALK && filter->run)
+        way = BY_RUN;
+    else if (way == BY_WALK && names_key(filter))
+        way = BY_KEY;
+    survey->totals.count = count_up_to(session, filter, survey->enough, way);
     return STATUS_OK;
 }
 
@@ -252,7 +303,7 @@ static enum status total_entries(struct session *session, void *context)
         append_repositories(&statement, filter);
     } else {
         begin(&statement, "SELECT count(*), sum(size)");
-        append_source(&statement, filter, LOCATIONS, index_leads_to_few(session, filter));
+        append_source(&statement, filter, LOCATIONS, choose_way(session, filter));
     }
     execute(session, &statement);
     if (sql_next(session))
@@ -302,15 +353,18 @@ static enum status list_entries(struct session *session, void *context)
 {
     struct listing *listing = context;
     const struct entry_page *page = listing->page;
-    enum table table = orders[page->order].table;
+    const char *rank = orders[page->order].rank;
     const char *clause = orders[page->order].clause;
-    bool by_index = index_leads_to_few(session, &page->filter);
+    enum table table = rank ? orders[page->order].table : narrowest_table(&page->filter);
+    char repository[REPOSITORY_MAX_BYTES + 1];
+    const struct entry_filter filter = resolve_name(session, page->filter, repository);
+    enum way way = choose_way(session, &filter);
 
     struct statement statement;
     begin(&statement, SELECT_ENTRY);
     buffer_format(&statement.sql, " FROM (SELECT %s AS chosen, %s %s AS rank", tables[table].id,
-                  orders[page->order].rank, by_index ? "+ 0" : "");
-    append_source(&statement, &page->filter, table, by_index);
+                  rank ? rank : tables[table].id, way == BY_WALK ? "" : "+ 0");
+    append_source(&statement, &filter, table, way);
     buffer_format(&statement.sql,
                   " ORDER BY %s LIMIT %" PRId64 " OFFSET %" PRId64 ") AS page"
                   " CROSS JOIN cached_entries AS entry CROSS JOIN cached_locations"
@@ -331,43 +385,4 @@ enum status catalog_list_entries(struct catalog *catalog, const struct entry_pag
     enum status status = catalog_run(catalog, WORK_READ, list_entries, &listing, error);
     *count = listing.count;
     return status;
-}
-
-static enum status read_history(struct session *session, void *context)
-{
-    struct location_history *history = context;
-    const struct location_id id = history->location.id;
-    if (!sql_find(session,
-                  "SELECT " LOCATION_COLUMNS ", part_count, merge_started_at, merged_at,"
-                  "  parts_deleted_at,"
-                  "  (SELECT accessed_at FROM cached_accesses WHERE location = number),"
-                  "  CASE WHEN " LIVE_LEASE_ON(
-                      "number", "NOT " MERGE_LEASE) " THEN 1 ELSE 0 END"
-                                                    " FROM cached_locations WHERE id = $1",
-                  BYTES(BYTES_OF(id))))
-        return sql_fail(session, STATUS_ABSENT, "there is no such Storage Location");
-    int column = LOCATION_COLUMN_COUNT;
-    history->location = sql_location(session);
-    history->part_count = sql_integer(session, column++);
-    history->merge_started_at = sql_integer(session, column++);
-    history->merged_at = sql_integer(session, column++);
-    history->parts_deleted_at = sql_integer(session, column++);
-    history->accessed_at = sql_integer(session, column++);
-    history->has_reader = sql_integer(session, column) != 0;
-    return STATUS_OK;
-}
-
-enum status catalog_location_history(struct catalog *catalog, struct location_id id,
-                                     struct location_history *history, struct error *error)
-{
-    history->location.id = id;
-    return catalog_run(catalog, WORK_READ, read_history, history, error);
-}
-
-enum status catalog_end_hold(struct catalog *catalog, int64_t number, struct error *error)
-{
-    return catalog_run_statement(
-        catalog, WORK_WRITE, NULL, error,
-        "UPDATE cached_locations SET reap_at = 0 WHERE number = $1 AND reap_at > 0",
-        INTEGER(number));
 }

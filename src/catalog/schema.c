@@ -124,6 +124,9 @@ static const char *const storage_tables[] = {
 
 /* What operators ask about. Each table is bounded, and none decides anything. */
 static const char *const journal_tables[] = {
+    /* Runs rise as entries do, so a save adds to this index at its end. */
+    "CREATE INDEX cached_entries_by_run ON cached_entries (run)",
+
     /* `refusal` is what the repository was last told, or empty if it was let in. */
     "CREATE TABLE cached_callers ("
     " id TEXT PRIMARY KEY,"

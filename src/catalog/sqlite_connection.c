@@ -33,6 +33,7 @@ static const struct fragment fragments[] = {
     {"{serial_key}", "INTEGER PRIMARY KEY AUTOINCREMENT"},
     {"{integer_key}", "INTEGER PRIMARY KEY"},
     {"{clustered}", "WITHOUT ROWID"},
+    {"{unindexed}", "+"},
     {"{lock_schema}", "SELECT 1"},
 };
 

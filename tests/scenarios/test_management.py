@@ -102,6 +102,12 @@ def test_filters_take_their_values_as_plain_text(api, repository, keys):
     assert api.get("/cache-entries", repository=repository.name.upper())["total"] == 8
 
 
+def test_a_name_that_two_repositories_have_had_lists_both(repository, keys):
+    repository.client().save("before", b"x")
+    repository.client(repository_id=numeric_id(f"new {repository.name}")).save("after", b"x")
+    assert keys() == ["after", "before"]
+
+
 def test_pages_follow_the_order_and_know_the_total(api, repository, keys):
     for key, size in {"a": 2, "b": 3, "c": 1}.items():
         repository.client().save(key, b"x" * size)
