@@ -8,7 +8,9 @@
 
 import itertools
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from chaos.jobs import FAILURES, download, reader_of
 from chaos.ledger import GrantedHit, Ledger
@@ -16,6 +18,7 @@ from chaos.sites import Site, revive
 from harness.client import Hit
 from harness.waiting import wait_until
 
+AUDITORS = 6
 HIT_PROMISE_SECONDS = 600
 LEASE_SECONDS = 120
 EVICTION_REASONS = "1, 4"  # Over the budget, and below the floor of free space.
@@ -48,20 +51,26 @@ def _settled_lookup(site: Site, key: str, replica: int) -> Hit | None:
     return hit
 
 
-def _restore_everything(site: Site, ledger: Ledger) -> tuple[set[str], set[str]]:
-    """Returns the keys that were restored, and those whose hits could not be downloaded."""
-    restored, broken = set(), set()
-    for key, replica in itertools.product(site.entries(), range(len(site.replicas))):
-        if hit := _settled_lookup(site, key, replica):
-            (restored if _can_download(ledger, hit) else broken).add(key)
-            ledger.count("audit: hits downloaded")
-    return restored, broken
+def _broken_keys(ledger: Ledger, hits: list[Hit] | list[GrantedHit]) -> set[str]:
+    ledger.count("audit: hits downloaded", len(hits))
+    with ThreadPoolExecutor(AUDITORS) as pool:
+        outcomes = pool.map(partial(_can_download, ledger), hits)
+        return {hit.key for hit, is_sound in zip(hits, outcomes, strict=True) if not is_sound}
 
 
-def _download_earlier_hits(ledger: Ledger) -> set[str]:
-    promised = [hit for hit in ledger.last_hits if time.monotonic() - hit.at < HIT_PROMISE_SECONDS]
-    ledger.count("audit: hits downloaded", len(promised))
-    return {hit.key for hit in promised if not _can_download(ledger, hit)}
+def _look_up_everything(site: Site) -> list[Hit]:
+    questions = itertools.product(site.entries(), range(len(site.replicas)))
+    with ThreadPoolExecutor(AUDITORS) as pool:
+        return list(filter(None, pool.map(lambda each: _settled_lookup(site, *each), questions)))
+
+
+def _broken_keys_right_after_faults(site: Site, ledger: Ledger) -> set[str]:
+    earlier = [hit for hit in ledger.last_hits if time.monotonic() - hit.at < HIT_PROMISE_SECONDS]
+    # Looking up comes first, since a download that fails would heal what it should find.
+    fresh = _look_up_everything(site)
+    # Before its Merge, an entry in a bucket is validated by its first Part alone.
+    broken = _broken_keys(ledger, fresh) - ledger.lacking_one_of_many_parts
+    return broken | (_broken_keys(ledger, earlier) - ledger.removed_on_purpose)
 
 
 def _stop_replicas(site: Site):
@@ -112,16 +121,15 @@ def _check_accounts(site: Site, ledger: Ledger):
 
 def audit(site: Site, ledger: Ledger):
     renewed_since_faults = f"expires_at > {int(time.time() + LEASE_SECONDS + 1) * 1000}"
-    broken_at_first = _download_earlier_hits(ledger) - ledger.removed_on_purpose
-    # Before its Merge, an entry in a bucket is validated by its first Part alone.
-    broken_at_first |= _restore_everything(site, ledger)[1] - ledger.lacking_one_of_many_parts
+    broken_at_first = _broken_keys_right_after_faults(site, ledger)
     _stop_replicas(site)
     _expect_none(site, ledger, "lease left", f"cached_leases WHERE {renewed_since_faults}")
 
     _resume_hours_later(site)
-    _restore_everything(site, ledger)  # Heals those that a Merge had left in doubt.
     _sweep(site)
-    restored, broken = _restore_everything(site, ledger)
+    hits = _look_up_everything(site)
+    broken = _broken_keys(ledger, hits)
+    restored = {hit.key for hit in hits} - broken
     _stop_replicas(site)
     _check_accounts(site, ledger)
 

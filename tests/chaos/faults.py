@@ -27,6 +27,7 @@ class Fault:
     name: str
     target: object  # Two faults with one target never overlap.
     inflict: Callable[[], AbstractContextManager]
+    is_long_at_first: bool = False  # So that even a short run sees its timeout pass.
 
 
 @contextmanager
@@ -118,7 +119,7 @@ def list_faults(site: Site, ledger: Ledger, dice: random.Random) -> list[Fault]:
     for name, service in site.dependencies.items():
         faults += [
             Fault(f"kill {name}", service, partial(killed, service)),
-            Fault(f"freeze {name}", service, partial(frozen, service)),
+            Fault(f"freeze {name}", service, partial(frozen, service), name != "Valkey"),
         ]
     if site.cables:
         faults.append(Fault("cut the replicas' connections", "cables", partial(cut, site.cables)))
@@ -132,6 +133,12 @@ def _deal_rounds(faults: list[Fault], dice: random.Random) -> Iterator[list[Faul
         if deck and deck[-1].target != hand[0].target:
             hand.append(deck.pop())
         yield sorted(hand, key=faults.index)
+
+
+def _seconds_for(hand: list[Fault], dice: random.Random, is_first_deck: bool) -> float:
+    if is_first_deck and any(fault.is_long_at_first for fault in hand):
+        return max(_SECONDS_WEIGHTS)
+    return dice.choices(list(_SECONDS_WEIGHTS), list(_SECONDS_WEIGHTS.values()))[0]
 
 
 def _wait_for_saves(site: Site, ledger: Ledger):
@@ -159,6 +166,6 @@ def inflict_faults(site: Site, ledger: Ledger, dice: random.Random, seconds: flo
                 for fault in hand:
                     mending.enter_context(fault.inflict())
                     ledger.count(f"faults: {fault.name}")
-                time.sleep(*dice.choices(list(_SECONDS_WEIGHTS), list(_SECONDS_WEIGHTS.values())))
+                time.sleep(_seconds_for(hand, dice, is_first_deck))
             _wait_for_saves(site, ledger)
         is_first_deck = False

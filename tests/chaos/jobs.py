@@ -18,8 +18,8 @@ from harness.web import SlowDownload, UnfinishedRequest, request
 # The harness's clients assert success.
 FAILURES = (OSError, HTTPException, AssertionError)
 
-JOB_COUNT = 6
-MEAN_PAUSE_SECONDS = 0.1
+JOB_COUNT = 12
+MEAN_PAUSE_SECONDS = 0.15
 RECENT_KEYS = 30
 
 # The largest go to a bucket in several pieces.
