@@ -14,7 +14,7 @@ from harness.cluster import Replica
 from harness.payloads import MIB
 from harness.service import Service
 from harness.valkey import Valkey
-from harness.waiting import wait_until
+from harness.waiting import PATIENCE_SECONDS, wait_until
 
 # The longest outlasts the server's patience with the database and the store.
 _SECONDS_WEIGHTS = {0.2: 4, 1: 6, 2.5: 3, 7: 1}
@@ -149,7 +149,8 @@ def _wait_for_saves(site: Site, ledger: Ledger):
             assert replica.running, f"a replica ended by itself:\n{replica.log()[-4000:]}"
         return len(ledger.acknowledged) >= goal
 
-    wait_until(has_recovered, "saves to succeed again")
+    # A job whose Part was lost with a replica spends a minute on its two tries to finalize.
+    wait_until(has_recovered, "saves to succeed again", 60 + PATIENCE_SECONDS)
 
 
 def inflict_faults(site: Site, ledger: Ledger, dice: random.Random, seconds: float):
