@@ -13,8 +13,9 @@ struct allowance {
 /* Raises the descriptor limit as far as it goes, and reads the limits of the process's cgroup. */
 struct allowance allowance_claim(void);
 
-/* The least value that the file `name` has in a cgroup and those above it, up to `root`. */
-int64_t cgroup_limit(const char *root, const char *cgroup, const char *name);
+/* The limits of cgroups of either version, mounted under `root`. `membership` is the text of
+ * /proc/self/cgroup: lines of ID:CONTROLLER:PATH. */
+struct allowance cgroup_allowance(const char *root, const char *membership);
 
 /* At least 1. If `wanted` is not 0 it stands in for the default and the cgroup's limits. */
 int64_t connections_within(struct allowance allowance, int64_t wanted);

@@ -2,9 +2,11 @@
 
 #include "base/files.h"
 #include "base/limits.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <linux/limits.h>
+#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -32,7 +34,9 @@ static int64_t read_limit(const char *path)
     return limit;
 }
 
-int64_t cgroup_limit(const char *root, const char *cgroup, const char *name)
+/* The least value that the file `name` has in a cgroup and those above it. A container may see only
+ * its own, at the root. */
+static int64_t cgroup_limit(const char *root, const char *cgroup, const char *name)
 {
     int64_t least = INT64_MAX;
     for (int length = (int)strlen(cgroup); length >= 0; length--) {
@@ -55,20 +59,54 @@ static int64_t raise_descriptor_limit(void)
     return (int64_t)MIN(limit.rlim_cur, (rlim_t)INT64_MAX);
 }
 
+static void tighten(struct allowance *allowance, const char *root, const char *controller,
+                    const char *cgroup)
+{
+    static const struct {
+        const char *controller; /* version 2 names none */
+        const char *name;
+        bool is_memory;
+    } files[] = {
+        {"", "memory.max", true},
+        {"", "pids.max", false},
+        {"memory", "memory.limit_in_bytes", true},
+        {"pids", "pids.max", false},
+    };
+    char mount[PATH_MAX];
+    text_format(mount, sizeof mount, "%s/%s", root, controller);
+    for (size_t index = 0; index < COUNT_OF(files); index++) {
+        if (strcmp(files[index].controller, controller) == 0) {
+            int64_t *least =
+                files[index].is_memory ? &allowance->memory_bytes : &allowance->threads;
+            int64_t limit = cgroup_limit(mount, cgroup, files[index].name);
+            *least = MIN(*least, limit);
+        }
+    }
+}
+
+struct allowance cgroup_allowance(const char *root, const char *membership)
+{
+    struct allowance allowance = {INT64_MAX, INT64_MAX, INT64_MAX};
+    char *lines = duplicate_text(membership);
+    for (char *rest = lines; rest;) {
+        char *line = strsep(&rest, "\n");
+        strsep(&line, ":");
+        const char *controller = strsep(&line, ":");
+        if (line)
+            tighten(&allowance, root, controller, line);
+    }
+    free(lines);
+    return allowance;
+}
+
 struct allowance allowance_claim(void)
 {
     struct buffer membership = buffer_with_limit(64 * KIB);
     struct error ignored;
-    char *line = NULL;
-    if (file_read("/proc/self/cgroup", &membership, &ignored) == STATUS_OK && membership.size > 0)
-        line = strstr(membership.data, "0::/");
-    const char *cgroup = line ? text_trim(line + strlen("0::")) : "";
-
-    struct allowance allowance = {
-        .memory_bytes = cgroup_limit("/sys/fs/cgroup", cgroup, "memory.max"),
-        .threads = cgroup_limit("/sys/fs/cgroup", cgroup, "pids.max"),
-        .descriptors = raise_descriptor_limit(),
-    };
+    bool is_known = file_read("/proc/self/cgroup", &membership, &ignored) == STATUS_OK;
+    struct allowance allowance =
+        cgroup_allowance("/sys/fs/cgroup", is_known ? buffer_text(&membership) : "0::/");
+    allowance.descriptors = raise_descriptor_limit();
     buffer_free(&membership);
     return allowance;
 }
