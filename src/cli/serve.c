@@ -14,7 +14,14 @@
 enum {
     /* With a thread for each connection, glibc would make eight a core, and each keeps memory. */
     MALLOC_ARENAS = 4,
-    SIGNAL_POLL_MS = 50,
+    WATCH_PERIOD_MS = 50,
+    /* For closing the layers, once requests have had their time. */
+    CLOSING_SECONDS = 5,
+};
+
+struct last_moment {
+    struct log *log;
+    int64_t monotonic_ms;
 };
 
 struct layers {
@@ -47,6 +54,17 @@ static bool exit_if_told(void *log)
     sigpending(&pending);
     if (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM)) {
         log_message(log, LOG_WARNING, "stopped while starting");
+        _exit(0);
+    }
+    return false;
+}
+
+/* A thread that waits for a hung peer cannot be called back. Leaving it is as safe as kill -9. */
+static bool exit_if_late(void *context)
+{
+    const struct last_moment *last = context;
+    if (monotonic_ms() >= last->monotonic_ms) {
+        log_message(last->log, LOG_WARNING, "stopped while still waiting for a dependency");
         _exit(0);
     }
     return false;
@@ -124,7 +142,18 @@ static void serve_until_stopped(const struct layers *layers, const sigset_t *awa
         api_reload(layers->api);
     log_event(log, LOG_INFO, "stopping",
               LOG_TEXT("signal", received == SIGINT ? "SIGINT" : "SIGTERM"));
+}
+
+static void stop_in_time(const struct runtime *runtime, struct layers *layers)
+{
+    int64_t seconds = runtime->settings->shutdown_delay_seconds +
+                      runtime->settings->shutdown_timeout_seconds + CLOSING_SECONDS;
+    struct last_moment last = {runtime->log, monotonic_ms() + seconds * SECOND_MS};
+    struct worker *watcher = worker_start("last moment", exit_if_late, &last, WATCH_PERIOD_MS);
     api_drain(layers->api);
+    close_layers(layers);
+    worker_stop(watcher);
+    log_message(runtime->log, LOG_INFO, "stopped");
 }
 
 enum status command_serve(const struct settings *settings, int argument_count, char **arguments,
@@ -146,14 +175,15 @@ enum status command_serve(const struct settings *settings, int argument_count, c
     start_up_report(&runtime);
 
     struct layers layers = {0};
-    struct worker *watcher = worker_start("signals", exit_if_told, log, SIGNAL_POLL_MS);
+    struct worker *watcher = worker_start("signals", exit_if_told, log, WATCH_PERIOD_MS);
     status = open_layers(&runtime, &layers, error);
     worker_stop(watcher);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
         serve_until_stopped(&layers, &awaited);
-    close_layers(&layers);
-    if (status == STATUS_OK)
-        log_message(log, LOG_INFO, "stopped");
+        stop_in_time(&runtime, &layers);
+    } else {
+        close_layers(&layers);
+    }
     log_close(log);
     return status;
 }

@@ -4,13 +4,16 @@ import contextlib
 import http.client
 import itertools
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import blob
 from harness.payloads import KIB, MIB, make_payload
-from harness.waiting import wait_until
+from harness.results_origin import ARTIFACT_SERVICE
+from harness.service import LOOPBACK
+from harness.waiting import PATIENCE_SECONDS, wait_until
 from harness.web import SlowDownload, UnfinishedRequest, connect, read_response
 
 
@@ -54,6 +57,22 @@ def test_a_stalled_upload_holds_up_the_end_only_until_the_timeout(start_server):
         put.send(bytes(16 * MIB))
         assert server.stop() == 0
     assert server.stored_files() == []
+
+
+@pytest.mark.slow
+@pytest.mark.one_backend
+def test_a_request_that_waits_for_a_silent_peer_does_not_hold_up_the_end(start_server, cleanup):
+    silent = cleanup.enter_context(socket.create_server((LOOPBACK, 0)))
+    silent.settimeout(PATIENCE_SECONDS)
+    server = start_server(
+        SHUTDOWN_TIMEOUT_SECONDS=0,
+        DEFAULT_ACTIONS_RESULTS_URL=f"http://{LOOPBACK}:{silent.getsockname()[1]}",
+    )
+    with UnfinishedRequest("POST", f"{server.url}{ARTIFACT_SERVICE}/ListArtifacts", 2) as call:
+        call.send(b"{}")
+        cleanup.enter_context(silent.accept()[0])
+        assert server.stop() == 0
+    assert "still waiting" in server.log()
 
 
 def test_urls_and_uploads_outlive_the_process(server, protocol):
