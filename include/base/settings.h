@@ -21,7 +21,7 @@
     SETTING("Server", TLS_KEY_FILE, tls_key_file, TEXT, .help = "PEM private key of that certificate.") \
     SETTING("Server", MAX_CONNECTIONS, max_connections, COUNT, .least = 1, .most = 1000000, .otherwise = "8192, or what the cgroup's limits hold", .help = "Most connections to keep open at once.") \
     SETTING("Server", SHUTDOWN_DELAY_SECONDS, shutdown_delay_seconds, COUNT, .preset = "0", .most = 3600, .help = "After SIGTERM, how long to keep serving while reporting unready, so that a load balancer can move on.") \
-    SETTING("Server", SHUTDOWN_TIMEOUT_SECONDS, shutdown_timeout_seconds, COUNT, .preset = "25", .most = 86400, .help = "After that delay, how long running requests have to finish.") \
+    SETTING("Server", SHUTDOWN_TIMEOUT_SECONDS, shutdown_timeout_seconds, COUNT, .preset = "25", .most = 86400, .help = "After that delay, how long running requests have to finish. The process ends at most 5 seconds later.") \
     SETTING("Server", DEFAULT_ACTIONS_RESULTS_URL, default_actions_results_url, URL, .preset = "https://results-receiver.actions.githubusercontent.com", .help = "Where Results calls that are not about the cache, such as artifacts, are forwarded. Until it is set, only tokens from github.com are forwarded.") \
     SETTING("Server", LOG_FORMAT, log_format, CHOICE, .choices = "text, json", .preset = "text", .help = "Form of the log, which goes to standard error.") \
     SETTING("Server", DEBUG, debug, PRESENCE, .help = "Any value turns on debug logs.") \
@@ -29,7 +29,7 @@
     \
     SETTING("Access", ALLOWED_REPOSITORIES, allowed_repositories, TEXT, .help = "Whose jobs may use the cache, separated by commas: owner/*, owner/name, a numeric repository id, CLAIM=VALUE, * or none. Unset admits none, and must be set to listen beyond loopback.") \
     SETTING("Access", ACTIONS_TOKEN_ISSUER, actions_token_issuer, TEXT, .preset = GITHUB_ISSUER, .help = "Issuer of job tokens, as their iss claim gives it.") \
-    SETTING("Access", ACTIONS_TOKEN_JWKS_URL, actions_token_jwks_url, URL, .otherwise = "by discovery, else <issuer>/.well-known/jwks", .help = "Address of the issuer's key set.") \
+    SETTING("Access", ACTIONS_TOKEN_JWKS_URL, actions_token_jwks_url, URL, .is_whole_url = true, .otherwise = "by discovery, else <issuer>/.well-known/jwks", .help = "Address of the issuer's key set.") \
     SETTING("Access", ACTIONS_TOKEN_AUDIENCE, actions_token_audience, TEXT, .otherwise = "not checked", .help = "Audiences of which a job token must name one, separated by commas.") \
     SETTING("Access", SKIP_TOKEN_VALIDATION, skip_token_validation, FLAG, .preset = "false", .help = "Believe any token, so that anyone who reaches the server can use it. What is saved so is kept apart from what verified tokens see.") \
     SETTING("Access", MANAGEMENT_API_KEY, management_api_key, SECRET, .otherwise = "generated, in DATA_DIR/management.key", .help = "Key of the management API, sent in X-Api-Key.") \
@@ -73,7 +73,7 @@
     SETTING("S3 credentials", AWS_SHARED_CREDENTIALS_FILE, aws_shared_credentials_file, TEXT, .otherwise = "~/.aws/credentials", .help = "The shared credentials file.") \
     SETTING("S3 credentials", AWS_CONFIG_FILE, aws_config_file, TEXT, .otherwise = "~/.aws/config", .help = "The shared config file. Only keys are read from it.") \
     SETTING("S3 credentials", AWS_CONTAINER_CREDENTIALS_RELATIVE_URI, aws_container_credentials_relative_uri, SECRET, .help = "Path at which the ECS agent gives keys. ECS sets it.") \
-    SETTING("S3 credentials", AWS_CONTAINER_CREDENTIALS_FULL_URI, aws_container_credentials_full_uri, TEXT, .help = "Address of another agent that gives keys. EKS Pod Identity sets it.") \
+    SETTING("S3 credentials", AWS_CONTAINER_CREDENTIALS_FULL_URI, aws_container_credentials_full_uri, SECRET, .help = "Address of another agent that gives keys. EKS Pod Identity sets it.") \
     SETTING("S3 credentials", AWS_CONTAINER_AUTHORIZATION_TOKEN, aws_container_authorization_token, SECRET, .help = "Token to show to that agent.") \
     SETTING("S3 credentials", AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE, aws_container_authorization_token_file, TEXT, .help = "File with that token, read again at each refresh.") \
     SETTING("S3 credentials", AWS_EC2_METADATA_DISABLED, aws_ec2_metadata_disabled, FLAG, .preset = "false", .help = "Never ask the EC2 instance metadata service for keys.") \
@@ -143,7 +143,8 @@ struct setting {
     const char *otherwise; /* in words, what applies when there is no value */
     const char *choices;   /* separated by ", " */
     int64_t least;
-    int64_t most; /* 0 is no bound */
+    int64_t most;      /* 0 is no bound */
+    bool is_whole_url; /* no path is added to it, so it keeps its final slash and its query */
 };
 
 extern const struct setting setting_table[SETTING_COUNT];
@@ -166,6 +167,9 @@ struct settings { // NOLINT(clang-analyzer-optin.performance.Padding): in the ta
 MUST_CHECK enum status settings_load(struct settings *settings, const char *const *environment,
                                      char **arguments, struct error *error);
 void settings_free(struct settings *settings);
+
+/* Takes blanks and one pair of quotes off a value, in place. */
+char *setting_unwrap(char *text);
 
 /* Parses one value as if the user had given it, and checks it against no other. */
 MUST_CHECK enum status settings_set(struct settings *settings, enum setting_id id,

@@ -93,7 +93,7 @@ static enum status tidy_choice(const struct setting *setting, char *text, struct
 }
 
 /* The message does not repeat the URL, which may hold a password. */
-static enum status tidy_url(char *text, struct error *error)
+static enum status tidy_url(const struct setting *setting, char *text, struct error *error)
 {
     for (char *next = text; isalpha((uint8_t)*next); next++)
         *next = (char)tolower((uint8_t)*next);
@@ -104,6 +104,10 @@ static enum status tidy_url(char *text, struct error *error)
     curl_url_cleanup(url);
     if (result != CURLUE_OK)
         return fail(error, STATUS_INVALID, "the URL is malformed: %s", curl_url_strerror(result));
+    if (setting->is_whole_url)
+        return STATUS_OK;
+    if (strpbrk(text, "?#"))
+        return fail(error, STATUS_INVALID, "paths are added to this URL, so it can have no ? or #");
     for (char *end = text + strlen(text); end[-1] == '/';)
         *--end = '\0';
     return STATUS_OK;
@@ -128,7 +132,7 @@ static enum status parse(const struct setting *setting, char *text, void *field,
         status = tidy_choice(setting, text, error);
         break;
     case KIND_URL:
-        status = tidy_url(text, error);
+        status = tidy_url(setting, text, error);
         break;
     case KIND_TEXT:
     case KIND_SECRET:
@@ -140,8 +144,9 @@ static enum status parse(const struct setting *setting, char *text, void *field,
 }
 
 /* `docker run --env-file` passes on the quotes that a shell would take off. */
-static char *unquote(char *text)
+char *setting_unwrap(char *text)
 {
+    text = text_trim(text);
     size_t size = strlen(text);
     if (size < 2 || !strchr("\"'", text[0]) || strchr(text + 1, text[0]) != text + size - 1)
         return text;
@@ -154,7 +159,7 @@ enum status settings_set(struct settings *settings, enum setting_id id, const ch
 {
     const struct setting *setting = &setting_table[id];
     char *owned = duplicate_text(value);
-    char *text = unquote(text_trim(owned));
+    char *text = setting_unwrap(owned);
     if (*text == '\0') {
         free(owned);
         return STATUS_OK;

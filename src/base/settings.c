@@ -3,6 +3,7 @@
 
 #include "base/files.h"
 #include "base/limits.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -103,11 +104,18 @@ static enum status set_from_source(struct settings *settings, enum setting_id id
                                    struct source source, struct error *error)
 {
     const char *name = setting_table[id].name;
-    if (source.value && source.file)
-        return fail(error, STATUS_CONFLICT, "set only one of %s and %s_FILE", name, name);
-    if (source.file)
-        return set_from_file(settings, id, source.file, error);
-    return source.value ? settings_set(settings, id, source.value, error) : STATUS_OK;
+    enum status status = source.value ? settings_set(settings, id, source.value, error) : STATUS_OK;
+    if (status != STATUS_OK || !source.file)
+        return status;
+
+    char *written = duplicate_text(source.file);
+    const char *path = setting_unwrap(written);
+    if (*path && settings->given[id])
+        status = fail(error, STATUS_CONFLICT, "set only one of %s and %s_FILE", name, name);
+    else if (*path)
+        status = set_from_file(settings, id, path, error);
+    free(written);
+    return status;
 }
 
 static void set_default(struct settings *settings, enum setting_id id, const char *value)
@@ -211,6 +219,9 @@ enum status settings_load(struct settings *settings, const char *const *environm
     }
     if (status != STATUS_OK)
         return status;
+    /* It travels in a header, and `openssl rand -base64 64` prints two lines. */
+    if (settings->management_api_key && strpbrk(settings->management_api_key, "\r\n"))
+        return fail(error, STATUS_INVALID, "MANAGEMENT_API_KEY: the key must be one line");
     set_default_path(settings, SETTING_STORAGE_FILESYSTEM_PATH, "storage");
     set_default_path(settings, SETTING_DB_SQLITE_PATH, "catalog.sqlite");
     status = check_drivers_are_chosen(settings, error);

@@ -54,6 +54,8 @@ static void values_are_taken_as_people_write_them(void **state)
         {SETTING_DEBUG, "app:*", "true"},
         {SETTING_DB_DRIVER, "\"Postgres\"", "postgres"},
         {SETTING_API_BASE_URL, "HTTPS://cache.test/Path//", "https://cache.test/Path"},
+        {SETTING_ACTIONS_TOKEN_JWKS_URL, "https://issuer.test/keys/", "https://issuer.test/keys/"},
+        {SETTING_AWS_CONTAINER_CREDENTIALS_FULL_URI, "http://agent.test/secret-id", "(hidden)"},
         {SETTING_AWS_ENDPOINT_URL, "http://me:p@cache.test:9", "http://(hidden)@cache.test:9"},
         {SETTING_VALKEY_URL, "valkey://:password@cache.test", "(hidden)"},
     };
@@ -84,6 +86,8 @@ static void a_bad_value_or_a_conflict_names_its_cause(void **state)
         {{"STORAGE_DRIVER=azblob"}, STATUS_INVALID, "filesystem, s3, gcs"},
         {{"API_BASE_URL=cache.test:3000"}, STATUS_INVALID, "http://"},
         {{"API_BASE_URL=http://"}, STATUS_INVALID, "malformed"},
+        {{"API_BASE_URL=http://cache.test/?a=1"}, STATUS_INVALID, "no ? or #"},
+        {{"MANAGEMENT_API_KEY=two\nlines"}, STATUS_INVALID, "one line"},
         {{"VALKEY_URL_FILE=/dev/null"}, STATUS_INVALID, "VALKEY_URL_FILE: /dev/null is empty"},
         {{"VALKEY_URL_FILE=/dev/null/x"}, STATUS_INVALID, "VALKEY_URL_FILE: cannot open"},
         {{"VALKEY_URL=a", "VALKEY_URL_FILE=b"}, STATUS_CONFLICT, "only one"},
@@ -140,6 +144,22 @@ static void a_secret_may_be_in_a_file(void **state)
     assert_string_equal(fixture->settings.valkey_url, "sesame");
 }
 
+static void the_name_of_a_secrets_file_is_taken_as_people_write_it(void **state)
+{
+    struct fixture *fixture = *state;
+    char text[PATH_MAX];
+    text_format(text, sizeof text, "%s/url", fixture->folder);
+    assert_ok(file_replace(text, bytes_of_text("sesame"), 0600, &fixture->error), &fixture->error);
+    text_format(text, sizeof text, "VALKEY_URL_FILE=\"%s/url\"\r", fixture->folder);
+    assert_ok(load(fixture,
+                   VARIABLES(text, "VALKEY_URL=\r", "MANAGEMENT_API_KEY=key",
+                             "MANAGEMENT_API_KEY_FILE=''"),
+                   NULL),
+              &fixture->error);
+    assert_string_equal(fixture->settings.valkey_url, "sesame");
+    assert_string_equal(fixture->settings.management_api_key, "key");
+}
+
 static void the_rows_of_a_group_stay_together_and_each_has_help(void **state)
 {
     (void)state;
@@ -160,6 +180,7 @@ int main(void)
         FIXTURE_TEST(a_bad_value_or_a_conflict_names_its_cause),
         FIXTURE_TEST(flags_override_variables_and_leave_other_arguments),
         FIXTURE_TEST(a_secret_may_be_in_a_file),
+        FIXTURE_TEST(the_name_of_a_secrets_file_is_taken_as_people_write_it),
         FIXTURE_TEST(the_rows_of_a_group_stay_together_and_each_has_help),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
