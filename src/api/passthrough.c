@@ -2,11 +2,16 @@
  * here too, and go on to the Default Results Origin.
  *
  * 1. A call goes to that origin only, below /twirp/, and never to its CacheService.
- * 2. The origin judges the token. Nothing here needs the database, the store or the issuer. */
+ * 2. The origin judges the token. Nothing here needs the database, the store or the issuer.
+ * 3. A call is forwarded once. Sent round in a circle, it would take every connection there is. */
 #include "api/guards.h"
 #include "api/refusals.h"
 #include "api/routes.h"
 #include "base/http_client.h"
+
+/* RFC 8586. Proxies keep this header, and add their own names to it. */
+#define LOOP_HEADER "CDN-Loop"
+#define LOOP_MARK "actions-cached"
 
 enum {
     /* Clients give up after 3 minutes. */
@@ -37,6 +42,11 @@ static enum status guard_origin(struct request *request, struct error *error)
     if (!is_plain_path(request))
         return fail(error, STATUS_ABSENT, "%s is not a Results call that is forwarded",
                     request->path);
+    const char *marks = request_header(request, LOOP_HEADER);
+    if (marks && strstr(marks, LOOP_MARK))
+        return fail(error, STATUS_CONFLICT,
+                    "DEFAULT_ACTIONS_RESULTS_URL leads to a cache server: it must be the address "
+                    "that a runner has before it is connected");
     if (!settings->given[SETTING_DEFAULT_ACTIONS_RESULTS_URL] &&
         !token_names_github(bearer_token(request)))
         return fail(error, STATUS_DENIED,
@@ -69,8 +79,8 @@ static enum status forward(struct request *request, struct error *error)
     const struct api_context *context = request->context;
     const char *origin = context->services.runtime->settings->default_actions_results_url;
 
-    const char *headers[COUNT_OF(request_headers) + 1] = {NULL};
-    for (size_t index = 0, count = 0; index < COUNT_OF(request_headers); index++) {
+    const char *headers[COUNT_OF(request_headers) + 2] = {LOOP_HEADER ": " LOOP_MARK};
+    for (size_t index = 0, count = 1; index < COUNT_OF(request_headers); index++) {
         const char *value = request_header(request, request_headers[index]);
         if (value && !strpbrk(value, "\r\n"))
             headers[count++] = join(&request->arena, request_headers[index], ": ", value);

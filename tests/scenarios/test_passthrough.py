@@ -68,6 +68,12 @@ def test_an_origin_that_hangs_up_is_a_twirp_error(server, results_origin):
     assert "Results" in server.client().refusal(call_artifacts(server), 503)
 
 
+def test_an_origin_that_leads_back_to_the_server_is_named_at_once(server):
+    server.settings["DEFAULT_ACTIONS_RESULTS_URL"] = server.url
+    server.restart()
+    assert "DEFAULT_ACTIONS_RESULTS_URL" in server.client().refusal(call_artifacts(server), 412)
+
+
 def test_a_job_that_may_not_use_the_cache_still_reaches_its_artifacts(start_server, results_origin):
     server = start_server(
         ALLOWED_REPOSITORIES="none", DEFAULT_ACTIONS_RESULTS_URL=results_origin.url
