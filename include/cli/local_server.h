@@ -14,6 +14,11 @@ void management_key_path(const struct settings *settings, char path[PATH_MAX]);
 /* Appends "http://127.0.0.1:3000" or the like. A HOST that means every address becomes loopback. */
 void local_server_url(const struct settings *settings, struct buffer *url);
 
+/* Appends the `pinned_key` of an exchange with the server. Without TLS, and on failure, leaves the
+ * buffer as it is. */
+MUST_CHECK enum status local_server_pin(const struct settings *settings, struct buffer *pin,
+                                        struct error *error);
+
 /* As http_client_send, but `exchange->url` is a path on PORT. Sends no key. */
 MUST_CHECK enum status local_server_send(const struct settings *settings,
                                          const struct http_exchange *exchange,

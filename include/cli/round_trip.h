@@ -6,7 +6,9 @@
 
 struct round_trip {
     struct http_client *client;
-    const char *base_url; /* with its final slash */
+    const char *base_url;   /* with its final slash */
+    bool is_local;          /* this host's own server: reached with no proxy */
+    const char *pinned_key; /* for URLs below base_url; may be NULL */
     const char *token;
     const char *key; /* unused so far, and safe in a URL and in JSON as it is */
     struct bytes payload;

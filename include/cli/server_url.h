@@ -8,5 +8,6 @@ enum {
 };
 
 /* Replaces `url` with `text` in the form that clients need: with a final slash. Warns on standard
- * error about a path, which v2 clients drop. */
-MUST_CHECK enum status server_url_parse(const char *text, struct buffer *url, struct error *error);
+ * error about a path, which v2 clients drop. A refusal calls the URL `name`. */
+MUST_CHECK enum status server_url_parse(const char *name, const char *text, struct buffer *url,
+                                        struct error *error);

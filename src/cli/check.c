@@ -19,6 +19,12 @@ enum {
     HEALTH_TIMEOUT_MS = 4 * SECOND_MS,
 };
 
+struct target {
+    struct buffer url;
+    bool is_local;
+    struct buffer pin;
+};
+
 static const struct {
     const char *name;
     enum status (*run)(const struct round_trip *, struct round_trip_times *, struct error *);
@@ -27,23 +33,23 @@ static const struct {
 static enum status take_url(void *url, int option, const char *value, struct error *error)
 {
     (void)option;
-    return server_url_parse(value, url, error);
+    return server_url_parse("--url", value, url, error);
 }
 
-/* The address that jobs would use, as far as this machine knows it. */
-static enum status default_url(const struct settings *settings, struct buffer *url,
+/* Where jobs would reach the server, as far as this machine knows. Otherwise this host's own, as
+ * the other subcommands reach it. */
+static enum status find_server(const struct settings *settings, struct target *target,
                                struct error *error)
 {
-    const char *known = getenv("ACTIONS_CACHED_URL");
-    if (!known || !*known) {
-        known = settings->api_base_url;
-    }
-    if (known) {
-        return server_url_parse(known, url, error);
-    }
-    local_server_url(settings, url);
-    buffer_append_text(url, "/");
-    return STATUS_OK;
+    const char *of_runner = getenv("ACTIONS_CACHED_URL");
+    if (of_runner && *of_runner)
+        return server_url_parse("ACTIONS_CACHED_URL", of_runner, &target->url, error);
+    if (settings->api_base_url)
+        return server_url_parse("API_BASE_URL", settings->api_base_url, &target->url, error);
+    target->is_local = true;
+    local_server_url(settings, &target->url);
+    buffer_append_text(&target->url, "/");
+    return local_server_pin(settings, &target->pin, error);
 }
 
 static enum status find_token(const struct settings *settings, struct buffer *token,
@@ -92,11 +98,15 @@ static bool check_protocol(size_t index, struct round_trip trip)
     return true;
 }
 
-static enum status check_protocols(const char *url, const char *token, struct error *error)
+static enum status check_protocols(const struct target *target, const char *token,
+                                   struct error *error)
 {
+    const char *url = buffer_text(&target->url);
     void *payload = allocate(PAYLOAD_BYTES);
     struct round_trip trip = {.client = http_client_open(1),
                               .base_url = url,
+                              .is_local = target->is_local,
+                              .pinned_key = target->pin.data,
                               .token = token,
                               .payload = {payload, PAYLOAD_BYTES}};
     bool passed = true;
@@ -118,21 +128,23 @@ enum status command_check(const struct settings *settings, int argument_count, c
                           struct error *error)
 {
     static const struct option options[] = {{"url", required_argument, NULL, 'u'}, {0}};
-    struct buffer url = buffer_with_limit(SERVER_URL_MAX_BYTES);
+    struct target target = {.url = buffer_with_limit(SERVER_URL_MAX_BYTES),
+                            .pin = buffer_with_limit(SIZE_MAX)};
     struct buffer token = buffer_with_limit(TOKEN_MAX_BYTES);
     enum status status =
-        options_read(argument_count, arguments, options, take_url, &url, NULL, error);
-    if (status == STATUS_OK && url.size == 0) {
-        status = default_url(settings, &url, error);
+        options_read(argument_count, arguments, options, take_url, &target.url, NULL, error);
+    if (status == STATUS_OK && target.url.size == 0) {
+        status = find_server(settings, &target, error);
     }
     if (status == STATUS_OK) {
         status = find_token(settings, &token, error);
     }
     if (status == STATUS_OK) {
-        status = check_protocols(buffer_text(&url), buffer_text(&token), error);
+        status = check_protocols(&target, buffer_text(&token), error);
     }
     buffer_free(&token);
-    buffer_free(&url);
+    buffer_free(&target.pin);
+    buffer_free(&target.url);
     return status;
 }
 

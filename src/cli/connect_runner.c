@@ -19,7 +19,7 @@ static enum status take_option(void *context, int option, const char *value, str
 {
     struct order *order = context;
     if (option == 'u') {
-        return server_url_parse(value, &order->url, error);
+        return server_url_parse("--url", value, &order->url, error);
     }
     order->undo = true;
     return STATUS_OK;

@@ -30,8 +30,12 @@ void local_server_url(const struct settings *settings, struct buffer *url)
     append_origin(settings, settings->port, url);
 }
 
-static enum status append_pin(const char *certificate_path, struct buffer *pin, struct error *error)
+enum status local_server_pin(const struct settings *settings, struct buffer *pin,
+                             struct error *error)
 {
+    const char *certificate_path = settings->tls_cert_file;
+    if (!certificate_path)
+        return STATUS_OK;
     FILE *file = fopen(certificate_path, "re");
     if (!file)
         return fail_with_errno(error, "open TLS_CERT_FILE", certificate_path);
@@ -56,10 +60,8 @@ static enum status send_to_port(const struct settings *settings, int64_t port, c
                                 struct error *error)
 {
     *reply = (struct http_reply){0};
-    char pin_space[64];
-    struct buffer pin = buffer_over(pin_space, sizeof pin_space);
-    enum status status =
-        settings->tls_cert_file ? append_pin(settings->tls_cert_file, &pin, error) : STATUS_OK;
+    struct buffer pin = buffer_with_limit(SIZE_MAX);
+    enum status status = local_server_pin(settings, &pin, error);
     if (status != STATUS_OK)
         return status;
     struct buffer url = buffer_with_limit(SIZE_MAX);
@@ -68,7 +70,7 @@ static enum status send_to_port(const struct settings *settings, int64_t port, c
     buffer_format(&url, "%s%s", prefix, exchange.url);
     exchange.url = url.data;
     exchange.without_proxy = true;
-    exchange.pinned_key = pin.size ? pin.data : NULL;
+    exchange.pinned_key = pin.data;
 
     struct http_client *client = http_client_open(1);
     status = http_client_send(client, &exchange, reply, error);
@@ -79,6 +81,7 @@ static enum status send_to_port(const struct settings *settings, int64_t port, c
     }
     http_client_close(client);
     buffer_free(&url);
+    buffer_free(&pin);
     return status;
 }
 

@@ -80,11 +80,15 @@ static void describe_reply(const struct walk *walk, long status, char text[LINE_
 }
 
 /* Leaves `reply` for the caller to free. */
-static void exchange(struct walk *walk, const struct http_exchange *request,
-                     struct http_reply *reply, const char *cause_of_silence)
+static void exchange(struct walk *walk, struct http_exchange request, struct http_reply *reply,
+                     const char *cause_of_silence)
 {
+    if (text_after(request.url, walk->trip->base_url)) {
+        request.without_proxy = walk->trip->is_local;
+        request.pinned_key = walk->trip->pinned_key;
+    }
     struct error silence;
-    if (http_client_send(walk->trip->client, request, reply, &silence) != STATUS_OK) {
+    if (http_client_send(walk->trip->client, &request, reply, &silence) != STATUS_OK) {
         stop(walk, silence.message, cause_of_silence);
         return;
     }
@@ -121,7 +125,7 @@ static void call(struct walk *walk, const char *step, const char *method, const 
                                     .timeout_ms = transfer ? 0 : CALL_TIMEOUT_MS,
                                     .body = body};
     struct http_reply reply = {0};
-    exchange(walk, &request, &reply,
+    exchange(walk, request, &reply,
              transfer ? BROKEN_TRANSFER
                       : "the server is not running, listens on loopback only (see HOST), is behind "
                         "a firewall, or has a certificate that this machine does not trust.");
@@ -165,7 +169,7 @@ static void follow(struct walk *walk, const char *member, struct http_exchange r
                     "API_BASE_URL, or the proxy's Host and X-Forwarded-Proto headers.",
                     (int)size, request.url);
     }
-    exchange(walk, &request, reply, elsewhere ? cause : BROKEN_TRANSFER);
+    exchange(walk, request, reply, elsewhere ? cause : BROKEN_TRANSFER);
 }
 
 static bool answer_has_url(struct walk *walk, const char *member, const char *likely_cause)

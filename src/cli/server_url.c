@@ -7,7 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum status server_url_parse(const char *text, struct buffer *url, struct error *error)
+enum status server_url_parse(const char *name, const char *text, struct buffer *url,
+                             struct error *error)
 {
     char *copy = duplicate_text(text);
     CURLU *parsed = curl_url();
@@ -19,7 +20,7 @@ enum status server_url_parse(const char *text, struct buffer *url, struct error 
         !(text_after(normal, "http://") || text_after(normal, "https://")) ||
         strpbrk(normal, "?#@") || strlen(normal) >= SERVER_URL_MAX_BYTES) {
         status = fail(error, STATUS_INVALID,
-                      "--url must be like http://cache.example.com:3000, with no user or query");
+                      "%s must be like http://cache.example.com:3000, with no user or query", name);
     } else {
         const char *path = strchr(strstr(normal, "://") + 3, '/');
         if (path[1]) {

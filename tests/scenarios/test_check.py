@@ -56,6 +56,17 @@ def test_on_the_servers_host_it_needs_no_arguments(server):
         server.wait_for_log(f"{protocol} lookup", "result=hit")
 
 
+def test_it_reaches_this_hosts_server_past_a_proxy_for_the_internet(server, results_origin):
+    result = server.run("check", http_proxy=results_origin.url)
+    assert result.returncode == 0, result.stderr
+    assert results_origin.requests == []
+
+
+def test_a_bad_url_is_named_after_where_it_came_from(server):
+    result = server.run("check", ACTIONS_CACHED_URL="cache.test:3000")
+    assert (result.returncode, "ACTIONS_CACHED_URL must be" in result.stderr) == (2, True)
+
+
 def test_elsewhere_it_needs_only_the_url_and_a_token(server, issuer):
     elsewhere = {"PORT": None, "DATA_DIR": "/nonexistent"}
 

@@ -57,6 +57,12 @@ def tls_server(issuer, certificate, monkeypatch):
         yield server
 
 
+def test_on_the_servers_host_check_trusts_its_certificate_but_not_for_a_given_url(tls_server):
+    result = tls_server.run("check")
+    assert result.returncode == 0, result.stderr
+    assert "certificate" in tls_server.run("check", "--url", tls_server.url).stderr
+
+
 def test_saves_restores_and_refusals_go_over_https(tls_server, protocol):
     client = tls_server.client(protocol)
     for size, block_size in [(1, None), (3 * MIB + 1, None), (3 * MIB, 700 * KIB)]:
