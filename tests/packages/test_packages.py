@@ -104,6 +104,7 @@ def test_the_image_serves_as_a_user_who_can_write_only_to_its_volume(buildah, cl
     writable = [path for path, file in files.items() if file.st_uid or file.st_mode & 0o002]
     assert writable == [root / "data"]
     assert not list(root.rglob("sh"))
+    assert list((root / "usr/lib/ssl/certs").glob("*.0")), "where OpenSSL looks for authorities"
     assert sum(file.st_size for file in files.values()) < 40 * 2**20
 
     with ContainedServer(issuer, buildah, container, DATA_DIR=None) as server:
