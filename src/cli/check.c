@@ -117,9 +117,8 @@ static enum status check_protocols(const struct target *target, const char *toke
     http_client_close(trip.client);
     free(payload);
 
-    if (!passed) {
+    if (!passed)
         return fail(error, STATUS_UNAVAILABLE, "the cache at %s does not work from here", url);
-    }
     printf("The cache at %s works from here.\n", url);
     return STATUS_OK;
 }
@@ -133,15 +132,12 @@ enum status command_check(const struct settings *settings, int argument_count, c
     struct buffer token = buffer_with_limit(TOKEN_MAX_BYTES);
     enum status status =
         options_read(argument_count, arguments, options, take_url, &target.url, NULL, error);
-    if (status == STATUS_OK && target.url.size == 0) {
+    if (status == STATUS_OK && target.url.size == 0)
         status = find_server(settings, &target, error);
-    }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = find_token(settings, &token, error);
-    }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = check_protocols(&target, buffer_text(&token), error);
-    }
     buffer_free(&token);
     buffer_free(&target.pin);
     buffer_free(&target.url);
@@ -156,15 +152,12 @@ enum status command_health(const struct settings *settings, int argument_count, 
         .method = "GET", .url = "/health", .timeout_ms = HEALTH_TIMEOUT_MS};
     struct http_reply reply = {0};
     enum status status = options_read(argument_count, arguments, none, NULL, NULL, NULL, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = local_server_send(settings, &probe, &reply, error);
-    }
-    if (status == STATUS_OK && reply.status != 200) {
+    if (status == STATUS_OK && reply.status != 200)
         status = fail(error, STATUS_UNAVAILABLE, "/health answered %ld", reply.status);
-    }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         printf("healthy\n");
-    }
     http_reply_free(&reply);
     return status;
 }

@@ -18,9 +18,8 @@ struct order {
 static enum status take_option(void *context, int option, const char *value, struct error *error)
 {
     struct order *order = context;
-    if (option == 'u') {
+    if (option == 'u')
         return server_url_parse("--url", value, &order->url, error);
-    }
     order->undo = true;
     return STATUS_OK;
 }
@@ -30,9 +29,8 @@ static enum status take_option(void *context, int option, const char *value, str
 static enum status become_owner(const char *folder, struct error *error)
 {
     struct stat file;
-    if (stat(folder, &file) != 0) {
+    if (stat(folder, &file) != 0)
         return fail_with_errno(error, "examine", folder);
-    }
     if (geteuid() == 0 && file.st_uid != 0 &&
         (setgroups(0, NULL) != 0 || setgid(file.st_gid) != 0 || setuid(file.st_uid) != 0)) {
         return fail_with_errno(error, "act as the owner of", folder);
@@ -60,9 +58,8 @@ static enum status carry_out(const struct order *order, const char *given_folder
                              struct error *error)
 {
     char folder[PATH_MAX];
-    if (!realpath(given_folder, folder)) {
+    if (!realpath(given_folder, folder))
         return fail_with_errno(error, "find", given_folder);
-    }
 
     struct runner_change change;
     enum status status = become_owner(folder, error);
@@ -71,9 +68,8 @@ static enum status carry_out(const struct order *order, const char *given_folder
                      ? runner_folder_disconnect(folder, &change, error)
                      : runner_folder_connect(folder, buffer_text(&order->url), &change, error);
     }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         report(order, &change);
-    }
     return status;
 }
 
@@ -87,12 +83,10 @@ enum status command_connect_runner(const struct settings *settings, int argument
     int operand = 0;
     enum status status =
         options_read(argument_count, arguments, options, take_option, &order, &operand, error);
-    if (status == STATUS_OK && (operand != argument_count - 1 || !(order.undo || order.url.size))) {
+    if (status == STATUS_OK && (operand != argument_count - 1 || !(order.undo || order.url.size)))
         status = fail(error, STATUS_INVALID, "give --url URL or --undo, and the runner's folder");
-    }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = carry_out(&order, arguments[operand], error);
-    }
     buffer_free(&order.url);
     return status;
 }

@@ -31,9 +31,8 @@ struct walk {
 
 static void stop(struct walk *walk, const char *what_happened, const char *likely_cause)
 {
-    if (walk->status != STATUS_OK) {
+    if (walk->status != STATUS_OK)
         return;
-    }
     walk->status = fail(walk->error, STATUS_UNAVAILABLE, "%s failed: %.200s\nLikely cause: %s",
                         walk->step, what_happened, likely_cause);
 }
@@ -67,15 +66,13 @@ static const char *cause_of_status(long status)
 static void describe_reply(const struct walk *walk, long status, char text[LINE_BYTES])
 {
     const char *message = json_string_value(json_object_get(walk->answer, "message"));
-    if (!message) {
+    if (!message)
         message = json_string_value(json_object_get(walk->answer, "msg"));
-    }
     text_format(text, LINE_BYTES, "status %ld%s%s", status, message ? ", " : "",
                 message ? message : "");
     for (; *text; text++) {
-        if (iscntrl((unsigned char)*text)) {
+        if (iscntrl((unsigned char)*text))
             *text = ' ';
-        }
     }
 }
 
@@ -107,9 +104,8 @@ static void exchange(struct walk *walk, struct http_exchange request, struct htt
 static void call(struct walk *walk, const char *step, const char *method, const char *path,
                  const char *header, struct bytes body)
 {
-    if (walk->status != STATUS_OK) {
+    if (walk->status != STATUS_OK)
         return;
-    }
     walk->step = step;
 
     struct buffer url = buffer_with_limit(HEADER_MAX_BYTES);
@@ -138,9 +134,8 @@ static void call(struct walk *walk, const char *step, const char *method, const 
 static void post(struct walk *walk, const char *step, const char *path, const char *size_member)
 {
     char size[LINE_BYTES] = "";
-    if (size_member) {
+    if (size_member)
         text_format(size, sizeof size, ",\"%s\":%zu", size_member, walk->trip->payload.size);
-    }
     char body[LINE_BYTES];
     text_format(body, sizeof body, "{\"key\":\"%s\",\"version\":\"" VERSION "\"%s}",
                 walk->trip->key, size);
@@ -175,17 +170,15 @@ static void follow(struct walk *walk, const char *member, struct http_exchange r
 static bool answer_has_url(struct walk *walk, const char *member, const char *likely_cause)
 {
     const char *url = json_string_value(json_object_get(walk->answer, member));
-    if (!url || !(text_after(url, "http://") || text_after(url, "https://"))) {
+    if (!url || !(text_after(url, "http://") || text_after(url, "https://")))
         stop(walk, "the reply has no URL", likely_cause);
-    }
     return walk->status == STATUS_OK;
 }
 
 static void upload_blob(struct walk *walk)
 {
-    if (!answer_has_url(walk, "signed_upload_url", cause_of_status(404))) {
+    if (!answer_has_url(walk, "signed_upload_url", cause_of_status(404)))
         return;
-    }
     walk->step = "upload";
     const char *headers[] = {"x-ms-blob-type: BlockBlob", "Content-Type: application/octet-stream",
                              NULL};
@@ -220,9 +213,8 @@ static void save_v1(struct walk *walk)
 {
     post(walk, "reserve", V1_PATH "caches", "cacheSize");
     int64_t id = json_integer_value(json_object_get(walk->answer, "cacheId"));
-    if (id == 0) {
+    if (id == 0)
         stop(walk, "the reply has no cacheId", cause_of_status(404));
-    }
 
     char path[LINE_BYTES];
     char range[LINE_BYTES];

@@ -12,9 +12,8 @@
 static const char *next_line(const char *line)
 {
     line += strcspn(line, "\r\n");
-    if (text_after(line, "\r\n")) {
+    if (text_after(line, "\r\n"))
         return line + 2;
-    }
     return *line ? line + 1 : line;
 }
 
@@ -22,9 +21,8 @@ static const char *next_line(const char *line)
 static const char *find_line(const char *line, const char *prefix)
 {
     for (; *line; line = next_line(line)) {
-        if (text_after(line, prefix)) {
+        if (text_after(line, prefix))
             return line;
-        }
     }
     return NULL;
 }
@@ -46,9 +44,8 @@ static void carry_on(struct buffer *block, const char *lead, const struct buffer
     }
 
     int size = (int)strcspn(value, "\r\n");
-    if (size > 0) {
+    if (size > 0)
         buffer_format(block, "%s%.*s", lead, size, value);
-    }
 }
 
 /* An editor may since have changed every line break, so the block's own says which kind is ours. */
@@ -95,9 +92,8 @@ enum status runner_environment_disconnect(struct runner_environment *environment
 static void append_node_argument(struct buffer *block, const char *argument)
 {
     buffer_append_text(block, "\"");
-    for (; *argument; argument++) {
+    for (; *argument; argument++)
         buffer_format(block, "%s%c", strchr("\"\\", *argument) ? "\\" : "", *argument);
-    }
     buffer_append_text(block, "\"");
 }
 
@@ -105,13 +101,11 @@ enum status runner_environment_connect(struct runner_environment *environment,
                                        const struct runner_connection *connection,
                                        struct error *error)
 {
-    if (strpbrk(connection->preload_path, "\r\n")) {
+    if (strpbrk(connection->preload_path, "\r\n"))
         return fail(error, STATUS_CONFLICT, ".env cannot name a path that has a line break in it");
-    }
     enum status status = runner_environment_disconnect(environment, error);
-    if (status != STATUS_OK) {
+    if (status != STATUS_OK)
         return status;
-    }
 
     struct buffer *text = &environment->text;
     struct buffer block = buffer_with_limit(RUNNER_ENVIRONMENT_MAX_BYTES);
@@ -127,9 +121,8 @@ enum status runner_environment_connect(struct runner_environment *environment,
 
     buffer_append(text, block.data, block.size);
     environment->exists = true;
-    if (block.overflowed || text->overflowed) {
+    if (block.overflowed || text->overflowed)
         status = fail(error, STATUS_TOO_LARGE, ".env would be larger than 1 MiB");
-    }
     buffer_free(&block);
     return status;
 }

@@ -48,9 +48,8 @@ static enum status write_if_different(const char *path, struct bytes wanted, mod
     bool same = file_read(path, &present, error) == STATUS_OK && present.size == wanted.size &&
                 memcmp(buffer_text(&present), wanted.data, wanted.size) == 0;
     buffer_free(&present);
-    if (same) {
+    if (same)
         return STATUS_OK;
-    }
     change->changed = true;
     return file_replace(path, wanted, mode, error);
 }
@@ -59,9 +58,8 @@ static enum status read_environment(const char *folder, struct runner_environmen
                                     struct error *error)
 {
     environment->text = buffer_with_limit(RUNNER_ENVIRONMENT_MAX_BYTES);
-    if (access(path_in(folder, "run.sh").text, F_OK) != 0) {
+    if (access(path_in(folder, "run.sh").text, F_OK) != 0)
         return fail(error, STATUS_ABSENT, "%s is not a runner's folder: it has no run.sh", folder);
-    }
 
     enum status status = file_read(path_in(folder, ".env").text, &environment->text, error);
     environment->exists = status == STATUS_OK;
@@ -92,9 +90,8 @@ static enum status install_files(const char *folder, struct runner_change *chang
                                  struct error *error)
 {
     struct path ours = path_in(folder, OUR_FOLDER);
-    if (mkdir(ours.text, 0755) != 0 && errno != EEXIST) {
+    if (mkdir(ours.text, 0755) != 0 && errno != EEXIST)
         return fail_with_errno(error, "make", ours.text);
-    }
 
     enum status status = STATUS_OK;
     for (size_t index = 0; index < COUNT_OF(our_files) && status == STATUS_OK; index++) {
@@ -134,21 +131,17 @@ enum status runner_folder_connect(const char *folder, const char *url, struct ru
 
     struct runner_environment environment;
     enum status status = read_environment(folder, &environment, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = runner_environment_connect(&environment, &connection, error);
-    }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = install_files(folder, change, error);
-    }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = write_environment(folder, &environment, change, error);
-    }
     buffer_free(&environment.text);
 
     struct error leftover;
-    if (status != STATUS_OK && !had_files && remove_files(folder, change, &leftover) != STATUS_OK) {
+    if (status != STATUS_OK && !had_files && remove_files(folder, change, &leftover) != STATUS_OK)
         error_describe(error, "%s; %s", error->message, leftover.message);
-    }
     return status;
 }
 
@@ -158,19 +151,16 @@ enum status runner_folder_disconnect(const char *folder, struct runner_change *c
     *change = (struct runner_change){0};
     struct runner_environment environment;
     enum status status = read_environment(folder, &environment, error);
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = runner_environment_disconnect(&environment, error);
-    }
     if (status == STATUS_OK && strstr(buffer_text(&environment.text), PRELOAD)) {
         status = fail(error, STATUS_CONFLICT,
                       "a line of .env outside our block names " PRELOAD ": take it out first");
     }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = write_environment(folder, &environment, change, error);
-    }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK)
         status = remove_files(folder, change, error);
-    }
     buffer_free(&environment.text);
     return status;
 }

@@ -23,9 +23,8 @@ enum status server_url_parse(const char *name, const char *text, struct buffer *
                       "%s must be like http://cache.example.com:3000, with no user or query", name);
     } else {
         const char *path = strchr(strstr(normal, "://") + 3, '/');
-        if (path[1]) {
+        if (path[1])
             fprintf(stderr, "Warning: v2 clients drop the path %s, so it suits v1 only.\n", path);
-        }
         buffer_clear(url);
         buffer_format(url, "%s%s", normal, path[strlen(path) - 1] == '/' ? "" : "/");
     }
