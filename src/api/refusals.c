@@ -9,6 +9,8 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
+
 struct verdict {
     enum http_code code;
     const char *name;
@@ -80,6 +82,16 @@ static const char *harmless_message(struct request *request, const struct refusa
     return message;
 }
 
+/* A message may quote the path, and XML has no way to write most control characters. */
+static const char *printable_message(struct request *request, const struct refusal *refusal)
+{
+    char *message = arena_text(&request->arena, bytes_of_text(refusal->message));
+    for (char *next = message; *next; next++)
+        if (iscntrl((uint8_t)*next))
+            *next = '?';
+    return message;
+}
+
 void refuse_in_v1_form(struct request *request, const struct refusal *refusal)
 {
     struct verdict verdict = verdicts_of(refusal)->v1;
@@ -113,7 +125,7 @@ void refuse_in_azure_form(struct request *request, const struct refusal *refusal
     buffer_format(&request->reply,
                   "<?xml version=\"1.0\" encoding=\"utf-8\"?><Error><Code>%s</Code><Message>",
                   verdict.name);
-    buffer_append_xml_escaped(&request->reply, refusal->message);
+    buffer_append_xml_escaped(&request->reply, printable_message(request, refusal));
     buffer_append_text(&request->reply, "</Message></Error>");
     reply_header(request, "x-ms-error-code", verdict.name);
     reply_with(request, code_of(refusal, verdict), "application/xml");

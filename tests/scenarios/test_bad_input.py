@@ -174,3 +174,8 @@ def test_a_request_whose_end_is_ambiguous_is_refused_and_hides_no_other(reposito
             assert stream.readline().split()[1] in (b"400", b"501")
             connection.shutdown(socket.SHUT_WR)
             assert b"healthy" not in stream.read()
+
+
+def test_a_refusal_that_quotes_a_control_character_is_still_xml(repository):
+    response = request("GET", f"{repository.server.url}/blobs/%01%3Ca%3E")
+    assert "/blobs/?<a>" in blob.refusal(response, 404)
