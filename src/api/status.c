@@ -123,7 +123,7 @@ static enum status report_status(struct request *request, struct error *error)
     json_t *status_json = json_pack("{s:s, s:I, s:I, s:I, s:o, s:s?, s:b, s:n, s:n, s:[], s:[]}",
         "version", PRODUCT_VERSION,
         "now", (json_int_t)now,
-        "startedAt", (json_int_t)(process_usage().started_at * SECOND_MS),
+        "startedAt", (json_int_t)process_usage().started_at * SECOND_MS,
         "port", (json_int_t)settings->port,
         "managementPort", json_unless_zero(settings->management_port),
         "baseUrl", settings->api_base_url,

@@ -120,27 +120,34 @@ const char *repository_in(const json_t *object)
     return *name ? name : text_in(object, "repoId");
 }
 
+static struct phrase phrase_of_member(const struct column *column, const json_t *row)
+{
+    int64_t number = number_in(row, column->member);
+    if (column->kind == COLUMN_COUNT)
+        return phrase_of_count(number);
+    if (column->kind == COLUMN_SIZE)
+        return phrase_of_size(number);
+    if (column->kind == COLUMN_AGE)
+        return phrase_of_age(number);
+    struct phrase version;
+    text_copy(version.text, VERSION_SHOWN_BYTES + 1, text_in(row, column->member));
+    return version;
+}
+
 /* A NULL row gives the heading. */
 static void fill_cell(struct buffer *cell, const struct column *column, const json_t *row)
 {
-    struct phrase phrase = {""};
-    const char *text = phrase.text;
-    if (!row)
-        text = column->heading;
-    else if (column->kind == COLUMN_REPOSITORY)
-        text = repository_in(row);
-    else if (column->kind == COLUMN_COUNT)
-        phrase = phrase_of_count(number_in(row, column->member));
-    else if (column->kind == COLUMN_SIZE)
-        phrase = phrase_of_size(number_in(row, column->member));
-    else if (column->kind == COLUMN_AGE)
-        phrase = phrase_of_age(number_in(row, column->member));
-    else if (column->kind == COLUMN_VERSION)
-        text_copy(phrase.text, VERSION_SHOWN_BYTES + 1, text_in(row, column->member));
-    else
-        text = text_in(row, column->member);
     buffer_clear(cell);
-    buffer_append_printable(cell, *text ? text : "-");
+    if (!row)
+        buffer_append_text(cell, column->heading);
+    else if (column->kind == COLUMN_REPOSITORY)
+        buffer_append_printable(cell, repository_in(row));
+    else if (column->kind == COLUMN_TEXT || column->kind == COLUMN_ID)
+        buffer_append_printable(cell, text_in(row, column->member));
+    else
+        buffer_append_printable(cell, phrase_of_member(column, row).text);
+    if (cell->size == 0)
+        buffer_append_text(cell, "-");
 }
 
 static int characters_in(const struct buffer *cell)

@@ -65,7 +65,7 @@ static void append_removal(struct buffer *words, const struct trace *trace)
         [REMOVAL_UNSYNCED] = {" was removed", ", because the host went down before it was on disk"},
         [REMOVAL_ABANDONED] = {" had an upload that was dropped", ", unfinished"},
     };
-    bool is_known = trace->reason > 0 && trace->reason < COUNT_OF(removals);
+    bool is_known = trace->reason < COUNT_OF(removals) && removals[trace->reason].what;
     buffer_append_text(words, is_known ? removals[trace->reason].what : " was removed");
     append_time(words, trace->at);
     buffer_append_text(words, is_known ? removals[trace->reason].why : "");
