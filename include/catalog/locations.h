@@ -25,7 +25,7 @@ static inline struct object whole_object(const struct location *location)
 MUST_CHECK enum status catalog_find_location(struct catalog *catalog, struct location_id id,
                                              struct location *location, struct error *error);
 
-/* Appends the location's extents. STATUS_ABSENT once its Parts are deleted. */
+/* Fills `extents` with the location's. STATUS_ABSENT once its Parts are deleted. */
 MUST_CHECK enum status catalog_read_parts(struct catalog *catalog, int64_t number,
                                           struct buffer *extents, struct error *error);
 

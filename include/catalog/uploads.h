@@ -56,6 +56,7 @@ struct new_block {
     bool is_payload;    /* it becomes the block list, alone */
 
     struct object replaced; /* a Part that nothing names any more, unless its size is 0 */
+    int64_t revision;       /* starts as 0, and stays so only if the block was never recorded */
 };
 
 MUST_CHECK enum status catalog_add_block(struct catalog *catalog, struct new_block *block,

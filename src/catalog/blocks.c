@@ -72,10 +72,13 @@ static enum status add_block(struct session *session, void *context)
 
     bool is_repeat =
         upload.revision > 0 &&
-        sql_find(session, "SELECT part, size FROM cached_blocks WHERE upload = $1 AND name = $2",
+        sql_find(session,
+                 "SELECT part, size, revision FROM cached_blocks WHERE upload = $1 AND name = $2",
                  id, BYTES(block->name));
-    if (is_repeat && sql_integer(session, 0) == block->part.name)
-        return STATUS_OK; /* this work's own first run */
+    /* This work's own first run, or a retry that has replaced it and deleted its Part since. */
+    if (is_repeat && block->revision > 0 && sql_integer(session, 2) >= block->revision)
+        return STATUS_OK;
+    block->revision = upload.revision + 1;
     /* A block list that stays in force may name the old Part. */
     if (is_repeat && (!upload.has_list || block->is_payload))
         block->replaced = (struct object){sql_integer(session, 0), sql_integer(session, 1)};
@@ -85,7 +88,7 @@ static enum status add_block(struct session *session, void *context)
             " ON CONFLICT (upload, name) DO UPDATE SET part = $3, size = $4, revision = $6",
             id, BYTES(block->name), INTEGER(block->part.name), INTEGER(block->part.size),
             INTEGER(block->position == NEXT_POSITION ? upload.bytes : block->position),
-            INTEGER(upload.revision + 1));
+            INTEGER(block->revision));
     sql_run(session,
             "UPDATE cached_uploads SET bytes = bytes + $2, block_count = block_count + $3,"
             " revision = revision + 1, active_at = {now} WHERE id = $1",

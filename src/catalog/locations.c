@@ -94,6 +94,7 @@ static enum status read_parts(struct session *session, void *context)
     if (!sql_find(session, "SELECT extents FROM cached_parts WHERE location = $1",
                   INTEGER(search->number)))
         return sql_fail(session, STATUS_ABSENT, "the location's Parts are gone");
+    buffer_clear(search->extents);
     extents_decode(sql_bytes(session, 0), search->extents);
     return STATUS_OK;
 }

@@ -181,8 +181,8 @@ static enum status record(struct block_writer *writer, struct error *error)
     enum status status = catalog_add_block(writer->engine->catalog, &writer->block, error);
     if (status == STATUS_OK)
         discard_part(writer, writer->block.replaced);
-    /* After any other failure the block may have been recorded, so its Part stays. */
-    if (status == STATUS_ABSENT)
+    /* A block that may have been recorded may be in a payload by now, so its Part stays. */
+    else if (writer->block.revision == 0)
         discard_part(writer, writer->block.part);
     return status;
 }

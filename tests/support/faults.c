@@ -21,7 +21,7 @@ static enum verdict judge(struct faults *faults, bool is_down, struct error *err
         faults->fired = true;
     if (fires && faults->kind == FAULT_DEATH)
         faults->database_is_down = faults->store_is_down = true;
-    if (!fires && !is_down)
+    if ((!fires || faults->kind == FAULT_RUN_TWICE) && !is_down)
         return WORKS;
     error_describe(error, "injected fault");
     return !is_down && faults->kind == FAULT_ANSWER_LOST ? LOSES_ANSWER : DOES_NOTHING;
@@ -42,6 +42,14 @@ static enum status run(struct driver *driver, enum work_kind kind, session_work 
                        void *context, struct error *error)
 {
     struct faults *faults = OWNER(driver->type, driver_type);
+    if (faults->kind == FAULT_RUN_TWICE && faults->countdown == 1) {
+        judge(faults, false, error);
+        enum status first = run(driver, kind, work, context, error);
+        if (first != STATUS_OK)
+            return first;
+        if (faults->between_runs)
+            faults->between_runs(faults->context);
+    }
     RETURN_FAULTY(faults, database_is_down,
                   faults->real_driver_type->run(driver, kind, work, context, error));
 }

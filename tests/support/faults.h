@@ -8,6 +8,7 @@ enum fault_kind {
     FAULT_REFUSED,     /* one call does nothing, and fails */
     FAULT_ANSWER_LOST, /* one call has its effect, and fails all the same */
     FAULT_DEATH,       /* that call and every later one do nothing, as if the process had died */
+    FAULT_RUN_TWICE,   /* the database commits one piece of work, and the driver runs it again */
     FAULT_KIND_COUNT,
 };
 
@@ -24,6 +25,8 @@ struct faults {
     struct store_space volume;
     /* Runs once, when a join first asks whether it may go on. */
     void (*during_join)(void *context);
+    /* Runs between the two runs of FAULT_RUN_TWICE. */
+    void (*between_runs)(void *context);
     void *context;
 
     struct driver_type driver_type;
