@@ -125,6 +125,8 @@ static enum status evict(struct engine *engine, int64_t wanted_bytes, struct pro
             evict_from(engine, &walk, &victims, wanted_bytes, REMOVAL_NO_SPACE, &evicted, error);
     engine->floor->hour_evicted_bytes += evicted.bytes;
     progress->items += evicted.items;
+    /* Even if none was removed here: others took them first, or they have just been hit. */
+    progress->more = status == STATUS_OK && victims.count > 0;
     return status;
 }
 
@@ -153,11 +155,6 @@ static enum status regain(struct engine *engine, struct progress *progress, stru
         struct progress freed = {0};
         if (engine_may_delete(engine) && !engine->is_stopping)
             status = free_some(engine, wanted_bytes, &freed, error);
-        if (status == STATUS_OK && freed.items == 0)
-            return fail(error, STATUS_NO_SPACE,
-                        "the cache's volume is full: free space is %" PRId64
-                        " bytes under its floor, and nothing more may be evicted for now",
-                        wanted_bytes);
         progress->items += freed.items;
         progress->bytes += freed.bytes;
 
@@ -165,6 +162,11 @@ static enum status regain(struct engine *engine, struct progress *progress, stru
         int64_t measured = shortfall(engine);
         wanted_bytes =
             wanted_bytes - freed.bytes < measured ? wanted_bytes - freed.bytes : measured;
+        if (status == STATUS_OK && wanted_bytes > 0 && freed.items == 0 && !freed.more)
+            return fail(error, STATUS_NO_SPACE,
+                        "the cache's volume is full: free space is %" PRId64
+                        " bytes under its floor, and nothing more may be evicted for now",
+                        wanted_bytes);
     }
     return status;
 }

@@ -218,6 +218,25 @@ static void the_floor_takes_half_in_an_hour_and_then_refuses_saves(void **state)
     assert_int_equal(site_usage(site), 2 * SIZE);
 }
 
+/* To its second run it looks as if another replica, or the budget's eviction, had come first. */
+static void the_floor_refuses_no_save_because_its_victims_were_taken_first(void **state)
+{
+    struct site *site = *state;
+    struct location_id upload;
+    bool fired = true;
+    for (int call = 1; fired; call++) {
+        save_keys(site, 4 * call, 4 * call + 4);
+        set_volume(site, CAPACITY - FLOOR - stored_bytes(site->store) + 1);
+        site_restart(site);
+
+        faults_arm(&site->faults, call, FAULT_RUN_TWICE);
+        assert_site(site, site_reserve(site, "new", &upload), STATUS_OK);
+        fired = faults_clear(&site->faults);
+        site->faults.volume = (struct store_space){0};
+        site_settle(site);
+    }
+}
+
 static void a_merge_waits_for_room_and_evicts_nothing(void **state)
 {
     struct site *site = *state;
@@ -245,6 +264,7 @@ int main(void)
         site_test(the_floor_drops_idle_uploads_and_then_evicts_just_enough),
         site_test(the_floor_cuts_a_hold_short_before_it_evicts),
         site_test(the_floor_takes_half_in_an_hour_and_then_refuses_saves),
+        site_test(the_floor_refuses_no_save_because_its_victims_were_taken_first),
         site_test(a_merge_waits_for_room_and_evicts_nothing),
     };
     return run_on_each_database(tests);
