@@ -65,25 +65,25 @@ struct orphan_sweep {
     int64_t older_than;
     int64_t rested_at;
     struct progress *progress;
-    struct error *error;
-    enum status status;
+    enum status status; /* of the last folder that failed */
+    struct error problem;
 };
 
 /* A folder that is unused or settled stays so, which makes it safe to act on with no lock. */
-static enum status sweep_folder(struct orphan_sweep *sweep, const struct stored_location *folder)
+static enum status sweep_folder(struct orphan_sweep *sweep, const struct stored_location *folder,
+                                struct error *error)
 {
     struct engine *engine = sweep->engine;
     enum folder_use use = FOLDER_IN_FLUX;
     struct location location = {0};
 
-    enum status status =
-        catalog_folder_use(engine->catalog, folder->id, &use, &location, sweep->error);
+    enum status status = catalog_folder_use(engine->catalog, folder->id, &use, &location, error);
     bool keeps_object = use == FOLDER_SETTLED && location.size > 0;
     if (status != STATUS_OK || use == FOLDER_IN_FLUX || (keeps_object && folder->object_count <= 1))
         return status;
 
     const struct object whole = whole_object(&location);
-    status = store_remove(engine->store, folder->id, keeps_object ? &whole : NULL, sweep->error);
+    status = store_remove(engine->store, folder->id, keeps_object ? &whole : NULL, error);
     if (status == STATUS_OK) {
         sweep->progress->items++;
         sweep->progress->bytes += folder->bytes - location.size;
@@ -98,9 +98,15 @@ static bool visit_folder(void *context, const struct stored_location *folder)
         sleep_ms(REST_MS);
         sweep->rested_at = monotonic_ms();
     }
-    if (folder->newest_ms <= sweep->older_than)
-        sweep->status = sweep_folder(sweep, folder);
-    return sweep->status == STATUS_OK && !sweep->engine->is_stopping;
+    struct error error;
+    enum status status =
+        folder->newest_ms <= sweep->older_than ? sweep_folder(sweep, folder, &error) : STATUS_OK;
+    if (status != STATUS_OK) {
+        sweep->status = status;
+        sweep->problem = error;
+    }
+    /* An outage ends the walk. One folder must not, or it would shield all that follow it. */
+    return (status == STATUS_OK || engine_may_delete(sweep->engine)) && !sweep->engine->is_stopping;
 }
 
 enum status orphans_sweep(struct engine *engine, struct progress *progress, struct error *error)
@@ -109,11 +115,12 @@ enum status orphans_sweep(struct engine *engine, struct progress *progress, stru
     struct orphan_sweep sweep = {.engine = engine,
                                  .older_than = engine_now(engine) - (int64_t)grace_ms,
                                  .rested_at = monotonic_ms(),
-                                 .progress = progress,
-                                 .error = error};
+                                 .progress = progress};
 
     enum status status = marker_claim(engine, false, error);
     if (status == STATUS_OK)
         status = store_walk(engine->store, visit_folder, &sweep, error);
-    return status == STATUS_OK ? sweep.status : status;
+    if (status == STATUS_OK && sweep.status != STATUS_OK)
+        return fail(error, sweep.status, "%s", sweep.problem.message);
+    return status;
 }

@@ -126,6 +126,50 @@ static void a_retry_still_in_flight_at_finalize_changes_nothing(void **state)
     assert_int_equal(stored_bytes(site->store), 5);
 }
 
+struct overtaken_block {
+    struct site *site;
+    struct location_id upload;
+};
+
+static void retry_block(void *context)
+{
+    const struct overtaken_block *block = context;
+    assert_site(block->site, site_write(block->site, block->upload, 0, SIZE), STATUS_OK);
+}
+
+static void finalize_block(void *context)
+{
+    const struct overtaken_block *block = context;
+    assert_site(block->site, site_finalize(block->site, block->upload, SIZE), STATUS_OK);
+}
+
+/* The connection breaks as the block is recorded, and the client goes on before it is back. */
+static void overtake_a_block(struct site *site, void (*overtake)(void *context))
+{
+    struct overtaken_block block = {.site = site};
+    assert_site(site, site_reserve(site, "key", &block.upload), STATUS_OK);
+    site->faults.between_runs = overtake;
+    site->faults.context = &block;
+    /* After reading the Upload, and creating, filling and committing the Part. */
+    faults_arm(&site->faults, 5, FAULT_RUN_TWICE);
+    site_write(site, block.upload, 0, SIZE);
+    assert_true(faults_clear(&site->faults));
+
+    finalize_block(&block);
+    assert_site(site, site_download(site, block.upload), STATUS_OK);
+    assert_int_equal(stored_bytes(site->store), SIZE);
+}
+
+static void a_block_recorded_twice_does_not_displace_the_retry_that_came_between(void **state)
+{
+    overtake_a_block(*state, retry_block);
+}
+
+static void a_block_recorded_twice_keeps_its_part_if_a_finalize_came_between(void **state)
+{
+    overtake_a_block(*state, finalize_block);
+}
+
 static void plant_part(struct site *site, struct location_id location)
 {
     struct store_writer *writer = NULL;
@@ -153,6 +197,22 @@ static void only_orphaned_storage_is_swept_and_only_after_the_grace_period(void 
     assert_int_equal(stored_bytes(site->store), 3 * SIZE);
     assert_site(site, site_download(site, whole), STATUS_OK);
     assert_site(site, site_download(site, unmerged), STATUS_OK);
+}
+
+static void a_folder_that_cannot_be_deleted_does_not_end_the_sweep(void **state)
+{
+    struct site *site = *state;
+    struct progress progress = {0};
+    for (uint8_t folder = 1; folder <= 3; folder++)
+        plant_part(site, (struct location_id){{folder}});
+    site_advance(site, 2 * DAY_MS);
+
+    /* After reading the marker, comparing it with other replicas', the walk and one query. */
+    faults_arm(&site->faults, 4 + catalog_is_shared(site->catalog), FAULT_REFUSED);
+    assert_site(site, engine_step(site->engine, JOB_SWEEP_ORPHANS, &progress, &site->error),
+                STATUS_UNAVAILABLE);
+    assert_contains(site->error.message, "injected fault");
+    assert_int_equal(progress.items, 2);
 }
 
 static void another_databases_store_is_left_alone_unless_adopted(void **state)
@@ -235,7 +295,10 @@ int main(void)
         site_test(an_idle_upload_is_taken_over_at_two_minutes),
         site_test(streaming_bytes_keep_an_upload_until_it_is_swept_at_ten_minutes),
         site_test(a_retry_still_in_flight_at_finalize_changes_nothing),
+        site_test(a_block_recorded_twice_does_not_displace_the_retry_that_came_between),
+        site_test(a_block_recorded_twice_keeps_its_part_if_a_finalize_came_between),
         site_test(only_orphaned_storage_is_swept_and_only_after_the_grace_period),
+        site_test(a_folder_that_cannot_be_deleted_does_not_end_the_sweep),
         site_test(another_databases_store_is_left_alone_unless_adopted),
         site_test(replicas_that_see_different_stores_heal_nothing),
         site_test(a_reboot_drops_what_was_not_synced_and_a_crash_does_not),
