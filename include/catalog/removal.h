@@ -37,12 +37,14 @@ struct victim {
 };
 
 enum {
-    VICTIM_BATCH = 64
+    VICTIM_BATCH = 64,
+    RECENCY_STRETCH = 2048, /* how far one step of a repository's walk looks */
 };
 
 struct victims {
     struct victim items[VICTIM_BATCH];
     size_t count;
+    int64_t stretch_end; /* a Cache Recency at which a walk stopped looking, or 0 */
 };
 
 /* Reorders the victims, and sets `removed` in each. */
@@ -62,7 +64,8 @@ struct recency_walk {
     int64_t after_location;
 };
 
-/* The next entries of the walk that have no live lease. Does not advance it. */
+/* The next entries of the walk that have no live lease. Does not advance it. A repository's may
+ * lie beyond any number of others', so its walk looks at one stretch, which may hold none. */
 MUST_CHECK enum status catalog_least_recent(struct catalog *catalog,
                                             const struct recency_walk *walk,
                                             struct victims *victims, struct error *error);

@@ -126,10 +126,24 @@ enum status catalog_find_victim(struct catalog *catalog, int64_t location, struc
                        &(struct victim_search){.location = location, .found = victim}, error);
 }
 
+static int64_t find_stretch_end(struct session *session, const struct recency_walk *walk)
+{
+    bool found = *walk->repository &&
+                 sql_find(session,
+                          "SELECT recency FROM cached_accesses WHERE (recency, location) > ($1, $2)"
+                          " ORDER BY recency, location LIMIT 1 OFFSET $3",
+                          INTEGER(walk->after_recency), INTEGER(walk->after_location),
+                          INTEGER(RECENCY_STRETCH));
+    return found ? sql_integer(session, 0) : 0;
+}
+
 static enum status find_least_recent(struct session *session, void *context)
 {
     const struct victim_search *search = context;
     const struct recency_walk *walk = search->walk;
+    struct victims *victims = search->found;
+
+    victims->stretch_end = find_stretch_end(session, walk);
     /* SQLite keeps the order of a CROSS JOIN, and so walks the index on recency. */
     sql_run(session,
             "SELECT " VICTIM_COLUMNS ", recency"
@@ -140,8 +154,10 @@ static enum status find_least_recent(struct session *session, void *context)
             "  AND NOT " LIVE_LEASE_ON("access.location", ANY_LEASE) //
             " ORDER BY recency, access.location LIMIT $6",
             INTEGER(walk->after_recency), INTEGER(walk->after_location), TEXT(walk->repository),
-            INTEGER(walk->idle_ms), INTEGER(INT64_MAX), INTEGER(VICTIM_BATCH));
-    read_victims(session, search->found);
+            INTEGER(walk->idle_ms),
+            INTEGER(victims->stretch_end ? victims->stretch_end : INT64_MAX),
+            INTEGER(VICTIM_BATCH));
+    read_victims(session, victims);
     return STATUS_OK;
 }
 

@@ -92,7 +92,11 @@ static enum status continue_pass(struct engine *engine, struct progress *progres
     if (status != STATUS_OK)
         return status;
 
-    if (victims.count > 0 && usage > engine->eviction_target) {
+    if (victims.count == 0 && victims.stretch_end > 0) {
+        walk->after_recency = victims.stretch_end;
+        walk->after_location = INT64_MAX;
+    }
+    if ((victims.count > 0 || victims.stretch_end > 0) && usage > engine->eviction_target) {
         progress->more = true;
         return evict_from(engine, walk, &victims, usage - engine->eviction_target, REMOVAL_EVICTED,
                           progress, error);

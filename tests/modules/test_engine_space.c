@@ -124,6 +124,27 @@ static void a_repository_over_its_budget_evicts_only_its_own(void **state)
     }
 }
 
+static void each_step_for_a_repository_passes_only_so_many_older_entries_of_others(void **state)
+{
+    struct site *site = *state;
+    struct progress progress = {0};
+    site->settings->cache_repository_max_size_bytes = 10L * SIZE;
+    save_keys(site, 0, 11);
+    assert_site(site,
+                catalog_run_statement(site->catalog, WORK_WRITE, NULL, &site->error,
+                                      "WITH RECURSIVE others (number) AS (SELECT 1000 UNION ALL"
+                                      "  SELECT number + 1 FROM others WHERE number < $1)"
+                                      " INSERT INTO cached_accesses (location, recency)"
+                                      " SELECT number, number FROM others",
+                                      INTEGER(1000 + 3 * RECENCY_STRETCH)),
+                STATUS_OK);
+
+    assert_site(site, engine_step(site->engine, JOB_EVICT, &progress, &site->error), STATUS_OK);
+    assert_int_equal(progress.items, 0);
+    assert_int_equal(site_run(site, JOB_EVICT), 2);
+    assert_false(has_key(site, 0) || has_key(site, 1));
+}
+
 static void a_repositorys_unfinished_uploads_share_its_budget(void **state)
 {
     struct site *site = *state;
@@ -259,6 +280,7 @@ int main(void)
         site_test(the_default_budget_is_nine_tenths_of_the_volume),
         site_test(a_payload_over_the_budget_is_refused_and_evicts_nothing),
         site_test(a_repository_over_its_budget_evicts_only_its_own),
+        site_test(each_step_for_a_repository_passes_only_so_many_older_entries_of_others),
         site_test(a_repositorys_unfinished_uploads_share_its_budget),
         site_test(entries_expire_by_their_save_or_their_last_access),
         site_test(the_floor_drops_idle_uploads_and_then_evicts_just_enough),
