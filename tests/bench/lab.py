@@ -107,6 +107,9 @@ class Lab:
             server = stack.enter_context(Product(self.issuer, **settings))
             if self._complete_seed(seed, server) and seed.postgres:
                 run_sql(postgres.url, "VACUUM ANALYZE")  # As autovacuum would in a minute.
+            # Brings every entry's folders into the kernel's caches, which one short pass cannot.
+            every = {"entries": seed.entries, "count": seed.entries}
+            self.generate(server.url, {"do": "lookup", "key": seed.key, "jobs": 64} | every)
             yield server, dict(server.settings)
 
     def _complete_seed(self, seed: Seed, server: Product) -> bool:

@@ -71,6 +71,7 @@ def test_replicas_that_start_together_become_one_installation(cluster):
     for replica in replicas:
         assert request("GET", url.replace(replicas[0].url, replica.url)).body == b"payload"
         replica.wait_for_valkey()
+        assert "do not share" not in replica.log()
     assert cluster.sql("SELECT count(*) FROM cached_installation") == "1"
     assert sum(replica.cache_statistics()["valkey"]["flushes"] for replica in replicas) == 1
 
