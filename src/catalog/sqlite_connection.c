@@ -81,6 +81,7 @@ static void end_query(struct sqlite_connection *connection)
 
 static bool prepare(struct sqlite_connection *connection, const struct query *query)
 {
+    end_query(connection);
     connection->current_is_kept = query->mode != QUERY_UNPREPARED;
     struct prepared *prepared = NULL;
     if (connection->current_is_kept)
@@ -101,6 +102,12 @@ static bool prepare(struct sqlite_connection *connection, const struct query *qu
         HASH_ADD_PTR(connection->prepared, sql, prepared);
     }
     return succeeded(connection, code);
+}
+
+static void run_bare(struct sqlite_connection *connection, const char *sql)
+{
+    if (prepare(connection, &(struct query){.sql = sql}))
+        succeeded(connection, sqlite3_step(connection->current));
 }
 
 static int bind(sqlite3_stmt *statement, int parameter, const struct value *value)
@@ -130,7 +137,9 @@ static int run_set(sqlite3_stmt *statement, const struct query *query, size_t se
 int64_t sqlite_start(struct session *session, const struct query *query)
 {
     struct sqlite_connection *connection = (struct sqlite_connection *)session;
-    end_query(connection);
+    /* Outside a transaction, each run would begin one of its own. */
+    if (query->set_count > 1 && sqlite3_get_autocommit(connection->database))
+        run_bare(connection, "BEGIN");
     if (!prepare(connection, query))
         return 0;
 
@@ -174,9 +183,9 @@ struct session *sqlite_begin_session(struct sqlite_connection *connection, struc
 
 enum status sqlite_end_session(struct sqlite_connection *connection, enum status outcome)
 {
-    end_query(connection);
     if (!sqlite3_get_autocommit(connection->database))
-        sqlite3_exec(connection->database, "ROLLBACK", NULL, NULL, NULL);
+        run_bare(connection, "ROLLBACK");
+    end_query(connection);
     return connection->session.status != STATUS_OK ? connection->session.status : outcome;
 }
 

@@ -1,3 +1,6 @@
+/* An entry's first access is written within a second, since a hold on another replica may depend on
+ * it. Further ones within a minute only lengthen that hold, so they gather in a slot, and are
+ * written by the end of that minute. */
 #include "engine/accesses.h"
 
 #include "base/memory.h"
@@ -6,15 +9,27 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#define REPEAT_WAIT_MS MINUTE_MS
+
 enum {
+    SLOT_COUNT = 128 * 1024,
     PENDING_MAX_BYTES = 2 * MIB,
+    /* With room for every slot's repeats, and for what a failed write puts back. */
+    PENDING_LIMIT_BYTES = 16 * MIB,
     ACCESSES_PER_TRANSACTION = 2048,
+};
+
+struct slot {
+    struct access repeats; /* `at` is 0 if there are none */
+    int64_t queued_at;     /* when an access to this location last joined the pending ones */
 };
 
 struct accesses {
     pthread_mutex_t flushing;
     pthread_mutex_t lock;
-    struct buffer pending; /* of struct access */
+    struct buffer pending;  /* of struct access */
+    int64_t repeats_due_at; /* 0 while no slot has any */
+    struct slot slots[SLOT_COUNT];
 };
 
 struct accesses *accesses_open(void)
@@ -22,7 +37,7 @@ struct accesses *accesses_open(void)
     struct accesses *accesses = allocate(sizeof *accesses);
     pthread_mutex_init(&accesses->flushing, NULL);
     pthread_mutex_init(&accesses->lock, NULL);
-    accesses->pending = buffer_with_limit(PENDING_MAX_BYTES);
+    accesses->pending = buffer_with_limit(PENDING_LIMIT_BYTES);
     return accesses;
 }
 
@@ -34,25 +49,52 @@ void accesses_close(struct accesses *accesses)
     free(accesses);
 }
 
-static bool add_pending(struct accesses *accesses, const struct access *added, size_t count)
+static void queue(struct accesses *accesses, const struct access *access)
 {
-    size_t size = count * sizeof *added;
-    pthread_mutex_lock(&accesses->lock);
-    bool fits = accesses->pending.size + size <= PENDING_MAX_BYTES;
-    if (fits)
-        buffer_append(&accesses->pending, added, size);
-    pthread_mutex_unlock(&accesses->lock);
-    return fits;
+    buffer_append(&accesses->pending, access, sizeof *access);
+}
+
+static void queue_repeats(struct accesses *accesses, struct slot *slot)
+{
+    if (slot->repeats.at == 0)
+        return;
+    queue(accesses, &slot->repeats);
+    slot->queued_at = slot->repeats.at;
+    slot->repeats = (struct access){.location = slot->repeats.location};
+}
+
+/* False if too much is pending already. */
+static bool try_to_record(struct accesses *accesses, struct access access)
+{
+    struct slot *slot = &accesses->slots[access.location % SLOT_COUNT];
+    if (slot->repeats.location == access.location && access.at - slot->queued_at < REPEAT_WAIT_MS) {
+        slot->repeats.at = access.at;
+        slot->repeats.hits += access.hits;
+        if (accesses->repeats_due_at == 0)
+            accesses->repeats_due_at = access.at + REPEAT_WAIT_MS;
+        return true;
+    }
+    if (accesses->pending.size >= PENDING_MAX_BYTES)
+        return false;
+    queue_repeats(accesses, slot);
+    queue(accesses, &access);
+    *slot = (struct slot){{.location = access.location}, access.at};
+    return true;
 }
 
 void accesses_record(struct engine *engine, int64_t location, bool is_hit)
 {
     const struct access access = {location, engine_now(engine), is_hit};
     struct error error;
+    bool is_recorded = false;
+
     /* A hold depends on each access, so a full batch slows lookups down rather than lose one. */
-    while (!add_pending(engine->accesses, &access, 1) &&
-           accesses_flush(engine, &(struct progress){0}, &error) == STATUS_OK)
-        continue;
+    do {
+        pthread_mutex_lock(&engine->accesses->lock);
+        is_recorded = try_to_record(engine->accesses, access);
+        pthread_mutex_unlock(&engine->accesses->lock);
+    } while (!is_recorded &&
+             accesses_flush_due(engine, &(struct progress){0}, &error) == STATUS_OK);
 }
 
 static int by_location(const void *left, const void *right)
@@ -93,7 +135,9 @@ static enum status write_accesses(struct engine *engine, struct access *accesses
         size_t taken = count < ACCESSES_PER_TRANSACTION ? count : ACCESSES_PER_TRANSACTION;
         enum status status = catalog_record_accesses(engine->catalog, accesses, taken, error);
         if (status != STATUS_OK) {
-            add_pending(engine->accesses, accesses, count);
+            pthread_mutex_lock(&engine->accesses->lock);
+            buffer_append(&engine->accesses->pending, accesses, count * sizeof *accesses);
+            pthread_mutex_unlock(&engine->accesses->lock);
             return status;
         }
         accesses += taken;
@@ -102,14 +146,20 @@ static enum status write_accesses(struct engine *engine, struct access *accesses
     return STATUS_OK;
 }
 
-enum status accesses_flush(struct engine *engine, struct progress *progress, struct error *error)
+static enum status flush(struct engine *engine, int64_t due_by, struct progress *progress,
+                         struct error *error)
 {
     struct accesses *accesses = engine->accesses;
     pthread_mutex_lock(&accesses->flushing);
 
     pthread_mutex_lock(&accesses->lock);
+    if (accesses->repeats_due_at != 0 && accesses->repeats_due_at <= due_by) {
+        for (size_t index = 0; index < SLOT_COUNT; index++)
+            queue_repeats(accesses, &accesses->slots[index]);
+        accesses->repeats_due_at = 0;
+    }
     struct buffer taken = accesses->pending;
-    accesses->pending = buffer_with_limit(PENDING_MAX_BYTES);
+    accesses->pending = buffer_with_limit(PENDING_LIMIT_BYTES);
     pthread_mutex_unlock(&accesses->lock);
 
     struct access *items = (struct access *)taken.data;
@@ -120,4 +170,15 @@ enum status accesses_flush(struct engine *engine, struct progress *progress, str
 
     pthread_mutex_unlock(&accesses->flushing);
     return status;
+}
+
+enum status accesses_flush_due(struct engine *engine, struct progress *progress,
+                               struct error *error)
+{
+    return flush(engine, engine->is_stopping ? INT64_MAX : engine_now(engine), progress, error);
+}
+
+enum status accesses_flush_all(struct engine *engine, struct error *error)
+{
+    return flush(engine, INT64_MAX, &(struct progress){0}, error);
 }

@@ -41,7 +41,7 @@ static const struct {
     [JOB_WATCH_DATABASE] = {"watch-database", database_watch, DATABASE_WATCH_MS, ONE_THREAD},
     [JOB_WATCH_STORE] = {"watch-store", store_watch, STORE_WATCH_MS, ONE_THREAD},
     [JOB_TEND_LEASES] = {"tend-leases", leases_tend, SECOND_MS, ONE_THREAD},
-    [JOB_FLUSH_ACCESSES] = {"flush-accesses", accesses_flush, SECOND_MS, ONE_THREAD},
+    [JOB_FLUSH_ACCESSES] = {"flush-accesses", accesses_flush_due, SECOND_MS, ONE_THREAD},
     [JOB_SYNC] = {"sync", payloads_sync, 5 * SECOND_MS, ONE_THREAD},
     [JOB_MERGE] = {"merge", merge_next, SECOND_MS, MERGE_THREADS},
     [JOB_EXPIRE] = {"expire", entries_expire, MINUTE_MS, CLEANUP_THREAD},

@@ -1,11 +1,11 @@
 #include "engine/lookup.h"
 
-#include "base/crypto.h"
 #include "base/text.h"
 #include "engine/accesses.h"
 #include "engine/direct.h"
 #include "engine/input.h"
 #include "engine/journal.h"
+#include "engine/matching.h"
 #include "engine/validation.h"
 
 /* How long one lookup goes on healing entries, as after a wiped store, before it is a miss. */
@@ -16,7 +16,6 @@ struct question {
     struct search search;
     const char *scopes[JOB_MAX_SCOPES];
     const char *keys[LOOKUP_MAX_KEYS];
-    struct generation_name generation_name;
     enum outcome blame; /* for a failure at this point */
 };
 
@@ -55,88 +54,11 @@ static enum status pose(struct question *question, const struct lookup *lookup, 
     return job_read_scopes(lookup->job, question->scopes, &search->scope_count, error);
 }
 
-static enum status fetch_generation(void *context, struct buffer *value, struct error *error)
-{
-    const struct question *question = context;
-    int64_t generation = 0;
-    enum status status = catalog_generation(question->engine->catalog, &question->generation_name,
-                                            &generation, error);
-    buffer_append(value, &generation, sizeof generation);
-    return status;
-}
-
-static enum status fetch_match(void *context, struct buffer *value, struct error *error)
-{
-    const struct question *question = context;
-    struct match match;
-    enum status status = catalog_match(question->engine->catalog, &question->search, &match, error);
-    if (status == STATUS_OK)
-        buffer_append(value, &match, offsetof(struct match, key) + strlen(match.key));
-    return status == STATUS_ABSENT ? STATUS_OK : status;
-}
-
-/* Everything that the answer depends on, the form in which it is kept included. */
-static struct digest match_key(const struct search *search, struct bytes generation)
-{
-    const uint32_t shape[] = {offsetof(struct match, key), search->scope_count};
-    struct bytes fields[4 + JOB_MAX_SCOPES + LOOKUP_MAX_KEYS] = {BYTES_OF(shape), generation,
-                                                                 bytes_of_text(search->repository),
-                                                                 bytes_of_text(search->version)};
-    size_t count = 4;
-    for (size_t index = 0; index < search->scope_count; index++)
-        fields[count++] = bytes_of_text(search->scopes[index]);
-    for (size_t index = 0; index < search->key_count; index++)
-        fields[count++] = bytes_of_text(search->keys[index]);
-    return sha256_of_fields(fields, count);
-}
-
-static enum status unpack_match(const struct search *search, struct bytes value,
-                                struct match *match, struct error *error)
-{
-    if (value.size == 0)
-        return fail(error, STATUS_ABSENT, "no entry matches");
-    if (value.size > offsetof(struct match, key) && value.size < sizeof *match) {
-        memcpy(match, value.data, value.size);
-        match->key[value.size - offsetof(struct match, key)] = '\0';
-        if (match->scope_index < search->scope_count && match->key_index < search->key_count)
-            return STATUS_OK;
-    }
-    return fail(error, STATUS_UNAVAILABLE, "the answer kept in Valkey is damaged");
-}
-
-static enum status match_through_cache(struct question *question, struct match *match,
-                                       struct error *error)
-{
-    struct cache *cache = question->engine->cache;
-    const struct search *search = &question->search;
-    struct bytes value = {0};
-
-    question->generation_name = generation_name_of(search->repository, search->version);
-    struct cache_request request = {CACHE_GENERATIONS,
-                                    bytes_of_text(question->generation_name.text), fetch_generation,
-                                    question};
-    enum status status = cache_get(cache, &request, &value, error);
-    if (status != STATUS_OK)
-        return status;
-    const struct digest key = match_key(search, value);
-    cache_release(value);
-
-    request = (struct cache_request){CACHE_MATCHES, BYTES_OF(key), fetch_match, question};
-    status = cache_get(cache, &request, &value, error);
-    if (status != STATUS_OK)
-        return status;
-    status = unpack_match(search, value, match, error);
-    cache_release(value);
-    return status;
-}
-
 static enum status find_valid_match(struct question *question, struct match *match,
                                     struct error *error)
 {
     struct engine *engine = question->engine;
-    enum status status = cache_has_l2(engine->cache)
-                             ? match_through_cache(question, match, error)
-                             : catalog_match(engine->catalog, &question->search, match, error);
+    enum status status = search_answer(engine, &question->search, match, error);
 
     for (int64_t deadline = 0; status == STATUS_OK;) {
         question->blame = OUTCOME_STORE_FAILED;

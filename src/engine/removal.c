@@ -57,9 +57,8 @@ enum status entries_remove(struct engine *engine, struct victim *victims, size_t
 
 enum status removal_prepare(struct engine *engine, struct error *error)
 {
-    struct progress ignored = {0};
-    enum status status = accesses_flush(engine, &ignored, error);
-    return status == STATUS_OK ? leases_tend(engine, &ignored, error) : status;
+    enum status status = accesses_flush_all(engine, error);
+    return status == STATUS_OK ? leases_tend(engine, &(struct progress){0}, error) : status;
 }
 
 void folder_discard(struct engine *engine, struct location_id location, const struct object *kept)

@@ -252,6 +252,22 @@ static void an_access_that_arrives_after_a_replacement_lengthens_the_hold(void *
     assert_true(location_id_equal(hit.location, replacement));
 }
 
+static void a_repeated_access_waits_a_minute_and_then_lengthens_the_hold(void **state)
+{
+    struct site *site = *state;
+    struct hit hit;
+    site->settings->allow_overwrite = true;
+    site_save(site, "key", SIZE, 1);
+    assert_site(site, site_lookup(site, "key", &hit), STATUS_OK);
+    assert_int_equal(site_run(site, JOB_FLUSH_ACCESSES), 1);
+    site_advance(site, MINUTE_MS - 1);
+    assert_site(site, site_lookup(site, "key", &hit), STATUS_OK);
+    site_save(site, "key", SIZE, 1);
+
+    site_assert_edge(site, MINUTE_MS, JOB_FLUSH_ACCESSES);
+    site_assert_edge(site, HOLD_MS - MINUTE_MS, JOB_REAP);
+}
+
 static void deleting_pauses_after_a_database_outage_until_readers_have_renewed(void **state)
 {
     struct site *site = *state;
@@ -292,6 +308,7 @@ int main(void)
         site_test(an_evicted_hit_is_held_for_ten_minutes_after_its_access),
         site_test(an_entry_that_was_never_hit_is_held_only_briefly),
         site_test(an_access_that_arrives_after_a_replacement_lengthens_the_hold),
+        site_test(a_repeated_access_waits_a_minute_and_then_lengthens_the_hold),
         site_test(deleting_pauses_after_a_database_outage_until_readers_have_renewed),
     };
     return run_on_each_database(tests);

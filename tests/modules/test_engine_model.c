@@ -6,6 +6,7 @@
  * 4. Every entry in the database has its bytes, unless the test removed them.
  * 5. An outage of the store removes nothing. */
 #include "catalog/leases.h"
+#include "engine/accesses.h"
 #include "engine/leases.h"
 #include "engine/validation.h"
 #include "support/dice.h"
@@ -153,7 +154,8 @@ static void pass_time(struct model *model)
 /* Nothing is renewed meanwhile, so running downloads may fail, though never with wrong bytes. */
 static void jump_the_clock(struct model *model)
 {
-    site_run(model->site, JOB_FLUSH_ACCESSES);
+    assert_site(model->site, accesses_flush_all(model->site->engine, &model->site->error),
+                STATUS_OK);
     site_advance(model->site, roll(&model->dice, 2) ? 3 * MINUTE_MS : 25 * HOUR_MS);
     for (int reader = 0; reader < READER_COUNT; reader++)
         model->readers[reader].is_promised = false;
@@ -169,7 +171,7 @@ static void die_in_a_job(struct model *model)
 {
     static const enum background_job jobs[] = {JOB_MERGE, JOB_DROP_PARTS, JOB_REAP};
     struct site *site = model->site;
-    site_run(site, JOB_FLUSH_ACCESSES);
+    assert_site(site, accesses_flush_all(site->engine, &site->error), STATUS_OK);
     faults_arm(&site->faults, 1 + roll(&model->dice, 4), FAULT_DEATH);
     enum status status = engine_run(site->engine, jobs[roll(&model->dice, COUNT_OF(jobs))],
                                     &(struct progress){0}, &site->error);

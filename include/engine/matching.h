@@ -1,0 +1,10 @@
+/* Getting the answer to a search by the cheapest way that is right. */
+#pragma once
+
+#include "catalog/match.h"
+#include "engine/state.h"
+
+/* As catalog_match. The location is as it was at some time in the current generation, so a Merge
+ * may have moved its bytes since. */
+MUST_CHECK enum status search_answer(struct engine *engine, const struct search *search,
+                                     struct match *match, struct error *error);
