@@ -126,37 +126,39 @@ static void a_retry_still_in_flight_at_finalize_changes_nothing(void **state)
     assert_int_equal(stored_bytes(site->store), 5);
 }
 
-struct overtaken_block {
+struct overtaken_upload {
     struct site *site;
     struct location_id upload;
 };
 
 static void retry_block(void *context)
 {
-    const struct overtaken_block *block = context;
-    assert_site(block->site, site_write(block->site, block->upload, 0, SIZE), STATUS_OK);
+    const struct overtaken_upload *overtaken = context;
+    assert_site(overtaken->site, site_write(overtaken->site, overtaken->upload, 0, SIZE),
+                STATUS_OK);
 }
 
-static void finalize_block(void *context)
+static void finalize_upload(void *context)
 {
-    const struct overtaken_block *block = context;
-    assert_site(block->site, site_finalize(block->site, block->upload, SIZE), STATUS_OK);
+    const struct overtaken_upload *overtaken = context;
+    assert_site(overtaken->site, site_finalize(overtaken->site, overtaken->upload, SIZE),
+                STATUS_OK);
 }
 
 /* The connection breaks as the block is recorded, and the client goes on before it is back. */
 static void overtake_a_block(struct site *site, void (*overtake)(void *context))
 {
-    struct overtaken_block block = {.site = site};
-    assert_site(site, site_reserve(site, "key", &block.upload), STATUS_OK);
+    struct overtaken_upload overtaken = {.site = site};
+    assert_site(site, site_reserve(site, "key", &overtaken.upload), STATUS_OK);
     site->faults.between_runs = overtake;
-    site->faults.context = &block;
+    site->faults.context = &overtaken;
     /* After reading the Upload, and creating, filling and committing the Part. */
     faults_arm(&site->faults, 5, FAULT_RUN_TWICE);
-    site_write(site, block.upload, 0, SIZE);
+    site_write(site, overtaken.upload, 0, SIZE);
     assert_true(faults_clear(&site->faults));
 
-    finalize_block(&block);
-    assert_site(site, site_download(site, block.upload), STATUS_OK);
+    finalize_upload(&overtaken);
+    assert_site(site, site_download(site, overtaken.upload), STATUS_OK);
     assert_int_equal(stored_bytes(site->store), SIZE);
 }
 
@@ -167,7 +169,39 @@ static void a_block_recorded_twice_does_not_displace_the_retry_that_came_between
 
 static void a_block_recorded_twice_keeps_its_part_if_a_finalize_came_between(void **state)
 {
-    overtake_a_block(*state, finalize_block);
+    overtake_a_block(*state, finalize_upload);
+}
+
+/* An Upload with one block, which is overtaken just before the second call from now. */
+static void prepare_race(struct overtaken_upload *overtaken, void (*overtake)(void *context))
+{
+    struct site *site = overtaken->site;
+    assert_site(site, site_reserve(site, "key", &overtaken->upload), STATUS_OK);
+    retry_block(overtaken);
+    site->faults.before_runs = overtake;
+    site->faults.context = overtaken;
+    faults_arm(&site->faults, 2, FAULT_RUN_TWICE);
+}
+
+static void a_finalize_reads_the_blocks_again_if_a_retry_has_replaced_one(void **state)
+{
+    struct site *site = *state;
+    struct overtaken_upload overtaken = {.site = site};
+    prepare_race(&overtaken, retry_block);
+    assert_site(site, site_finalize(site, overtaken.upload, SIZE), STATUS_OK);
+    assert_true(faults_clear(&site->faults));
+    assert_site(site, site_download(site, overtaken.upload), STATUS_OK);
+}
+
+static void a_refused_block_deletes_no_byte_of_an_upload_that_was_finalized_first(void **state)
+{
+    struct site *site = *state;
+    struct overtaken_upload overtaken = {.site = site};
+    site->settings->cache_repository_max_size_bytes = SIZE;
+    prepare_race(&overtaken, finalize_upload);
+    assert_site(site, site_write(site, overtaken.upload, SIZE, 1), STATUS_TOO_LARGE);
+    assert_true(faults_clear(&site->faults));
+    assert_site(site, site_download(site, overtaken.upload), STATUS_OK);
 }
 
 static void plant_part(struct site *site, struct location_id location)
@@ -297,6 +331,8 @@ int main(void)
         site_test(a_retry_still_in_flight_at_finalize_changes_nothing),
         site_test(a_block_recorded_twice_does_not_displace_the_retry_that_came_between),
         site_test(a_block_recorded_twice_keeps_its_part_if_a_finalize_came_between),
+        site_test(a_finalize_reads_the_blocks_again_if_a_retry_has_replaced_one),
+        site_test(a_refused_block_deletes_no_byte_of_an_upload_that_was_finalized_first),
         site_test(only_orphaned_storage_is_swept_and_only_after_the_grace_period),
         site_test(a_folder_that_cannot_be_deleted_does_not_end_the_sweep),
         site_test(another_databases_store_is_left_alone_unless_adopted),

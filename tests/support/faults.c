@@ -44,6 +44,8 @@ static enum status run(struct driver *driver, enum work_kind kind, session_work 
     struct faults *faults = OWNER(driver->type, driver_type);
     if (faults->kind == FAULT_RUN_TWICE && faults->countdown == 1) {
         judge(faults, false, error);
+        if (faults->before_runs)
+            faults->before_runs(faults->context);
         enum status first = run(driver, kind, work, context, error);
         if (first != STATUS_OK)
             return first;

@@ -25,7 +25,8 @@ struct faults {
     struct store_space volume;
     /* Runs once, when a join first asks whether it may go on. */
     void (*during_join)(void *context);
-    /* Runs between the two runs of FAULT_RUN_TWICE. */
+    /* With FAULT_RUN_TWICE, these let another request in before the work, and between its runs. */
+    void (*before_runs)(void *context);
     void (*between_runs)(void *context);
     void *context;
 
