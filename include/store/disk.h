@@ -1,7 +1,7 @@
 /* File calls that the filesystem store and the local tier share. */
 #pragma once
 
-#include "store/store.h"
+#include "store/consent.h"
 
 #include <sys/stat.h>
 
@@ -39,18 +39,7 @@ MUST_CHECK enum status disk_measure(const char *path, struct store_space *space,
 
 int64_t disk_modified_ms(const struct stat *facts);
 
-/* Moves a reader's bytes into files, inside the kernel and in bounded steps. */
-struct copier {
-    struct store_reader *reader;
-    store_permission *may_go_on; /* asked before each step */
-    void *context;
-    struct span rest; /* of the reader's last span; starts zeroed */
-};
-
-/* Copies the reader's next `destination.length` bytes. STATUS_CONFLICT if told to stop. */
-MUST_CHECK enum status copier_fill(struct copier *copier, struct span destination,
-                                   struct error *error);
-
-/* STATUS_CONFLICT if `may_go_on` says no. */
-MUST_CHECK enum status ask_permission(store_permission *may_go_on, void *context,
-                                      struct error *error);
+/* Copies a reader's `size` bytes to the start of a file, inside the kernel and in bounded steps.
+ * Asks for consent before each. */
+MUST_CHECK enum status disk_copy(struct store_reader *reader, int descriptor, int64_t size,
+                                 struct consent consent, struct error *error);

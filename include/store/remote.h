@@ -45,6 +45,8 @@ struct remote_name remote_name(const struct remote *remote, const char *name);
 struct remote_name remote_object_name(const struct remote *remote, const struct object_key *key);
 
 /* remote_reader.c */
+struct store_reader *remote_reader_open(const struct remote *remote, const struct payload *payload,
+                                        int64_t offset, int64_t length);
 enum status remote_read(struct store *store, const struct payload *payload, int64_t offset,
                         int64_t length, struct store_reader **reader, struct error *error);
 

@@ -4,7 +4,9 @@
  * 1. A copy of a whole object is kept, within the tier's capacity, until it is the least recently
  *    used. Where there is no room for one, a scratch copy holds a single chunk while it is pinned.
  * 2. A pinned copy keeps its file open and in place. No byte of a file is written twice.
- * 3. The capacity is at most half of what the volume could give the tier, and follows it. */
+ * 3. The capacity is at most half of what the volume could give the tier, and follows it.
+ * 4. For a while after the disk has refused a write, new copies are scratch copies in memory, so a
+ *    full volume fails no reader until that too runs out. */
 #pragma once
 
 #include "base/limits.h"
@@ -36,6 +38,7 @@ struct copy {
     int64_t length;
     struct local_file file;
 
+    atomic_bool is_spoiled; /* the disk refused some of its bytes: pin another */
     atomic_bool is_complete;
     /* Until then, under the fetcher's lock. */
     struct chunk *chunks;
@@ -73,6 +76,8 @@ void tier_unpin(struct tier *tier, struct copy *copy);
 struct copy *tier_reserve(struct tier *tier, const struct object_key *key);
 /* For a pinned copy whose last byte has been written. */
 void tier_complete(struct tier *tier, struct copy *copy);
+/* For a pinned copy that could not be written to. */
+void tier_spoil(struct tier *tier, struct copy *copy, const struct error *cause);
 
 /* A file outside the tier's capacity. With `to_keep` it can become a copy. */
 MUST_CHECK enum status tier_create_file(struct tier *tier, bool to_keep, struct local_file *file,

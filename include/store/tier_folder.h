@@ -18,6 +18,7 @@ struct local_file {
     int descriptor;
     uint64_t tag;
     bool is_synced;
+    bool is_in_memory;
 };
 
 struct tier_folder {
@@ -42,6 +43,7 @@ MUST_CHECK enum status tier_folder_load(const struct tier_folder *folder, struct
 
 MUST_CHECK enum status local_file_create(const struct tier_folder *folder, bool with_name,
                                          struct local_file *file, struct error *error);
+MUST_CHECK enum status local_file_create_in_memory(struct local_file *file, struct error *error);
 /* False if it is gone, or no longer has the object's size. */
 MUST_CHECK bool local_file_reopen(const struct tier_folder *folder, const struct object_key *key,
                                   struct local_file *file);

@@ -96,13 +96,18 @@ static bool deserves_attempt(struct shipment *shipment, bool has_failed)
     return deserves;
 }
 
+static enum status send_part(const struct backlog *backlog, const struct spooled_part *part,
+                             struct error *error)
+{
+    struct origin file = {.descriptor = part->file.descriptor};
+    return pieces_send(backlog->remote, &part->key, file, error);
+}
+
 static enum status deliver(struct shipment *shipment, struct error *error)
 {
-    const struct remote *remote = shipment->backlog->remote;
-    const struct spooled_part *part = shipment->part;
     if (!deserves_attempt(shipment, false))
         return fail(error, STATUS_UNAVAILABLE, "the Part was given up before its turn came");
-    while (send_file(remote, &part->key, part->file.descriptor, error) != STATUS_OK) {
+    while (send_part(shipment->backlog, shipment->part, error) != STATUS_OK) {
         if (!deserves_attempt(shipment, true))
             return STATUS_UNAVAILABLE;
         sleep_ms(RETRY_PAUSE_MS);
@@ -179,7 +184,7 @@ static struct shipment *new_shipment(struct backlog *backlog, struct spooled_par
 static enum status ship_at_once(struct backlog *backlog, struct spooled_part *part,
                                 struct error *error)
 {
-    if (send_file(backlog->remote, &part->key, part->file.descriptor, error) != STATUS_OK) {
+    if (send_part(backlog, part, error) != STATUS_OK) {
         spool_release(part, false);
         return STATUS_UNAVAILABLE;
     }

@@ -88,13 +88,6 @@ int64_t disk_modified_ms(const struct stat *facts)
     return facts->st_mtim.tv_sec * SECOND_MS + facts->st_mtim.tv_nsec / 1000000;
 }
 
-enum status ask_permission(store_permission *may_go_on, void *context, struct error *error)
-{
-    if (!may_go_on(context))
-        return fail(error, STATUS_CONFLICT, "the Merge was abandoned");
-    return STATUS_OK;
-}
-
 static enum status copy_step(struct span *source, struct span *destination, struct error *error)
 {
     int64_t wanted = lesser(lesser(source->length, destination->length), COPY_STEP_BYTES);
@@ -109,15 +102,18 @@ static enum status copy_step(struct span *source, struct span *destination, stru
     return STATUS_OK;
 }
 
-enum status copier_fill(struct copier *copier, struct span destination, struct error *error)
+enum status disk_copy(struct store_reader *reader, int descriptor, int64_t size,
+                      struct consent consent, struct error *error)
 {
+    struct span source = {0};
+    struct span destination = {descriptor, 0, size};
     enum status status = STATUS_OK;
     while (status == STATUS_OK && destination.length > 0) {
-        status = ask_permission(copier->may_go_on, copier->context, error);
-        if (status == STATUS_OK && copier->rest.length == 0)
-            status = copier->reader->next(copier->reader, &copier->rest, error);
+        status = ask_consent(consent, error);
+        if (status == STATUS_OK && source.length == 0)
+            status = reader->next(reader, &source, error);
         if (status == STATUS_OK)
-            status = copy_step(&copier->rest, &destination, error);
+            status = copy_step(&source, &destination, error);
     }
     return status;
 }

@@ -76,6 +76,7 @@ static bool take_bytes(void *context, struct bytes piece)
         return false;
     if (!disk_write(fetch->copy->file.descriptor, piece, fetch->start + fetch->written_bytes)) {
         fetch->status = disk_failure(&fetch->error, "write to", "the local tier");
+        tier_spoil(fetch->fetcher->remote->tier, fetch->copy, &fetch->error);
         return false;
     }
     fetch->written_bytes += (int64_t)piece.size;

@@ -168,13 +168,14 @@ static enum status publish_draft(const struct new_file *draft, struct error *err
 }
 
 static enum status copy_payload(struct store *store, const struct payload *payload,
-                                struct copier copier, int descriptor, struct error *error)
+                                struct consent consent, int descriptor, struct error *error)
 {
-    enum status status = store->type->read(store, payload, 0, payload->size, &copier.reader, error);
+    struct store_reader *reader = NULL;
+    enum status status = store->type->read(store, payload, 0, payload->size, &reader, error);
     if (status != STATUS_OK)
         return status;
-    status = copier_fill(&copier, (struct span){descriptor, 0, payload->size}, error);
-    store_close_reader(copier.reader);
+    status = disk_copy(reader, descriptor, payload->size, consent, error);
+    store_close_reader(reader);
     return status;
 }
 
@@ -186,12 +187,12 @@ enum status filesystem_join(struct store *store, const struct payload *payload,
         create_draft(&draft, store, name_object(payload->location, MERGED_OBJECT).text, error);
     if (status != STATUS_OK)
         return status;
-    struct copier copier = {.may_go_on = may_go_on, .context = context};
-    status = copy_payload(store, payload, copier, draft.descriptor, error);
+    struct consent consent = {may_go_on, context};
+    status = copy_payload(store, payload, consent, draft.descriptor, error);
     if (status == STATUS_OK)
         status = close_file(&draft, true, error);
     if (status == STATUS_OK)
-        status = ask_permission(may_go_on, context, error);
+        status = ask_consent(consent, error);
     if (status == STATUS_OK)
         status = publish_draft(&draft, error);
     if (status != STATUS_OK)

@@ -2,8 +2,10 @@
 
 #include "base/memory.h"
 #include "store/cursor.h"
+#include "store/stage.h"
 
 #include <pthread.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -14,7 +16,7 @@ _Static_assert(PAYLOAD_MAX_BYTES / PIECE_BYTES < BUCKET_MAX_PIECES, "every paylo
 
 struct pieces {
     const struct remote *remote;
-    struct location_id location;
+    struct origin origin;
     struct bucket_upload *upload;
     size_t added;
 
@@ -25,12 +27,25 @@ struct pieces {
     struct error error;
 };
 
+/* An extent for the bucket to copy, or with NULL a span to send. */
+struct piece {
+    const struct extent *extent;
+    struct span span;
+    bool is_staged; /* so its file is closed once it has been sent */
+};
+
 struct piece_task {
     struct task task;
     struct pieces *pieces;
     size_t index;
     struct piece piece;
 };
+
+static void release(struct piece piece)
+{
+    if (piece.is_staged)
+        close(piece.span.descriptor);
+}
 
 static int64_t read_span(void *context, int64_t position, void *data, size_t capacity)
 {
@@ -52,18 +67,13 @@ static enum status send_piece(struct piece_task *task, struct error *error)
     const struct pieces *pieces = task->pieces;
     const struct bucket_type *type = pieces->remote->bucket->type;
     const struct extent *extent = task->piece.extent;
-    if (!extent)
-        return type->put_piece(pieces->upload, task->index, source_of(&task->piece.span), error);
-    struct remote_name name =
-        remote_object_name(pieces->remote, &(struct object_key){pieces->location, extent->object});
-    struct bucket_range range = {name.text, extent->object.size, extent->offset, extent->length};
-    return type->copy_piece(pieces->upload, task->index, range, error);
-}
-
-void piece_release(struct piece piece)
-{
-    if (piece.closes_file)
-        close(piece.span.descriptor);
+    if (extent) {
+        struct object_key part = {pieces->origin.payload->location, extent->object};
+        struct remote_name name = remote_object_name(pieces->remote, &part);
+        struct bucket_range range = {name.text, part.object.size, extent->offset, extent->length};
+        return type->copy_piece(pieces->upload, task->index, range, error);
+    }
+    return type->put_piece(pieces->upload, task->index, source_of(&task->piece.span), error);
 }
 
 static void run_piece(struct task *base)
@@ -72,7 +82,7 @@ static void run_piece(struct task *base)
     struct pieces *pieces = task->pieces;
     struct error error;
     enum status status = send_piece(task, &error);
-    piece_release(task->piece);
+    release(task->piece);
     free(task);
 
     pthread_mutex_lock(&pieces->lock);
@@ -85,87 +95,135 @@ static void run_piece(struct task *base)
     pthread_mutex_unlock(&pieces->lock);
 }
 
-enum status pieces_begin(const struct remote *remote, const struct object_key *key, size_t count,
-                         struct pieces **begun, struct error *error)
+static struct pieces pieces_from(const struct remote *remote, struct origin origin)
 {
-    struct bucket *bucket = remote->bucket;
-    struct bucket_upload *upload = NULL;
-    enum status status = bucket->type->begin_upload(bucket, remote_object_name(remote, key).text,
-                                                    key->object.size, count, &upload, error);
-    if (status != STATUS_OK)
-        return status;
-    struct pieces *pieces = allocate(sizeof *pieces);
-    pieces->remote = remote;
-    pieces->location = key->location;
-    pieces->upload = upload;
-    pthread_mutex_init(&pieces->lock, NULL);
-    pthread_cond_init(&pieces->piece_ended, NULL);
-    *begun = pieces;
-    return STATUS_OK;
+    return (struct pieces){remote, origin, .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .piece_ended = PTHREAD_COND_INITIALIZER};
 }
 
-/* With the lock held. */
+static enum status begin(struct pieces *pieces, const struct object_key *key, size_t count,
+                         struct error *error)
+{
+    struct bucket *bucket = pieces->remote->bucket;
+    struct remote_name name = remote_object_name(pieces->remote, key);
+    return bucket->type->begin_upload(bucket, name.text, key->object.size, count, &pieces->upload,
+                                      error);
+}
+
+/* Fails if any piece has. */
 static enum status wait_for_at_most(struct pieces *pieces, size_t under_way, struct error *error)
 {
+    pthread_mutex_lock(&pieces->lock);
     while (pieces->under_way > under_way)
         pthread_cond_wait(&pieces->piece_ended, &pieces->lock);
-    if (pieces->status != STATUS_OK)
+    enum status status = pieces->status;
+    if (status != STATUS_OK)
         *error = pieces->error;
-    return pieces->status;
+    pthread_mutex_unlock(&pieces->lock);
+    return status;
 }
 
-enum status pieces_add(struct pieces *pieces, struct piece piece, struct error *error)
+/* Where the disk has no room for it, a piece goes through memory, and alone. */
+static enum status cut(struct pieces *pieces, int64_t offset, int64_t length, struct piece *piece,
+                       struct error *error)
 {
-    pthread_mutex_lock(&pieces->lock);
+    struct origin origin = pieces->origin;
+    *piece = (struct piece){.span = {origin.descriptor, offset, length}};
+    if (!origin.payload)
+        return STATUS_OK;
+    piece->is_staged = true;
+    enum status status = stage_range(pieces->remote, origin.payload, offset, length, STAGE_ON_DISK,
+                                     origin.consent, &piece->span, error);
+    if (status != STATUS_NO_SPACE)
+        return status;
+    status = wait_for_at_most(pieces, 0, error);
+    if (status != STATUS_OK)
+        return status;
+    return stage_range(pieces->remote, origin.payload, offset, length, STAGE_IN_MEMORY,
+                       origin.consent, &piece->span, error);
+}
+
+/* Takes the next piece over, and starts it once few enough are under way. */
+static enum status add(struct pieces *pieces, struct piece piece, struct error *error)
+{
     enum status status = wait_for_at_most(pieces, PIECES_AT_ONCE - 1, error);
     if (status == STATUS_OK)
-        pieces->under_way++;
-    pthread_mutex_unlock(&pieces->lock);
+        status = ask_consent(pieces->origin.consent, error);
     if (status != STATUS_OK) {
-        piece_release(piece);
+        release(piece);
         return status;
     }
+    pthread_mutex_lock(&pieces->lock);
+    pieces->under_way++;
+    pthread_mutex_unlock(&pieces->lock);
     struct piece_task *task = allocate(sizeof *task);
     *task = (struct piece_task){{.run = run_piece}, pieces, pieces->added++, piece};
     crew_submit(pieces->remote->piece_crew, &task->task);
     return STATUS_OK;
 }
 
-enum status pieces_end(struct pieces *pieces, enum status status, store_permission *may_go_on,
-                       void *context, struct error *error)
+/* Waits for the pieces, and publishes the object if all went well. Returns the first failure. */
+static enum status end(struct pieces *pieces, enum status status, struct error *error)
 {
     struct error later;
-    pthread_mutex_lock(&pieces->lock);
     enum status outcome = wait_for_at_most(pieces, 0, status == STATUS_OK ? error : &later);
-    pthread_mutex_unlock(&pieces->lock);
+    pthread_cond_destroy(&pieces->piece_ended);
+    pthread_mutex_destroy(&pieces->lock);
     if (status == STATUS_OK)
         status = outcome;
 
     const struct bucket_type *type = pieces->remote->bucket->type;
+    struct consent consent = pieces->origin.consent;
     if (status == STATUS_OK)
-        status = type->finish_upload(pieces->upload, may_go_on, context, error);
-    else
-        type->abort_upload(pieces->upload);
-    pthread_cond_destroy(&pieces->piece_ended);
-    pthread_mutex_destroy(&pieces->lock);
-    free(pieces);
+        return type->finish_upload(pieces->upload, consent.may_go_on, consent.context, error);
+    type->abort_upload(pieces->upload);
     return status;
 }
 
-enum status send_file(const struct remote *remote, const struct object_key *key, int descriptor,
-                      struct error *error)
+static enum status send_whole(struct pieces *pieces, const struct object_key *key,
+                              struct error *error)
+{
+    struct piece piece;
+    enum status status = cut(pieces, 0, key->object.size, &piece, error);
+    if (status != STATUS_OK)
+        return status;
+    struct bucket *bucket = pieces->remote->bucket;
+    struct remote_name name = remote_object_name(pieces->remote, key);
+    status = ask_consent(pieces->origin.consent, error);
+    if (status == STATUS_OK)
+        status = bucket->type->put(bucket, name.text, source_of(&piece.span), error);
+    release(piece);
+    return status;
+}
+
+enum status pieces_send(const struct remote *remote, const struct object_key *key,
+                        struct origin origin, struct error *error)
 {
     int64_t size = key->object.size;
+    struct pieces pieces = pieces_from(remote, origin);
     if (size <= PIECE_BYTES)
-        return remote->bucket->type->put(remote->bucket, remote_object_name(remote, key).text,
-                                         source_of(&(struct span){descriptor, 0, size}), error);
-    struct pieces *pieces = NULL;
-    enum status status = pieces_begin(remote, key, piece_count_for(size), &pieces, error);
+        return send_whole(&pieces, key, error);
+    enum status status = begin(&pieces, key, (size_t)howmany(size, PIECE_BYTES), error);
     if (status != STATUS_OK)
         return status;
     for (int64_t offset = 0; offset < size && status == STATUS_OK; offset += PIECE_BYTES) {
-        struct span span = {descriptor, offset, lesser(PIECE_BYTES, size - offset)};
-        status = pieces_add(pieces, (struct piece){.span = span}, error);
+        struct piece piece;
+        status = cut(&pieces, offset, lesser(PIECE_BYTES, size - offset), &piece, error);
+        if (status == STATUS_OK)
+            status = add(&pieces, piece, error);
     }
-    return pieces_end(pieces, status, NULL, NULL, error);
+    return end(&pieces, status, error);
+}
+
+enum status pieces_copy(const struct remote *remote, const struct object_key *key,
+                        struct origin origin, struct error *error)
+{
+    const struct payload *payload = origin.payload;
+    struct pieces pieces = pieces_from(remote, origin);
+    enum status status = begin(&pieces, key, payload->extent_count, error);
+    if (status != STATUS_OK)
+        return status;
+    for (size_t i = 0; i < payload->extent_count && status == STATUS_OK; i++)
+        status = add(&pieces, (struct piece){.extent = &payload->extents[i]}, error);
+    return end(&pieces, status, error);
 }

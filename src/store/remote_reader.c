@@ -21,6 +21,7 @@ struct remote_reader {
     struct store_reader reader;
     const struct remote *remote;
     struct location_id location;
+    struct cursor unread;
     struct cursor beyond; /* what follows the window */
     /* Stretches are numbered from the reader's start, and kept in a ring. */
     struct stretch window[WINDOW_STRETCHES];
@@ -77,11 +78,15 @@ static void leave_stretch(struct remote_reader *reader)
     tier_unpin(reader->remote->tier, stretch_at(reader, reader->current++)->copy);
 }
 
-static enum status next_span(struct store_reader *base, struct span *span, struct error *error)
+static void empty_window(struct remote_reader *reader)
 {
-    struct remote_reader *reader = (struct remote_reader *)base;
-    if (reader->current < reader->end && stretch_at(reader, reader->current)->length == 0)
+    while (reader->current < reader->end)
         leave_stretch(reader);
+    reader->beyond = reader->unread;
+}
+
+static enum status take_span(struct remote_reader *reader, struct span *span, struct error *error)
+{
     enum status status = reader->current < reader->end ? STATUS_OK : widen_window(reader, error);
     if (status != STATUS_OK)
         return status;
@@ -97,26 +102,49 @@ static enum status next_span(struct store_reader *base, struct span *span, struc
                           lesser(stretch->length, ready)};
     stretch->position += span->length;
     stretch->length -= span->length;
+    cursor_advance(&reader->unread, span->length);
     return STATUS_OK;
 }
 
-static void close_reader(struct store_reader *base)
+static bool is_at_spoiled_copy(struct remote_reader *reader)
+{
+    return reader->current < reader->end && stretch_at(reader, reader->current)->copy->is_spoiled;
+}
+
+static enum status next_span(struct store_reader *base, struct span *span, struct error *error)
 {
     struct remote_reader *reader = (struct remote_reader *)base;
-    while (reader->current < reader->end)
+    if (reader->current < reader->end && stretch_at(reader, reader->current)->length == 0)
         leave_stretch(reader);
+    enum status status = take_span(reader, span, error);
+    while (status != STATUS_OK && is_at_spoiled_copy(reader)) {
+        empty_window(reader);
+        status = take_span(reader, span, error);
+    }
+    return status;
+}
+
+static void close_reader(struct store_reader *reader)
+{
+    empty_window((struct remote_reader *)reader);
     free(reader);
+}
+
+struct store_reader *remote_reader_open(const struct remote *remote, const struct payload *payload,
+                                        int64_t offset, int64_t length)
+{
+    struct remote_reader *reader = allocate(sizeof *reader);
+    reader->reader = (struct store_reader){(struct store *)&remote->store, next_span, close_reader};
+    reader->remote = remote;
+    reader->location = payload->location;
+    reader->unread = reader->beyond = cursor_over(payload, offset, length);
+    return &reader->reader;
 }
 
 enum status remote_read(struct store *store, const struct payload *payload, int64_t offset,
                         int64_t length, struct store_reader **reader, struct error *error)
 {
     (void)error;
-    struct remote_reader *opened = allocate(sizeof *opened);
-    opened->reader = (struct store_reader){store, next_span, close_reader};
-    opened->remote = (struct remote *)store;
-    opened->location = payload->location;
-    opened->beyond = cursor_over(payload, offset, length);
-    *reader = &opened->reader;
+    *reader = remote_reader_open((struct remote *)store, payload, offset, length);
     return STATUS_OK;
 }

@@ -11,6 +11,9 @@
 #include <utlist.h>
 
 #define SCRATCH_MAX_BYTES (512 * MIB)
+#define MEMORY_MAX_BYTES (128 * MIB)
+#define MEMORY_AHEAD_BYTES (32 * MIB)
+#define SHUN_DISK_MS (10 * SECOND_MS)
 #define UPKEEP_PERIOD_MS SECOND_MS
 /* Most Parts are merged and removed by then, and so never cost a write to the disk. */
 #define SYNC_DELAY_MS (5 * SECOND_MS)
@@ -36,12 +39,36 @@ struct tier {
     int64_t capacity_bytes;
     int64_t kept_bytes;
     int64_t idle_bytes;
+    int64_t unfilled_bytes; /* of those kept: copies that may take no room on the volume yet */
     int64_t scratch_bytes;
+    int64_t memory_bytes;
+    int64_t shun_disk_until_ms;
 };
 
 static bool is_whole(const struct copy *copy)
 {
     return copy->key.chunk == WHOLE_OBJECT;
+}
+
+static int64_t *tally_of(struct tier *tier, const struct copy *copy)
+{
+    if (is_whole(copy))
+        return &tier->kept_bytes;
+    return copy->file.is_in_memory ? &tier->memory_bytes : &tier->scratch_bytes;
+}
+
+static bool shuns_disk(const struct tier *tier)
+{
+    return clock_now(tier->runtime->clock) < tier->shun_disk_until_ms;
+}
+
+static void shun_disk(struct tier *tier, const struct error *cause)
+{
+    if (!shuns_disk(tier))
+        log_event(tier->runtime->log, LOG_WARNING,
+                  "DATA_DIR takes no more, so downloads pass through memory",
+                  LOG_TEXT("error", cause->message));
+    tier->shun_disk_until_ms = clock_now(tier->runtime->clock) + SHUN_DISK_MS;
 }
 
 static void unlock(struct tier *tier)
@@ -107,7 +134,9 @@ static void unpin(struct tier *tier, struct copy *copy)
         return;
     }
     unlist(tier, copy);
-    *(is_whole(copy) ? &tier->kept_bytes : &tier->scratch_bytes) -= copy->length;
+    *tally_of(tier, copy) -= copy->length;
+    if (is_whole(copy) && !copy->is_complete)
+        tier->unfilled_bytes -= copy->length;
     LL_PREPEND(tier->doomed, copy);
 }
 
@@ -147,15 +176,28 @@ static struct copy *new_copy(struct tier *tier, const struct object_key *of, int
         copy->length = lesser(copy->length, CHUNK_BYTES);
     copy->file = file;
     copy->pins = 1;
-    *(is_whole(copy) ? &tier->kept_bytes : &tier->scratch_bytes) += copy->length;
+    *tally_of(tier, copy) += copy->length;
+    if (is_whole(copy))
+        tier->unfilled_bytes += copy->length;
     return copy;
+}
+
+static enum status create_in_memory(const struct tier *tier, struct local_file *file,
+                                    struct error *error)
+{
+    if (tier->memory_bytes >= MEMORY_MAX_BYTES)
+        return fail(error, STATUS_NO_SPACE, "DATA_DIR has no room for one more download");
+    return local_file_create_in_memory(file, error);
 }
 
 static enum status new_empty_copy(struct tier *tier, const struct object_key *of, int64_t chunk,
                                   struct copy **made, struct error *error)
 {
     struct local_file file;
-    enum status status = local_file_create(&tier->folder, chunk == WHOLE_OBJECT, &file, error);
+    enum status status =
+        shuns_disk(tier) && chunk != WHOLE_OBJECT
+            ? create_in_memory(tier, &file, error)
+            : local_file_create(&tier->folder, chunk == WHOLE_OBJECT, &file, error);
     if (status != STATUS_OK)
         return status;
     struct copy *copy = new_copy(tier, of, chunk, file);
@@ -185,6 +227,18 @@ static struct copy *pin_listed(struct tier *tier, const struct object_key *key, 
     return copy;
 }
 
+static enum status new_copy_to_read(struct tier *tier, const struct object_key *key, int64_t chunk,
+                                    struct copy **copy, struct error *error)
+{
+    if (!shuns_disk(tier)) {
+        bool has_room = make_room(tier, key->object.size);
+        if (new_empty_copy(tier, key, has_room ? WHOLE_OBJECT : chunk, copy, error) == STATUS_OK)
+            return STATUS_OK;
+        shun_disk(tier, error);
+    }
+    return new_empty_copy(tier, key, chunk, copy, error);
+}
+
 enum status tier_pin(struct tier *tier, const struct object_key *key, int64_t offset,
                      struct copy **copy, struct error *error)
 {
@@ -195,8 +249,7 @@ enum status tier_pin(struct tier *tier, const struct object_key *key, int64_t of
     if (!*copy)
         *copy = pin_listed(tier, key, chunk);
     if (!*copy) {
-        bool has_room = make_room(tier, key->object.size);
-        status = new_empty_copy(tier, key, has_room ? WHOLE_OBJECT : chunk, copy, error);
+        status = new_copy_to_read(tier, key, chunk, copy, error);
         if (status == STATUS_OK)
             list(tier, *copy);
     }
@@ -234,6 +287,7 @@ static void complete(struct tier *tier, struct copy *copy)
     copy->is_complete = true;
     if (!is_whole(copy))
         return;
+    tier->unfilled_bytes -= copy->length;
     if (!find(tier, &copy->of, WHOLE_OBJECT))
         list(tier, copy);
     copy->completed_ms = clock_now(tier->runtime->clock);
@@ -245,6 +299,17 @@ void tier_complete(struct tier *tier, struct copy *copy)
 {
     pthread_mutex_lock(&tier->lock);
     complete(tier, copy);
+    unlock(tier);
+}
+
+void tier_spoil(struct tier *tier, struct copy *copy, const struct error *cause)
+{
+    if (copy->file.is_in_memory)
+        return;
+    pthread_mutex_lock(&tier->lock);
+    shun_disk(tier, cause);
+    unlist(tier, copy);
+    copy->is_spoiled = true;
     unlock(tier);
 }
 
@@ -296,7 +361,9 @@ int64_t tier_spare_bytes(const struct tier *tier)
 bool tier_has_scratch_room(struct tier *tier)
 {
     pthread_mutex_lock(&tier->lock);
-    bool has_room = tier->scratch_bytes < lesser(SCRATCH_MAX_BYTES, tier->spare_bytes);
+    bool has_room = shuns_disk(tier)
+                        ? tier->memory_bytes < MEMORY_AHEAD_BYTES
+                        : tier->scratch_bytes < lesser(SCRATCH_MAX_BYTES, tier->spare_bytes);
     unlock(tier);
     return has_room;
 }
@@ -309,7 +376,8 @@ static void fit_to_volume(struct tier *tier)
         return;
     tier->spare_bytes = space.free_bytes / 4;
     pthread_mutex_lock(&tier->lock);
-    tier->capacity_bytes = lesser(tier->limit_bytes, (space.free_bytes + tier->kept_bytes) / 2);
+    int64_t within_reach = space.free_bytes + tier->kept_bytes - tier->unfilled_bytes;
+    tier->capacity_bytes = lesser(tier->limit_bytes, within_reach / 2);
     trim(tier, 0);
     unlock(tier);
 }

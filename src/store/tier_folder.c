@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define UNSYNCED_SUFFIX ".new"
@@ -88,8 +89,8 @@ static enum status load_file(void *context, int folder, const char *name, struct
             loading->capacity = 2 * loading->capacity + 64;
             loading->files = reallocate(loading->files, loading->capacity, sizeof *loading->files);
         }
-        loading->files[loading->count++] =
-            (struct found_file){label.key, {-1, label.tag, true}, disk_modified_ms(&facts)};
+        loading->files[loading->count++] = (struct found_file){
+            label.key, {-1, label.tag, .is_synced = true}, disk_modified_ms(&facts)};
     } else if (is_labelled || is_unsynced_name(name)) {
         unlinkat(folder, name, 0);
     }
@@ -136,6 +137,12 @@ enum status local_file_create(const struct tier_folder *folder, bool with_name,
         file->tag = 0;
     }
     return STATUS_OK;
+}
+
+enum status local_file_create_in_memory(struct local_file *file, struct error *error)
+{
+    *file = (struct local_file){memfd_create("chunk", MFD_CLOEXEC), .is_in_memory = true};
+    return file->descriptor >= 0 ? STATUS_OK : disk_failure(error, "create a file in", "memory");
 }
 
 bool local_file_reopen(const struct tier_folder *folder, const struct object_key *key,

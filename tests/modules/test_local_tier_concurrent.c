@@ -231,6 +231,23 @@ static void a_copy_is_synced_in_the_background_after_a_while(void **state)
     assert_int_equal(bytes_fetched_for(replicas, &sample.payload), 0);
 }
 
+static void a_copy_that_is_still_empty_does_not_make_the_volume_look_larger(void **state)
+{
+    struct replicas *replicas = *state;
+    struct store *store = with_tier(replicas, "1000000GiB");
+    struct tier *tier = ((struct remote *)store)->tier;
+    int64_t tenth = tier_spare_bytes(tier) * 4 / 10;
+    struct copy *first = tier_reserve(tier, &(struct object_key){.object = {1, 4 * tenth}});
+    assert_non_null(first);
+    /* The step that syncs a copy measures the volume too. */
+    struct sample sample;
+    sample_save(store, &sample, 1, 1000);
+    clock_advance(&replicas->here.fixture->clock, 5 * SECOND_MS);
+    assert_eventually(for_files(replicas, "*.new", NULL) == 1);
+    assert_null(tier_reserve(tier, &(struct object_key){.object = {2, 5 * tenth / 2}}));
+    tier_unpin(tier, first);
+}
+
 static void a_copy_that_was_cut_or_removed_is_fetched_again(void **state)
 {
     struct replicas *replicas = *state;
@@ -302,6 +319,7 @@ int main(void)
         REPLICAS_TEST(after_a_broken_fetch_the_next_reader_carries_on),
         REPLICAS_TEST(a_restart_keeps_complete_copies_and_drops_partial_ones),
         REPLICAS_TEST(a_copy_is_synced_in_the_background_after_a_while),
+        REPLICAS_TEST(a_copy_that_is_still_empty_does_not_make_the_volume_look_larger),
         REPLICAS_TEST(a_copy_that_was_cut_or_removed_is_fetched_again),
         REPLICAS_TEST(a_second_process_on_one_folder_leaves_the_tier_alone),
         REPLICAS_TEST(readers_who_fight_over_a_small_tier_all_get_their_bytes),

@@ -145,10 +145,11 @@ def test_a_service_without_copies_or_batch_deletes_is_asked_only_once(server_on,
     s3_front.inject(refuse(501, "NotImplemented"), "delete")
     payload = LARGE[: 6 * MIB]
     server.client().save("key", payload, block_size=5 * MIB)
-    wait_until(lambda: server.metrics()[FAILED_MERGES], "the Merge to fail")
+    wait_for_merges(s3_front.bucket)
     copies = s3_front.counts["copy"]
     server.client().save("another", payload, block_size=5 * MIB)
-    wait_until(lambda: len(payload_objects(s3_front.bucket)) <= 3, "the second Merge to end")
+    wait_until(lambda: len(payload_objects(s3_front.bucket)) == 2, "the second Merge to end")
+    assert server.metrics()[FAILED_MERGES] == 0
     assert s3_front.counts["copy"] == copies
     assert [request.target.endswith("?delete=") for request in s3_front.requests].count(True) == 1
     assert server.client().restore("key") == server.client().restore("another") == payload

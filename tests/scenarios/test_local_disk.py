@@ -13,7 +13,7 @@ from harness.minio import Minio
 from harness.payloads import KIB, MIB, make_payload, pieces
 from harness.server import Server
 from harness.together import together
-from harness.volume import store_on_small_volume
+from harness.volume import store_on_small_volume, volume_root
 from harness.waiting import wait_until
 
 pytestmark = pytest.mark.one_backend
@@ -29,6 +29,22 @@ def own_minio():
 def bucket(own_minio):
     yield own_minio.bucket()
     own_minio.thaw()
+
+
+@pytest.fixture
+def start_on_small_volume(issuer, cleanup, bucket):
+    """DATA_DIR is on the volume, and the database is not."""
+
+    def start(size: int, **settings) -> Server:
+        server = Server(issuer, **bucket.settings, **settings)
+        cleanup.callback(server.close)
+        store_on_small_volume(server, size)
+        server.settings["DATA_DIR"] = server.settings.pop("STORAGE_FILESYSTEM_PATH")
+        server.settings["DB_SQLITE_PATH"] = server.folder / "catalog.sqlite"
+        server.start()
+        return server
+
+    return start
 
 
 def object_names(bucket) -> list[str]:
@@ -98,18 +114,34 @@ def test_restores_that_outgrow_the_tier_get_their_bytes(start_server, bucket, ti
     assert server.metrics()["cache_local_tier_bytes"] <= tier_bytes
 
 
-def test_the_tier_fits_a_small_volume(issuer, cleanup, bucket):
-    server = Server(issuer, **bucket.settings)
-    cleanup.callback(server.close)
-    store_on_small_volume(server, 24 * MIB)
-    server.settings["DATA_DIR"] = server.settings.pop("STORAGE_FILESYSTEM_PATH")
-    server.settings["DB_SQLITE_PATH"] = server.folder / "catalog.sqlite"
-    server.start()
+def test_the_tier_fits_a_small_volume(start_on_small_volume):
+    server = start_on_small_volume(24 * MIB)
     payloads = {f"key-{number}": make_payload(2 * MIB, str(number)) for number in range(20)}
     for key, payload in payloads.items():
         server.client().save(key, payload)
     assert all(server.client().restore(key) == payload for key, payload in payloads.items())
     assert 0 < server.metrics()["cache_local_tier_bytes"] <= 12 * MIB
+
+
+@pytest.mark.concurrent
+def test_a_merge_needs_no_room_for_its_pieces(start_on_small_volume, bucket):
+    server = start_on_small_volume(8 * MIB)
+    payload = make_payload(17 * MIB)
+    server.client().save("key", payload, block_size=256 * KIB)
+    wait_until(lambda: object_names(bucket) == ["merged"], "the Merge, and the Parts to go")
+    assert server.metrics()['cache_merges_total{result="failed"}'] == 0
+    assert server.client().restore("key") == payload
+
+
+@pytest.mark.concurrent
+def test_restores_go_on_when_the_volume_is_full(start_on_small_volume):
+    server = start_on_small_volume(24 * MIB, LOCAL_CACHE_MAX_SIZE_BYTES=0)
+    payload = make_payload(9 * MIB)
+    server.client().save("key", payload)
+    with pytest.raises(OSError, match="No space left"):
+        (volume_root(server) / "filler").write_bytes(bytes(24 * MIB))
+    assert all(together(lambda _: server.client().restore("key") == payload, range(3)))
+    assert "downloads pass through memory" in server.log()
 
 
 @pytest.mark.concurrent

@@ -3,8 +3,8 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "store/consent.h"
 #include "store/cursor.h"
-#include "store/disk.h"
 
 #include <stdlib.h>
 #include <uthash.h>
@@ -258,7 +258,7 @@ static enum status finish_upload(struct bucket_upload *upload, store_permission 
     for (size_t i = 0; i < upload->count; i++)
         buffer_append(&whole, upload->pieces[i].data, upload->pieces[i].size);
     REQUIRE((int64_t)whole.size == upload->size);
-    enum status status = may_go_on ? ask_permission(may_go_on, context, error) : STATUS_OK;
+    enum status status = ask_consent((struct consent){may_go_on, context}, error);
     if (status == STATUS_OK)
         memory_bucket_plant(upload->bucket, upload->name, buffer_bytes(&whole));
     buffer_free(&whole);

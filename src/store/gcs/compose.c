@@ -6,6 +6,7 @@
 #include "base/crypto.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "store/consent.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -119,23 +120,24 @@ static int64_t total_size(const struct node *nodes, size_t count)
     return size;
 }
 
-static enum status compose_tree(struct bucket_upload *upload, store_permission *may_go_on,
-                                void *context, struct error *error)
+static enum status compose_tree(struct bucket_upload *upload, struct consent consent,
+                                struct error *error)
 {
     const struct node root = {.name = upload->name, .size = upload->size};
     size_t source = 0;
     size_t level_end = upload->piece_count;
     size_t next = level_end;
     for (;;) {
-        if (may_go_on && !may_go_on(context))
-            return fail(error, STATUS_CONFLICT, "%s was abandoned", upload->name);
+        enum status status = ask_consent(consent, error);
+        if (status != STATUS_OK)
+            return status;
         const struct node *sources = &upload->nodes[source];
         size_t count = MIN(level_end - source, COMPOSE_MAX_SOURCES);
         if (level_end == upload->node_count)
             return compose(upload->gcs, sources, count, &root, error);
 
         const struct node *target = name_temporary(upload, next++, total_size(sources, count));
-        enum status status = compose(upload->gcs, sources, count, target, error);
+        status = compose(upload->gcs, sources, count, target, error);
         if (status != STATUS_OK)
             return status;
         source += count;
@@ -147,7 +149,7 @@ static enum status compose_tree(struct bucket_upload *upload, store_permission *
 enum status gcs_finish_upload(struct bucket_upload *upload, store_permission *may_go_on,
                               void *context, struct error *error)
 {
-    enum status status = compose_tree(upload, may_go_on, context, error);
+    enum status status = compose_tree(upload, (struct consent){may_go_on, context}, error);
     gcs_abort_upload(upload);
     return status;
 }

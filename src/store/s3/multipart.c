@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "store/consent.h"
 #include "store/s3/listings.h"
 
 #include <inttypes.h>
@@ -187,9 +188,9 @@ static enum status complete(struct bucket_upload *upload, struct error *error)
 enum status s3_finish_upload(struct bucket_upload *upload, store_permission *may_go_on,
                              void *context, struct error *error)
 {
-    enum status status = !may_go_on || may_go_on(context)
-                             ? complete(upload, error)
-                             : fail(error, STATUS_CONFLICT, "%s was abandoned", upload->name);
+    enum status status = ask_consent((struct consent){may_go_on, context}, error);
+    if (status == STATUS_OK)
+        status = complete(upload, error);
     if (status == STATUS_OK)
         free_upload(upload);
     else
