@@ -5,8 +5,8 @@
 
 #include <jansson.h>
 
-/* STATUS_INVALID unless the body is one object, with no NUL in any string. Release it with
- * json_decref. */
+/* STATUS_INVALID unless the body is one object, with no member given twice and no NUL in any
+ * string. Release it with json_decref. */
 MUST_CHECK enum status json_read_object(struct bytes body, json_t **object, struct error *error);
 
 /* `value` may be NULL, and `name` is for the message. An absent string is empty. */

@@ -134,8 +134,10 @@ static int64_t id_in_path(const struct request *request)
 static enum status get_entry(struct request *request, struct error *error)
 {
     struct entry entry;
-    enum status status =
-        engine_find_entry(services_of(request)->engine, id_in_path(request), &entry, error);
+    enum status status = parameters_read(request, NULL, 0, error);
+    if (status == STATUS_OK)
+        status =
+            engine_find_entry(services_of(request)->engine, id_in_path(request), &entry, error);
     return status == STATUS_OK ? reply_with_json(request, entry_json(&entry)) : status;
 }
 

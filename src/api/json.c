@@ -10,7 +10,7 @@ static bool is_absent(const json_t *value)
 enum status json_read_object(struct bytes body, json_t **object, struct error *error)
 {
     json_error_t fault;
-    *object = json_loadb(body.size > 0 ? body.data : "", body.size, 0, &fault);
+    *object = json_loadb(body.size > 0 ? body.data : "", body.size, JSON_REJECT_DUPLICATES, &fault);
     if (!*object && json_error_code(&fault) == json_error_null_character)
         return fail(error, STATUS_INVALID, "a string in the JSON body holds a NUL character");
     if (!*object)

@@ -116,6 +116,10 @@ static enum status add_database_facts(const struct services *services, int64_t n
 
 static enum status report_status(struct request *request, struct error *error)
 {
+    enum status status = parameters_read(request, NULL, 0, error);
+    if (status != STATUS_OK)
+        return status;
+
     const struct services *services = services_of(request);
     const struct settings *settings = services->runtime->settings;
     int64_t now = clock_now(services->runtime->clock);

@@ -10,12 +10,14 @@ static const enum background_job cleanup_jobs[] = {
     JOB_DROP_PARTS, JOB_REAP,  JOB_SWEEP_ORPHANS,
 };
 
-static enum status location_in_path(const struct request *request, struct location_id *id,
+/* The id in the path is all that these calls take. */
+static enum status location_in_path(struct request *request, struct location_id *id,
                                     struct error *error)
 {
-    if (!hex_decode(request->parameter, id, sizeof *id))
+    enum status status = parameters_read(request, NULL, 0, error);
+    if (status == STATUS_OK && !hex_decode(request->parameter, id, sizeof *id))
         return fail(error, STATUS_ABSENT, "there is no such Storage Location");
-    return STATUS_OK;
+    return status;
 }
 
 static enum status get_location(struct request *request, struct error *error)
@@ -47,9 +49,7 @@ static enum status get_location(struct request *request, struct error *error)
 static enum status delete_location(struct request *request, struct error *error)
 {
     struct location_id id;
-    enum status status = parameters_read(request, NULL, 0, error);
-    if (status == STATUS_OK)
-        status = location_in_path(request, &id, error);
+    enum status status = location_in_path(request, &id, error);
     if (status == STATUS_OK)
         status = engine_delete_location(services_of(request)->engine, id, error);
     if (status != STATUS_OK && status != STATUS_ABSENT)

@@ -101,8 +101,8 @@ def test_the_servers_refusal_reaches_the_user(running):
     [
         {},
         {"repository": "a", "readonly": True},
-        {"repository": "a", "readOnly": "true"},
-        {"repository": "a", "readRefs": "main"},
+        {"repository": "a", "readOnly": "yes"},
+        {"repository": "a", "readRefs": {"ref": "main"}},
         {"repository": "a", "readRefs": [None]},
         {"repository": "a", "ttlSeconds": 2**63 - 1},
     ],

@@ -55,6 +55,13 @@ def test_every_described_parameter_is_known_to_the_server(api):
                 assert reply.expect(400).json()["message"] == f"{name} is empty"
 
 
+def test_no_route_ignores_a_parameter_that_it_does_not_know(api):
+    for method, path, operation in OPERATIONS:
+        if operation.get("security") != []:
+            reply = api.send(method, path.replace("{id}", "0"), misspelt="true")
+            assert "no parameter 'misspelt'" in reply.expect(400).json()["message"]
+
+
 def test_every_route_but_the_description_wants_the_management_key(api, repository):
     token = repository.token()
     wrong = [{}, {"X-Api-Key": api.key[:-1]}, {"X-Api-Key": token}, {"Authorization": api.key}]
@@ -153,6 +160,7 @@ def test_match_names_the_kind_of_match_and_is_no_access(api, repository):
         (f"?prefix={'a' * 2049}", None, "prefix is longer than 2048 bytes"),
         ("?all=true", {"key": None}, "key must be a string"),
         ("?all=true", {"key": []}, "key must be a string"),
+        ("?all=true", {"key": ["a"]}, "key must be a string"),
         ("?all=true", ["a"], "must be a JSON object"),
     ],
     ids=lambda value: str(value)[:30],
@@ -161,6 +169,15 @@ def test_a_malformed_filter_deletes_nothing(api, repository, keys, query, body, 
     repository.client().save("a", b"x")
     reply = api.send("DELETE", f"/cache-entries{query}", body)
     assert complaint in reply.expect(400).json()["message"]
+    assert keys() == ["a"]
+
+
+@pytest.mark.one_backend
+def test_a_member_that_a_body_gives_twice_deletes_nothing(api, repository, keys):
+    repository.client().save("a", b"x")
+    body = b'{"key": "a", "dryRun": true, "dryRun": false}'
+    reply = request("DELETE", f"{api.url}/cache-entries", body, {"X-Api-Key": api.key})
+    assert "duplicate" in reply.expect(400).json()["message"]
     assert keys() == ["a"]
 
 
@@ -256,5 +273,7 @@ def test_tokens_are_as_described(issuer):
         client = server.client(token=api.post("/tokens", {"repository": "laptop"})["token"])
         client.save("a", b"x")
         assert api.get("/cache-entries", repository="laptop")["total"] == 1
+        reader = api.post("/tokens?readOnly=true", {"repository": "laptop", "readRefs": []})
+        server.client("v1", token=reader["token"]).send_reserve("b").expect(403)
         api.delete("/tokens")
         client.send_lookup("a").expect(401)
