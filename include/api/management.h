@@ -19,6 +19,11 @@
 MUST_CHECK enum status parameters_read(struct request *request, const struct parameter *parameters,
                                        size_t count, struct error *error);
 
+/* Around an engine call that may read a whole table. Such calls take turns, so that most database
+ * handles are always left for jobs. */
+void search_begin(const struct request *request);
+void search_end(const struct request *request);
+
 /* Answers 200, and releases the value. */
 enum status reply_with_json(struct request *request, json_t *value);
 

@@ -5,12 +5,14 @@
 #include "api/api.h"
 #include "http/router.h"
 
+#include <semaphore.h>
 #include <stdatomic.h>
 
 /* Every request's context. */
 struct api_context {
     struct services services;
     struct http_client *results_client;
+    sem_t search_turns; /* see search_begin */
     atomic_bool draining;
 };
 

@@ -20,6 +20,7 @@ static const struct route_table *const management_tables[] = {MANAGEMENT_TABLES,
 enum {
     RESULTS_CONNECTIONS = 64,
     MANAGEMENT_CONNECTIONS = 128,
+    SEARCHES_AT_ONCE = 2,
 };
 
 struct api {
@@ -55,6 +56,8 @@ enum status api_open(const struct services *services, struct api **api, struct e
     struct api *opened = allocate(sizeof *opened);
     opened->context.services = *services;
     opened->context.results_client = http_client_open(RESULTS_CONNECTIONS);
+    bool has_few_handles = settings->db_postgres_pool_size < 2L * SEARCHES_AT_ONCE;
+    sem_init(&opened->context.search_turns, 0, has_few_handles ? 1 : SEARCHES_AT_ONCE);
     opened->connection_limit = connections_within(allowance_claim(), settings->max_connections);
 
     enum status status = STATUS_OK;
@@ -124,5 +127,6 @@ void api_close(struct api *api)
         server_close(api->servers[index]);
     tls_close(api->tls);
     http_client_close(api->context.results_client);
+    sem_destroy(&api->context.search_turns);
     free(api);
 }

@@ -76,7 +76,9 @@ static enum status list_entries(struct request *request, struct error *error)
     page.skipped = (number - 1) * page.capacity;
     struct entry_list list = {
         .entries = arena_allocate(&request->arena, page.capacity * sizeof *list.entries)};
+    search_begin(request);
     status = engine_list_entries(services_of(request)->engine, &page, count_limit, &list, error);
+    search_end(request);
     if (status != STATUS_OK)
         return status;
 
@@ -189,7 +191,9 @@ static enum status delete_entries(struct request *request, struct error *error)
         return status;
     if (!all && !chooses_entries(&purge.filter))
         return fail(error, STATUS_INVALID, "give a filter, or all=true to delete every entry");
+    search_begin(request);
     status = engine_purge(services_of(request)->engine, &purge, error);
+    search_end(request);
     return status == STATUS_OK ? report_purge(request, &purge) : status;
 }
 

@@ -77,7 +77,9 @@ static enum status explain(struct request *request, struct error *error)
 
     *search = (struct search){search->repository, search->version, scopes.items,
                               scopes.count,       keys.items,      keys.count};
+    search_begin(request);
     status = engine_explain(services_of(request)->engine, explanation, error);
+    search_end(request);
     return status == STATUS_OK ? reply_with_json(request, explanation_json(explanation)) : status;
 }
 

@@ -1,5 +1,8 @@
 #include "api/management.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 enum status parameters_read(struct request *request, const struct parameter *parameters,
                             size_t count, struct error *error)
 {
@@ -7,6 +10,18 @@ enum status parameters_read(struct request *request, const struct parameter *par
         .parameters = parameters, .count = count, .arena = &request->arena, .error = error};
     request_each_query(request, parameters_take_pair, &reading);
     return parameters_finish(&reading, buffer_bytes(&request->body));
+}
+
+void search_begin(const struct request *request)
+{
+    struct api_context *context = request->context;
+    TEMP_FAILURE_RETRY(sem_wait(&context->search_turns));
+}
+
+void search_end(const struct request *request)
+{
+    struct api_context *context = request->context;
+    sem_post(&context->search_turns);
 }
 
 static int append_piece(const char *piece, size_t size, void *reply)

@@ -124,7 +124,9 @@ static enum status reply_with_report(struct request *request, const struct repor
                                      struct error *error)
 {
     json_t *items = NULL;
+    search_begin(request);
     enum status status = report_json(services_of(request)->engine, order, &items, error);
+    search_end(request);
     return status == STATUS_OK ? reply_with_json(request, json_pack("{s:o}", "items", items))
                                : status;
 }

@@ -1,12 +1,15 @@
 """The management API. Every reply here is also held against the OpenAPI description."""
 
 import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import blob
 from harness.client import VERSION
 from harness.management import DESCRIPTION, PREFIX, Management, resolved
+from harness.postgres import postgres_tool, run_sql
 from harness.server import Server
 from harness.tokens import MAIN, READ, READ_WRITE, numeric_id
 from harness.tools import PROJECT_ROOT
@@ -277,3 +280,31 @@ def test_tokens_are_as_described(issuer):
         server.client("v1", token=reader["token"]).send_reserve("b").expect(403)
         api.delete("/tokens")
         client.send_lookup("a").expect(401)
+
+
+@pytest.mark.slow
+@pytest.mark.concurrent
+def test_slow_searches_leave_database_connections_for_jobs(issuer, postgres, cleanup):
+    url = cleanup.enter_context(postgres.database())
+    settings = {"DB_POSTGRES_POOL_SIZE": 6, "DB_POSTGRES_TIMEOUT_SECONDS": 300}
+    server = cleanup.enter_context(
+        Server(issuer, DB_DRIVER="postgres", DB_POSTGRES_URL=url, **settings)
+    )
+    server.client().save("deps", b"x")
+    api = Management(server)
+
+    def locks(condition):
+        table = "relation = 'cached_removals'::regclass"
+        return int(run_sql(url, f"SELECT count(*) FROM pg_locks WHERE {table} AND {condition}"))
+
+    locking = [postgres_tool("psql"), "--no-psqlrc", "--quiet", url]
+    with ThreadPoolExecutor(12) as pool, subprocess.Popen(locking, stdin=subprocess.PIPE) as psql:
+        psql.stdin.write(b"BEGIN; LOCK TABLE cached_removals;\n")
+        psql.stdin.flush()
+        wait_until(lambda: locks("granted AND mode = 'AccessExclusiveLock'"), "the lock")
+        searches = [pool.submit(api.items, "/removals") for _ in range(12)]
+        wait_until(lambda: locks("NOT granted") >= 2, "the searches to be held up")
+
+        assert server.client().restore("deps") == b"x"
+        assert api.get("/status")["usage"]["entries"] == 1
+    assert [search.result() for search in searches] == [[]] * 12
