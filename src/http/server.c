@@ -14,6 +14,8 @@
 
 #include <gnutls/abstract.h>
 #include <limits.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -33,6 +35,7 @@ enum {
     /* For a transfer that stands still. A thread of libmicrohttpd 0.9.75 spins through the last
      * second of this, so idle connections, which are many, are cut by the tick before that. */
     STALL_SECONDS = PATIENCE_MS / SECOND_MS + 4,
+    STILLNESS_MS = 1500, /* longer than from one tick to the next */
     CROWDED_PATIENCE_MS = 5 * SECOND_MS,
     /* A connection that was just opened or used may well have a request on the way. */
     DRAIN_PATIENCE_MS = 250,
@@ -47,6 +50,8 @@ struct connection {
     int socket;
     struct certificate *certificate;
     _Atomic int64_t waiting_since; /* or IN_REQUEST */
+    atomic_bool is_streaming;      /* a reply's body, from files */
+    int64_t moved_at;              /* the tick's own */
     struct exchange exchange;
 };
 
@@ -77,7 +82,7 @@ static struct connection *open_connection(struct server *server, struct MHD_Conn
     struct connection *connection = allocate(sizeof *connection);
     connection->socket =
         MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    connection->waiting_since = now(server);
+    connection->waiting_since = connection->moved_at = now(server);
     if (server->plan.tls)
         connection->certificate = tls_equip(
             server->plan.tls,
@@ -137,6 +142,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, 
     } else {
         go_on = exchange_answer(&connection->exchange,
                                 server->winding_down || listener_is_crowded(server->listener));
+        connection->is_streaming = connection->exchange.progress.response != NULL;
     }
     return go_on ? MHD_YES : MHD_NO;
 }
@@ -160,6 +166,7 @@ static void on_completed(void *server, struct MHD_Connection *handle, void **sta
     struct connection *connection = *state;
     if (!connection)
         return;
+    connection->is_streaming = false;
     bool still_sending =
         exchange_end(&connection->exchange, outcome == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     connection->waiting_since = now(server);
@@ -181,16 +188,28 @@ static void admit(void *context, int socket, const struct sockaddr *peer, sockle
         server->admitted--;
 }
 
+/* If a file is truncated under sendfile, libmicrohttpd sends no bytes over and over, and takes that
+ * for activity. So the kernel is asked, and with no answer the body counts as moving. */
+static bool stands_still(struct connection *connection, int64_t time)
+{
+    struct tcp_info facts = {0};
+    if (connection->is_streaming)
+        getsockopt(connection->socket, IPPROTO_TCP, TCP_INFO, &facts, &(socklen_t){sizeof facts});
+    if (facts.tcpi_last_data_sent < STILLNESS_MS)
+        connection->moved_at = time;
+    return time - connection->moved_at >= PATIENCE_MS;
+}
+
 static void cut_idle_connections(void *context)
 {
     struct server *server = context;
     int64_t patience = listener_is_crowded(server->listener) ? CROWDED_PATIENCE_MS : PATIENCE_MS;
-    int64_t cutoff = now(server) - patience;
+    int64_t time = now(server);
 
     pthread_mutex_lock(&server->lock);
     struct connection *connection;
     DL_FOREACH (server->connections, connection)
-        if (connection->waiting_since <= cutoff)
+        if (connection->waiting_since <= time - patience || stands_still(connection, time))
             shutdown(connection->socket, SHUT_RDWR);
     pthread_mutex_unlock(&server->lock);
 }

@@ -247,6 +247,24 @@ static void a_file_that_ends_early_cuts_the_connection(void **state)
     assert_hung_up(client);
 }
 
+static void a_file_that_ends_early_under_sendfile_is_cut_once_it_has_stood_still(void **state)
+{
+    struct bench *bench = *state;
+    char body[5];
+    bench->span_bytes = FILE_BYTES;
+    assert_int_equal(ftruncate(bench->file, sizeof body), 0);
+    int client = dial(bench);
+    ask(client, "GET /spans/1000000", "");
+    assert_int_equal(hear_head(client, " 200 "), 1000000);
+    assert_int_equal(recv(client, body, sizeof body, MSG_WAITALL), sizeof body);
+
+    int64_t deadline = monotonic_ms() + PATIENCE_MS;
+    while (poll(&(struct pollfd){client, POLLIN, 0}, 1, 100) == 0 && monotonic_ms() < deadline)
+        clock_advance(&bench->fixture->clock, MINUTE_MS);
+    assert_hung_up(client);
+    assert_int_equal(server_drain(bench->server, monotonic_ms() + PATIENCE_MS), 0);
+}
+
 static void a_refusal_reaches_a_client_that_is_still_sending(void **state)
 {
     struct bench *bench = *state;
@@ -362,6 +380,7 @@ int main(void)
         TEST(every_shape_of_body_arrives_whole_on_one_connection),
         TEST(a_failure_is_a_refusal_before_the_first_span_and_a_cut_after_it),
         TEST(a_file_that_ends_early_cuts_the_connection),
+        TEST(a_file_that_ends_early_under_sendfile_is_cut_once_it_has_stood_still),
         TEST(a_refusal_reaches_a_client_that_is_still_sending),
         TEST(what_is_past_a_limit_or_ambiguous_is_refused_without_its_body),
         TEST(slow_headers_are_cut_after_two_minutes_but_a_slow_body_is_not),
