@@ -39,7 +39,6 @@ struct new_entry {
 
     int64_t number;
     int64_t repository_bytes;
-    bool replaced;
 };
 
 /* Replaces any entry of the same name. STATUS_CONFLICT if the Upload has changed or gone since it

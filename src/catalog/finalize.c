@@ -97,12 +97,12 @@ enum status catalog_find_finalized(struct catalog *catalog, const struct upload_
 
 static void replace_namesake(struct session *session, struct new_entry *entry)
 {
-    entry->replaced = sql_find(session,
-                               "SELECT location FROM cached_entries"
-                               " WHERE shelf = (SELECT shelf FROM cached_uploads WHERE id = $1)"
-                               " AND key = (SELECT key FROM cached_uploads WHERE id = $1)",
-                               BYTES(BYTES_OF(entry->upload->id)));
-    if (!entry->replaced)
+    bool found = sql_find(session,
+                          "SELECT location FROM cached_entries"
+                          " WHERE shelf = (SELECT shelf FROM cached_uploads WHERE id = $1)"
+                          " AND key = (SELECT key FROM cached_uploads WHERE id = $1)",
+                          BYTES(BYTES_OF(entry->upload->id)));
+    if (!found)
         return;
     struct victim namesake = {.location = sql_integer(session, 0)};
     entry_retire(session, &namesake, REMOVAL_REPLACED);
