@@ -1,5 +1,6 @@
 """The real clients on MinIO and on fake-gcs-server, through the server and straight from them."""
 
+import json
 import time
 from urllib.parse import parse_qsl, urlsplit
 
@@ -116,6 +117,14 @@ def test_credentials_that_may_end_soon_sign_nothing(start_server, s3_front, sour
     assert blob.download(url_for_toolkit(server)) == PAYLOAD
     server.wait_for_log("no direct download", "expire")
     assert s3_front.counts["direct"] == 0
+
+
+def test_temporary_keys_in_the_environment_sign_nothing(start_server, minio):
+    everything = {"Effect": "Allow", "Action": "s3:*", "Resource": "arn:aws:s3:::*"}
+    keys = minio.keys_limited_to(json.dumps({"Version": "2012-10-17", "Statement": [everything]}))
+    server = start_server(**minio.bucket().settings | keys, **DIRECT)
+    server.client().save("key", PAYLOAD)
+    assert url_for_toolkit(server).startswith(server.url)
 
 
 def test_without_a_key_iam_signs_and_if_it_refuses_we_serve(start_server, gcs_front):

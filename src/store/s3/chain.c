@@ -251,6 +251,7 @@ enum status aws_chain_fetch(const struct aws_chain *chain, struct credentials *c
     const struct settings *settings = chain->settings;
     if (settings->aws_access_key_id) {
         credentials->expires_ms = NEVER_EXPIRES;
+        credentials->may_end_early = settings->aws_session_token != NULL;
         return credentials_fill(credentials, settings->aws_access_key_id,
                                 settings->aws_secret_access_key, settings->aws_session_token,
                                 "AWS_ACCESS_KEY_ID and its companions", error);
