@@ -55,7 +55,7 @@ typedef bool bucket_name_filter(void *context, const char *name);
 
 struct bucket;
 /* One object being made of pieces, numbered from 0. Different pieces may be sent at once. Any
- * temporary object that it needs is named `<the object's name>.<lower-case letters, digits, ->`. */
+ * temporary object that it needs is named as parse_own_name expects. */
 struct bucket_upload;
 
 struct bucket_type {

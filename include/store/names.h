@@ -27,3 +27,6 @@ struct object_name name_object(struct location_id location, int64_t name);
 const char *parse_location_name(const char *text, struct location_id *location);
 /* True if `text` is just what name_object gives. */
 bool parse_object_name(const char *text, struct location_id *location, int64_t *name);
+/* True also for an object's temporary name, which adds a dot, then hexadecimal digits and dashes.
+ * Nothing else is ours to remove, for others too name their folders by 32 digits. */
+bool parse_own_name(const char *text, struct location_id *location);

@@ -13,8 +13,10 @@
 /* One of the two folders of a location: its own, and that of its Parts. */
 struct folder {
     struct path path;
+    const char *name; /* the end of the path, below the root */
     const char *kept; /* the file in it that a removal spares, or NULL */
     struct stored_location *found;
+    bool has_others_files;
 };
 
 struct walk {
@@ -29,6 +31,16 @@ static void find_folders(const struct filesystem *filesystem, struct location_id
 {
     filesystem_path(filesystem, name_location(location).text, &own->path);
     text_format(parts->path.text, sizeof parts->path.text, "%s/" PARTS_FOLDER, own->path.text);
+    own->name = own->path.text + filesystem->root_length + 1;
+    parts->name = parts->path.text + filesystem->root_length + 1;
+}
+
+static bool is_ours(const struct folder *folder, const char *file)
+{
+    char name[PATH_BYTES];
+    struct location_id location;
+    return text_format(name, sizeof name, "%s/%s", folder->name, file) &&
+           parse_own_name(name, &location);
 }
 
 static enum status list_folder(const struct filesystem *filesystem, struct folder *folder,
@@ -44,7 +56,7 @@ static enum status list_folder(const struct filesystem *filesystem, struct folde
 static enum status remove_file(void *context, int descriptor, const char *name, struct error *error)
 {
     const struct folder *folder = context;
-    if (strcmp(name, PARTS_FOLDER) == 0 || (folder->kept && strcmp(name, folder->kept) == 0))
+    if (!is_ours(folder, name) || (folder->kept && strcmp(name, folder->kept) == 0))
         return STATUS_OK;
     if (unlinkat(descriptor, name, 0) == 0 || errno == ENOENT || errno == EISDIR)
         return STATUS_OK;
@@ -93,7 +105,11 @@ enum status filesystem_remove_part(struct store *store, struct location_id locat
 
 static enum status count_file(void *context, int descriptor, const char *name, struct error *error)
 {
-    const struct folder *folder = context;
+    struct folder *folder = context;
+    if (!is_ours(folder, name)) {
+        folder->has_others_files |= strcmp(name, PARTS_FOLDER) != 0;
+        return STATUS_OK;
+    }
     struct stat facts;
     if (fstatat(descriptor, name, &facts, AT_SYMLINK_NOFOLLOW) != 0)
         return errno == ENOENT ? STATUS_OK : disk_failure(error, "list", folder->path.text);
@@ -123,6 +139,8 @@ static enum status visit_location(void *context, int root, const char *name, str
         status = list_folder(walk->filesystem, &parts, count_file, error);
     if (status != STATUS_OK)
         return status;
+    if (found.object_count == 0 && (own.has_others_files || parts.has_others_files))
+        return STATUS_OK;
     if (found.object_count == 0)
         found.newest_ms = disk_modified_ms(&facts);
     walk->ended = !walk->visit(walk->context, &found);

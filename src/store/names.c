@@ -50,3 +50,14 @@ bool parse_object_name(const char *text, struct location_id *location, int64_t *
     *name = (int64_t)be64toh(digits);
     return *name > 0;
 }
+
+bool parse_own_name(const char *text, struct location_id *location)
+{
+    const char *dot = strchrnul(text, '.');
+    if (*dot && (!dot[1] || dot[1 + strspn(dot + 1, "0123456789abcdef-")]))
+        return false;
+    struct object_name object;
+    int64_t name;
+    return text_format(object.text, sizeof object.text, "%.*s", (int)(dot - text), text) &&
+           parse_object_name(object.text, location, &name);
+}

@@ -33,12 +33,11 @@ bool remote_parse_object(const struct remote *remote, const struct bucket_object
     return name && parse_object_name(name, &key->location, &key->object.name);
 }
 
-static bool parse_folder(const struct remote *remote, const char *whole_name,
-                         struct location_id *location)
+static bool parse_own(const struct remote *remote, const char *whole_name,
+                      struct location_id *location)
 {
     const char *name = text_after(whole_name, remote->prefix);
-    const char *rest = name ? parse_location_name(name, location) : NULL;
-    return rest && *rest == '/';
+    return name && parse_own_name(name, location);
 }
 
 enum status remote_list_location(const struct remote *remote, struct location_id location,
@@ -90,6 +89,8 @@ static bool gather(void *context, const struct bucket_object *listed)
 {
     struct removal *removal = context;
     struct object_key key;
+    if (!parse_own(removal->remote, listed->name, &key.location))
+        return true;
     if (remote_parse_object(removal->remote, listed, &key)) {
         if (!is_not_kept(removal->kept, key.object.name))
             return true;
@@ -116,7 +117,7 @@ static bool count_object(void *context, const struct bucket_object *listed)
 {
     struct walk *walk = context;
     struct location_id location;
-    if (!parse_folder(walk->remote, listed->name, &location))
+    if (!parse_own(walk->remote, listed->name, &location))
         return true;
     if (!location_id_equal(location, walk->current.id)) {
         struct stored_location whole = walk->current;
@@ -131,7 +132,7 @@ static bool count_object(void *context, const struct bucket_object *listed)
 static bool is_ours(void *context, const char *name)
 {
     struct location_id location;
-    return parse_folder(context, name, &location);
+    return parse_own(context, name, &location);
 }
 
 /* They are Orphaned Storage that no listing shows. A bucket may withhold the right to see them, and

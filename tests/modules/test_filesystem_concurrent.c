@@ -110,6 +110,23 @@ static void others_folders_files_and_links_are_passed_over(void **state)
     assert_int_equal(access(theirs.text, F_OK), 0);
 }
 
+static void others_files_stay_in_a_folder_that_is_named_like_ours(void **state)
+{
+    struct store *store = *state;
+    struct error error;
+    struct location_id location;
+    assert_non_null(parse_location_name("d41d8cd98f00b204e9800998ecf8427e", &location));
+    assert_ok(folders_make(path_in(store, name_location(location).text).text, &error), &error);
+    struct path theirs = path_in(store, "d41d8cd98f00b204e9800998ecf8427e/system.journal");
+    assert_ok(file_replace(theirs.text, bytes_of_text("theirs"), PRIVATE_FILE, &error), &error);
+
+    assert_ok(store_remove(store, location, NULL, &error), &error);
+    assert_int_equal(access(theirs.text, F_OK), 0);
+    int count = 0;
+    assert_ok(store_walk(store, count_location, &count, &error), &error);
+    assert_int_equal(count, 0);
+}
+
 static void what_a_dead_merge_left_is_removed(void **state)
 {
     struct store *store = *state;
@@ -201,6 +218,7 @@ int main(void)
         TEST(a_missing_root_is_doubt_and_a_new_one_is_an_empty_store),
         TEST(running_out_of_descriptors_is_doubt),
         TEST(others_folders_files_and_links_are_passed_over),
+        TEST(others_files_stay_in_a_folder_that_is_named_like_ours),
         TEST(what_a_dead_merge_left_is_removed),
         TEST(files_and_folders_are_private),
         TEST(creating_a_part_survives_the_removal_of_its_folder),

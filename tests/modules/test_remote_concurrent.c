@@ -299,6 +299,9 @@ static void a_sweep_takes_all_that_is_ours_and_nothing_else(void **state)
         "gh-actions-cache/0123456789abcdef0123456789abcdef",
         "gh-actions-cache/0123456789abcdef0123456789abcdef0/merged",
         "gh-actions-cache/1234567890/merged",
+        "gh-actions-cache/0123456789abcdef0123456789abcdef/merged.json",
+        "gh-actions-cache/0123456789abcdef0123456789abcdef/parts/list",
+        "gh-actions-cache/d41d8cd98f00b204e9800998ecf8427e/photo",
     };
     for (size_t i = 0; i < COUNT_OF(theirs); i++)
         memory_bucket_plant(replicas->bucket, theirs[i], bytes_of_text("theirs"));
