@@ -17,7 +17,7 @@ from harness.bucket_front import (
     refuse,
     serve_a_web_page,
 )
-from harness.clock import let_time_pass
+from harness.clock import let_time_pass, set_clock
 from harness.payloads import KIB, MIB, make_payload
 from harness.waiting import wait_until
 from harness.web import Response, request
@@ -201,6 +201,25 @@ def test_a_read_that_hangs_is_made_again(server_on, s3_front, cleanup):
 
     s3_front.inject(hang_once, "get", times=ALWAYS)
     assert server.client().restore("key") == SMALL
+    assert hung
+
+
+def test_a_write_that_hangs_is_made_again_before_finalize_gives_up(server_on, s3_front, cleanup):
+    server = server_on(s3_front)
+    set_clock(server, speed=4)
+    server.restart()
+    has_ended = threading.Event()
+    cleanup.callback(has_ended.set)
+    hung = []
+
+    def hang_once(front, request):
+        if "/parts/" in request.path and not hung:
+            hung.append(request)
+            has_ended.wait()
+        return front.serve(request)
+
+    s3_front.inject(hang_once, "put", times=ALWAYS)
+    server.client().save("key", SMALL)
     assert hung
 
 

@@ -21,6 +21,9 @@ enum {
      * The next attempts wait longer, in case the bucket is merely slow. */
     FIRST_READ_STALL_SECONDS = 3,
     LATER_READ_STALL_SECONDS = 20,
+    /* Leaves time to send a Part again while its finalize still waits. */
+    FIRST_STALL_SECONDS = 10,
+    LATER_STALL_SECONDS = 60,
     SLOW_CALL_STALL_SECONDS = 600,
     REPLY_MAX_BYTES = 8 * MIB,
 };
@@ -87,7 +90,9 @@ static int stall_seconds(const struct transfer *transfer)
 {
     if (transfer->call->download)
         return transfer->is_repeat ? LATER_READ_STALL_SECONDS : FIRST_READ_STALL_SECONDS;
-    return transfer->call->is_slow ? SLOW_CALL_STALL_SECONDS : 0;
+    if (transfer->call->is_slow)
+        return SLOW_CALL_STALL_SECONDS;
+    return transfer->is_repeat ? LATER_STALL_SECONDS : FIRST_STALL_SECONDS;
 }
 
 static enum status exchange_once(struct wire *wire, const struct attempt *attempt,
