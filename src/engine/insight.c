@@ -104,6 +104,19 @@ static enum status explain_in_repository(struct engine *engine, struct explanati
     return status == STATUS_ABSENT ? STATUS_OK : status;
 }
 
+/* Those of the first key that any repository knows. */
+static enum status find_holders(struct engine *engine, const struct search *search,
+                                struct key_holders *holders, struct error *error)
+{
+    for (size_t index = 0; index < search->key_count && holders->count == 0; index++) {
+        enum status status = catalog_find_key_holders(engine->catalog, search->keys[index],
+                                                      search->repository, holders, error);
+        if (status != STATUS_OK)
+            return status;
+    }
+    return STATUS_OK;
+}
+
 enum status engine_explain(struct engine *engine, struct explanation *explanation,
                            struct error *error)
 {
@@ -114,8 +127,7 @@ enum status engine_explain(struct engine *engine, struct explanation *explanatio
     if (explanation->has_last_lookup)
         complete_from_last_lookup(explanation);
     if (status == STATUS_OK)
-        status = catalog_find_key_holders(engine->catalog, search->keys[0], search->repository,
-                                          &explanation->holders, error);
+        status = find_holders(engine, search, &explanation->holders, error);
     if (status != STATUS_OK)
         return status;
 

@@ -119,6 +119,13 @@ def test_a_key_alone_is_looked_for_in_every_repository(api, repository):
     assert "No job of this" in api.get("/explanation", key=key, repository="a/typo")["summary"]
 
 
+def test_a_restore_key_is_looked_for_in_every_repository_too(api, repository):
+    key = repository.name
+    repository.client().save(f"{key}-old", b"x")
+    answer = api.get("/explanation", key=f"{key}-new", restoreKeys=[f"{key}-none", f"{key}-"])
+    assert (answer["outcome"], answer["repository"]) == ("hit", repository.name)
+
+
 def test_the_longest_lookup_is_recorded_as_valid_text(api, repository):
     keys = [f"{number:02}" + "€" * 682 for number in range(32)]
     scopes = {f"{number:02}" + "é" * 127: READ for number in range(16)}
