@@ -90,10 +90,22 @@ static void print_misses(const json_t *answer)
         puts("No such miss is on record.");
 }
 
+static enum status check_options(const struct inquiry *inquiry, struct error *error)
+{
+    const char *query = buffer_text(&inquiry->query);
+    if (inquiry->operand_count > 0 && (strstr(query, "&run=") || strstr(query, "&limit=")))
+        return fail(error, STATUS_INVALID, "--run and --limit narrow recent misses: give no key");
+    if (inquiry->operand_count == 0 && (strstr(query, "&scopes=") || strstr(query, "&version=")))
+        return fail(error, STATUS_INVALID, "--ref, --branch and --version need a key to explain");
+    return STATUS_OK;
+}
+
 static enum status explain(struct inquiry *inquiry, struct error *error)
 {
     json_t *answer = NULL;
-    enum status status = STATUS_OK;
+    enum status status = check_options(inquiry, error);
+    if (status != STATUS_OK)
+        return status;
     if (inquiry->operand_count == 0) {
         status = inquiry_show(inquiry, "/lookups", "&outcome=miss", print_misses, &answer, error);
     } else {

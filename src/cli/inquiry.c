@@ -64,6 +64,18 @@ static enum status take_option(void *context, int number, const char *value, str
     return STATUS_OK;
 }
 
+/* The server begins its complaint with the parameter, but it was an option that was typed. */
+static void name_option(const struct inquiry_option *options, struct error *error)
+{
+    for (const struct inquiry_option *option = options; option->name; option++) {
+        const char *rest = option->parameter ? text_after(error->message, option->parameter) : NULL;
+        if (rest && *rest == ' ') {
+            error_describe(error, "--%s%s", option->name, rest);
+            return;
+        }
+    }
+}
+
 enum status inquiry_run(const struct inquiry_command *command, const struct settings *settings,
                         int argument_count, char **arguments, struct error *error)
 {
@@ -86,6 +98,8 @@ enum status inquiry_run(const struct inquiry_command *command, const struct sett
                       inquiry.operands[command->most_operands]);
     if (status == STATUS_OK)
         status = command->run(&inquiry, error);
+    if (status == STATUS_INVALID)
+        name_option(command->options, error);
     buffer_free(&inquiry.query);
     return status;
 }
