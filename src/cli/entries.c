@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -124,7 +125,8 @@ static enum status delete_by_id(const struct inquiry *inquiry, struct tally *tal
     enum status status = STATUS_OK;
     for (int index = 0; status == STATUS_OK && index < inquiry->operand_count; index++) {
         char path[64];
-        text_format(path, sizeof path, "/cache-entries/%s", inquiry->operands[index]);
+        text_format(path, sizeof path, "/cache-entries/%lld",
+                    strtoll(inquiry->operands[index], NULL, 10));
         status =
             call_delete(inquiry, path, inquiry->is_dry_run ? "&dryRun=true" : "", tally, error);
     }

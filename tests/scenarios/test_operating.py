@@ -98,6 +98,8 @@ def test_delete_rehearses_and_says_when_nothing_matches(repository, run, keys):
 
     [entry] = json.loads(run("list", "--json"))["items"]
     assert repository.server.run("delete", entry["id"], "--dry-run").returncode == 0
+    padded_unknown_id = entry["id"].zfill(48) + "0" * 9
+    assert repository.server.run("delete", padded_unknown_id, "--dry-run").returncode == 3
     assert keys() == ["sound"]
     result = repository.server.run("delete", entry["id"], "--json")
     assert json.loads(result.stdout) == {"entries": 1, "bytes": 3, "dryRun": False}
