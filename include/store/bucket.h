@@ -17,8 +17,7 @@
 enum {
     BUCKET_NAME_BYTES = 1024,
     BUCKET_MAX_PIECES = 10000,
-    /* For each client's pool. Transfers use at most half, so that checks never queue behind them.
-     */
+    /* For each client's pool. Transfers use at most half, so no check queues behind them. */
     BUCKET_CONNECTIONS = 192,
 };
 

@@ -7,7 +7,10 @@
  * 3. Only names of our own making are listed or removed.
  *
  * Every call may block, and is safe from any thread; a writer or reader belongs to one at a time.
- * The wrappers count store errors. */
+ * The wrappers count store errors.
+ *
+ * There are two stores. filesystem/ is one. remote/ is the other: it keeps local copies in tier/,
+ * and reaches a bucket (bucket.h) through s3/ or gcs/, which share wire/. */
 #pragma once
 
 #include "base/buffer.h"

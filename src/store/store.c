@@ -1,8 +1,8 @@
 /* The calls of store.h: each finds its backend's function, and counts a failure once. */
 #include "store/store.h"
 
-#include "store/filesystem.h"
-#include "store/remote.h"
+#include "store/filesystem/filesystem.h"
+#include "store/remote/remote.h"
 
 static enum status counted(const struct store *store, enum status status)
 {

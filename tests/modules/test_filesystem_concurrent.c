@@ -1,7 +1,7 @@
 /* What only a folder can suffer: neighbours, links, a vanishing root, races for a folder. */
 #include "base/files.h"
 #include "base/text.h"
-#include "store/filesystem.h"
+#include "store/filesystem/filesystem.h"
 #include "store/names.h"
 #include "support/samples.h"
 

@@ -1,6 +1,6 @@
 /* What store.h promises, on every store. */
 #include "base/memory.h"
-#include "store/remote.h"
+#include "store/remote/remote.h"
 #include "support/buckets.h"
 #include "support/samples.h"
 

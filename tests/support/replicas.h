@@ -1,7 +1,7 @@
 /* Two stores over one bucket in memory, each with its own DATA_DIR and stepped clock. */
 #pragma once
 
-#include "store/remote.h"
+#include "store/remote/remote.h"
 #include "support/memory_bucket.h"
 #include "support/samples.h"
 

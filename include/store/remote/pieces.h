@@ -2,7 +2,7 @@
 #pragma once
 
 #include "store/consent.h"
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 #define PIECE_BYTES (16 * MIB)
 

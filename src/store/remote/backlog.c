@@ -1,7 +1,7 @@
-#include "store/backlog.h"
+#include "store/remote/backlog.h"
 
 #include "base/memory.h"
-#include "store/pieces.h"
+#include "store/remote/pieces.h"
 
 #include <pthread.h>
 #include <utlist.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "store/consent.h"
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 enum stage_medium {
     STAGE_ON_DISK,

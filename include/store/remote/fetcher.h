@@ -5,7 +5,7 @@
  * 3. Reading ahead uses only idle threads, so it keeps no waiting reader in a long queue. */
 #pragma once
 
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 struct fetcher *fetcher_open(const struct remote *remote);
 /* Cuts short the fetches that are under way. No reader may be waiting. */

@@ -1,9 +1,9 @@
 /* Listing and removing on a bucket, where a location's folder is the start of some names. */
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "store/backlog.h"
+#include "store/remote/backlog.h"
 
 enum {
     NAMES_PER_REMOVAL = 500

@@ -10,7 +10,7 @@
 #include "store/bucket.h"
 #include "store/crew.h"
 #include "store/names.h"
-#include "store/tier.h"
+#include "store/tier/tier.h"
 
 /* Takes the bucket over, whatever the result, and proves that it works. */
 MUST_CHECK enum status remote_open(const struct runtime *runtime, struct bucket *bucket,
@@ -44,26 +44,26 @@ struct remote_name {
 struct remote_name remote_name(const struct remote *remote, const char *name);
 struct remote_name remote_object_name(const struct remote *remote, const struct object_key *key);
 
-/* remote_reader.c */
+/* reader.c */
 struct store_reader *remote_reader_open(const struct remote *remote, const struct payload *payload,
                                         int64_t offset, int64_t length);
 enum status remote_read(struct store *store, const struct payload *payload, int64_t offset,
                         int64_t length, struct store_reader **reader, struct error *error);
 
-/* remote_join.c */
+/* join.c */
 enum status remote_join(struct store *store, const struct payload *payload,
                         store_permission *may_go_on, void *context, struct error *error);
 
-/* remote_checks.c */
+/* checks.c */
 struct checks *checks_open(void);
 void checks_close(struct checks *checks);
 enum status remote_check(struct store *store, struct location_id location, struct object object,
                          struct error *error);
 
-/* remote_confirm.c */
+/* confirm.c */
 enum status remote_confirm(struct store *store, const struct payload *payload, struct error *error);
 
-/* remote_folders.c */
+/* folders.c */
 MUST_CHECK enum status remote_list_location(const struct remote *remote,
                                             struct location_id location, bucket_visitor *visit,
                                             void *context, struct error *error);
@@ -77,7 +77,7 @@ enum status remote_remove(struct store *store, struct location_id location,
 enum status remote_walk(struct store *store, store_visitor *visit, void *context,
                         struct error *error);
 
-/* remote_marker.c */
+/* marker.c */
 enum status remote_probe(const struct remote *remote, struct error *error);
 enum status remote_read_marker(struct store *store, struct buffer *marker, struct error *error);
 enum status remote_write_marker(struct store *store, struct bytes marker, struct error *error);

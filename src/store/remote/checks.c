@@ -1,6 +1,6 @@
 /* Checks of one object form a line. One request at a time serves all who joined the line before it
  * started, so a hot entry costs the bucket one request a round trip, and no answer is old. */
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 #include "base/batch.h"
 #include "base/memory.h"

@@ -1,8 +1,8 @@
-/* A Merge on a bucket: inside it where it can, else by streaming the payload through this host. It
- * needs no room of its own on the local disk. A payload that the local tier held stays there. */
-#include "store/remote.h"
+/* A Merge on a bucket: inside it where it can, else by streaming the payload through this host. A
+ * payload that the local tier held stays there. */
+#include "store/remote/remote.h"
 
-#include "store/pieces.h"
+#include "store/remote/pieces.h"
 
 static bool is_all_local(const struct remote *remote, const struct payload *payload)
 {

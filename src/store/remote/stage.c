@@ -1,4 +1,4 @@
-#include "store/stage.h"
+#include "store/remote/stage.h"
 
 #include <sys/sendfile.h>
 

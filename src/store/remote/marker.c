@@ -1,5 +1,5 @@
 /* The two small objects that belong to no location: the marker, and the start-up probe. */
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 #include "base/crypto.h"
 #include "base/text.h"

@@ -26,13 +26,13 @@ void filesystem_path(const struct filesystem *filesystem, const char *name, stru
 MUST_CHECK enum status filesystem_failure(const struct filesystem *filesystem, const char *action,
                                           const char *path, struct error *error);
 
-/* filesystem_write.c */
+/* write.c */
 enum status filesystem_create(struct store *store, struct location_id location, int64_t part,
                               struct store_writer **writer, struct error *error);
 enum status filesystem_join(struct store *store, const struct payload *payload,
                             store_permission *may_go_on, void *context, struct error *error);
 
-/* filesystem_folders.c */
+/* folders.c */
 enum status filesystem_remove_part(struct store *store, struct location_id location, int64_t part,
                                    struct error *error);
 enum status filesystem_remove(struct store *store, struct location_id location,

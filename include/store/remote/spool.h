@@ -5,7 +5,7 @@
  * for otherwise unfinished Parts could fill it and none could ever leave. */
 #pragma once
 
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 struct spooled_part {
     struct store_writer writer;

@@ -1,10 +1,10 @@
 /* Opening the store over a bucket, and naming its objects. */
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "store/backlog.h"
-#include "store/fetcher.h"
+#include "store/remote/backlog.h"
+#include "store/remote/fetcher.h"
 
 struct remote_name remote_name(const struct remote *remote, const char *name)
 {

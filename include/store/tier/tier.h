@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/limits.h"
-#include "store/tier_folder.h"
+#include "store/tier/folder.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

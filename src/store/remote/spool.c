@@ -1,9 +1,9 @@
-#include "store/spool.h"
+#include "store/remote/spool.h"
 
 #include "base/files.h"
 #include "base/memory.h"
-#include "store/backlog.h"
 #include "store/cursor.h"
+#include "store/remote/backlog.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -1,10 +1,10 @@
 /* Reads a payload through the local tier. The reader looks a window ahead, across extents, and has
  * the chunks in it fetched at the same time. */
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 #include "base/memory.h"
 #include "store/cursor.h"
-#include "store/fetcher.h"
+#include "store/remote/fetcher.h"
 
 enum {
     WINDOW_STRETCHES = 16

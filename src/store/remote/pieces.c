@@ -1,8 +1,8 @@
-#include "store/pieces.h"
+#include "store/remote/pieces.h"
 
 #include "base/memory.h"
 #include "store/cursor.h"
-#include "store/stage.h"
+#include "store/remote/stage.h"
 
 #include <pthread.h>
 #include <sys/param.h>

@@ -1,5 +1,5 @@
 /* Opening the filesystem store, and reading from it. */
-#include "store/filesystem.h"
+#include "store/filesystem/filesystem.h"
 
 #include "base/files.h"
 #include "base/memory.h"

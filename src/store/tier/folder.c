@@ -1,4 +1,4 @@
-#include "store/tier_folder.h"
+#include "store/tier/folder.h"
 
 #include "base/crypto.h"
 #include "base/files.h"

@@ -3,13 +3,13 @@
  * 1. A Part is acknowledged ahead of its arrival only while the backlog is small and young and the
  *    bucket is answering. Otherwise its commit waits, and learns the outcome.
  * 2. An acknowledged Part is retried for a while. If it is lost all the same, it is never
- * confirmed.
+ *    confirmed.
  * 3. A Part of several pieces never joins the backlog: beside its transfer a round trip is nothing,
  *    and small Parts would queue behind it.
  * 4. Recent arrivals are remembered, so that confirming them costs no request. */
 #pragma once
 
-#include "store/spool.h"
+#include "store/remote/spool.h"
 
 struct backlog *backlog_open(const struct remote *remote);
 /* Sends what is left first. */

@@ -1,4 +1,4 @@
-#include "store/fetcher.h"
+#include "store/remote/fetcher.h"
 
 #include "base/memory.h"
 #include "store/cursor.h"

@@ -1,6 +1,6 @@
 /* Listing and removing in the filesystem store. Below the root no link is followed, and whatever
  * vanishes meanwhile was removed by another caller. */
-#include "store/filesystem.h"
+#include "store/filesystem/filesystem.h"
 
 #include "base/text.h"
 #include "store/disk.h"

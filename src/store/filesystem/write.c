@@ -1,5 +1,5 @@
 /* New files in the filesystem store: Parts and merged objects. */
-#include "store/filesystem.h"
+#include "store/filesystem/filesystem.h"
 
 #include "base/crypto.h"
 #include "base/files.h"

@@ -1,12 +1,10 @@
 /* A copy is listed while readers can find it, and idle while it is listed and not pinned. One that
  * is neither listed nor pinned is doomed, and its file is removed once the lock is let go. */
-#include "store/tier.h"
+#include "store/tier/state.h"
 
 #include "base/memory.h"
-#include "base/worker.h"
 #include "store/cursor.h"
 
-#include <pthread.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -14,35 +12,10 @@
 #define MEMORY_MAX_BYTES (128 * MIB)
 #define MEMORY_AHEAD_BYTES (32 * MIB)
 #define SHUN_DISK_MS (10 * SECOND_MS)
-#define UPKEEP_PERIOD_MS SECOND_MS
-/* Most Parts are merged and removed by then, and so never cost a write to the disk. */
-#define SYNC_DELAY_MS (5 * SECOND_MS)
-#define SYNC_AT_CLOSE_MS (2 * SECOND_MS)
 
 /* Bounds the memory of the index. */
 enum {
     MAX_COPIES = 50000
-};
-
-struct tier {
-    const struct runtime *runtime;
-    struct tier_folder folder;
-    int64_t limit_bytes;
-    _Atomic int64_t spare_bytes;
-    struct worker *upkeep;
-
-    pthread_mutex_t lock;
-    struct copy *listed;
-    struct copy *idle;     /* least recently used first */
-    struct copy *unsynced; /* complete and listed, oldest first */
-    struct copy *doomed;
-    int64_t capacity_bytes;
-    int64_t kept_bytes;
-    int64_t idle_bytes;
-    int64_t unfilled_bytes; /* of those kept: copies that may take no room on the volume yet */
-    int64_t scratch_bytes;
-    int64_t memory_bytes;
-    int64_t shun_disk_until_ms;
 };
 
 static bool is_whole(const struct copy *copy)
@@ -71,7 +44,7 @@ static void shun_disk(struct tier *tier, const struct error *cause)
     tier->shun_disk_until_ms = clock_now(tier->runtime->clock) + SHUN_DISK_MS;
 }
 
-static void unlock(struct tier *tier)
+void tier_unlock(struct tier *tier)
 {
     struct copy *doomed = tier->doomed;
     tier->doomed = NULL;
@@ -86,7 +59,7 @@ static void unlock(struct tier *tier)
     }
 }
 
-static struct copy *find(const struct tier *tier, const struct object_key *of, int64_t chunk)
+struct copy *tier_find(const struct tier *tier, const struct object_key *of, int64_t chunk)
 {
     struct copy_key key = {of->location, of->object.name, chunk};
     struct copy *copy = NULL;
@@ -100,7 +73,7 @@ static void list(struct tier *tier, struct copy *copy)
     copy->is_listed = true;
 }
 
-static void leave_unsynced(struct tier *tier, struct copy *copy)
+void tier_leave_unsynced(struct tier *tier, struct copy *copy)
 {
     if (copy->earlier_unsynced)
         DL_DELETE2(tier->unsynced, copy, earlier_unsynced, later_unsynced);
@@ -112,7 +85,7 @@ static void unlist(struct tier *tier, struct copy *copy)
     if (copy->is_listed)
         HASH_DELETE(hh, tier->listed, copy);
     copy->is_listed = false;
-    leave_unsynced(tier, copy);
+    tier_leave_unsynced(tier, copy);
 }
 
 static void pin(struct tier *tier, struct copy *copy)
@@ -140,18 +113,18 @@ static void unpin(struct tier *tier, struct copy *copy)
     LL_PREPEND(tier->doomed, copy);
 }
 
-static void drop(struct tier *tier, struct copy *copy)
+void tier_drop(struct tier *tier, struct copy *copy)
 {
     pin(tier, copy);
     unlist(tier, copy);
     unpin(tier, copy);
 }
 
-static void trim(struct tier *tier, int64_t room_bytes)
+void tier_trim(struct tier *tier, int64_t room_bytes)
 {
     while (tier->idle && (tier->kept_bytes + room_bytes > tier->capacity_bytes ||
                           HASH_COUNT(tier->listed) >= MAX_COPIES))
-        drop(tier, tier->idle);
+        tier_drop(tier, tier->idle);
 }
 
 /* Drops nothing if that would not be enough. */
@@ -159,7 +132,7 @@ static bool make_room(struct tier *tier, int64_t size)
 {
     if (size == 0 || tier->kept_bytes - tier->idle_bytes + size > tier->capacity_bytes)
         return false;
-    trim(tier, size);
+    tier_trim(tier, size);
     return true;
 }
 
@@ -215,12 +188,12 @@ static enum status new_empty_copy(struct tier *tier, const struct object_key *of
 /* NULL if there is none, or if it or its file has another size. */
 static struct copy *pin_listed(struct tier *tier, const struct object_key *key, int64_t chunk)
 {
-    struct copy *copy = find(tier, key, chunk);
+    struct copy *copy = tier_find(tier, key, chunk);
     if (!copy)
         return NULL;
     if (copy->of.object.size != key->object.size ||
         (copy->pins == 0 && !local_file_reopen(&tier->folder, key, &copy->file))) {
-        drop(tier, copy);
+        tier_drop(tier, copy);
         return NULL;
     }
     pin(tier, copy);
@@ -253,7 +226,7 @@ enum status tier_pin(struct tier *tier, const struct object_key *key, int64_t of
         if (status == STATUS_OK)
             list(tier, *copy);
     }
-    unlock(tier);
+    tier_unlock(tier);
     return status;
 }
 
@@ -261,14 +234,14 @@ void tier_pin_again(struct tier *tier, struct copy *copy)
 {
     pthread_mutex_lock(&tier->lock);
     pin(tier, copy);
-    unlock(tier);
+    tier_unlock(tier);
 }
 
 void tier_unpin(struct tier *tier, struct copy *copy)
 {
     pthread_mutex_lock(&tier->lock);
     unpin(tier, copy);
-    unlock(tier);
+    tier_unlock(tier);
 }
 
 struct copy *tier_reserve(struct tier *tier, const struct object_key *key)
@@ -278,7 +251,7 @@ struct copy *tier_reserve(struct tier *tier, const struct object_key *key)
     pthread_mutex_lock(&tier->lock);
     bool is_made = make_room(tier, key->object.size) &&
                    new_empty_copy(tier, key, WHOLE_OBJECT, &copy, &ignored) == STATUS_OK;
-    unlock(tier);
+    tier_unlock(tier);
     return is_made ? copy : NULL;
 }
 
@@ -288,7 +261,7 @@ static void complete(struct tier *tier, struct copy *copy)
     if (!is_whole(copy))
         return;
     tier->unfilled_bytes -= copy->length;
-    if (!find(tier, &copy->of, WHOLE_OBJECT))
+    if (!tier_find(tier, &copy->of, WHOLE_OBJECT))
         list(tier, copy);
     copy->completed_ms = clock_now(tier->runtime->clock);
     if (copy->is_listed && !copy->file.is_synced)
@@ -299,7 +272,7 @@ void tier_complete(struct tier *tier, struct copy *copy)
 {
     pthread_mutex_lock(&tier->lock);
     complete(tier, copy);
-    unlock(tier);
+    tier_unlock(tier);
 }
 
 void tier_spoil(struct tier *tier, struct copy *copy, const struct error *cause)
@@ -310,7 +283,7 @@ void tier_spoil(struct tier *tier, struct copy *copy, const struct error *cause)
     shun_disk(tier, cause);
     unlist(tier, copy);
     copy->is_spoiled = true;
-    unlock(tier);
+    tier_unlock(tier);
 }
 
 enum status tier_create_file(struct tier *tier, bool to_keep, struct local_file *file,
@@ -327,7 +300,7 @@ void tier_keep_file(struct tier *tier, const struct object_key *key, struct loca
     if (has_room)
         complete(tier, copy);
     unpin(tier, copy);
-    unlock(tier);
+    tier_unlock(tier);
 }
 
 void tier_discard_file(struct tier *tier, struct local_file file)
@@ -338,19 +311,20 @@ void tier_discard_file(struct tier *tier, struct local_file file)
 bool tier_holds(struct tier *tier, const struct object_key *key)
 {
     pthread_mutex_lock(&tier->lock);
-    const struct copy *copy = find(tier, key, WHOLE_OBJECT);
+    const struct copy *copy = tier_find(tier, key, WHOLE_OBJECT);
     bool holds = copy && copy->is_complete;
-    unlock(tier);
+    tier_unlock(tier);
     return holds;
 }
 
 void tier_forget(struct tier *tier, struct location_id location, int64_t name)
 {
     pthread_mutex_lock(&tier->lock);
-    struct copy *copy = find(tier, &(struct object_key){location, {.name = name}}, WHOLE_OBJECT);
+    struct copy *copy =
+        tier_find(tier, &(struct object_key){location, {.name = name}}, WHOLE_OBJECT);
     if (copy)
-        drop(tier, copy);
-    unlock(tier);
+        tier_drop(tier, copy);
+    tier_unlock(tier);
 }
 
 int64_t tier_spare_bytes(const struct tier *tier)
@@ -364,113 +338,6 @@ bool tier_has_scratch_room(struct tier *tier)
     bool has_room = shuns_disk(tier)
                         ? tier->memory_bytes < MEMORY_AHEAD_BYTES
                         : tier->scratch_bytes < lesser(SCRATCH_MAX_BYTES, tier->spare_bytes);
-    unlock(tier);
+    tier_unlock(tier);
     return has_room;
-}
-
-static void fit_to_volume(struct tier *tier)
-{
-    struct store_space space;
-    struct error ignored;
-    if (disk_measure(tier->folder.path.text, &space, &ignored) != STATUS_OK)
-        return;
-    tier->spare_bytes = space.free_bytes / 4;
-    pthread_mutex_lock(&tier->lock);
-    int64_t within_reach = space.free_bytes + tier->kept_bytes - tier->unfilled_bytes;
-    tier->capacity_bytes = lesser(tier->limit_bytes, within_reach / 2);
-    trim(tier, 0);
-    unlock(tier);
-}
-
-/* False if no copy was completed by then. It takes no pin, which would count as a use. */
-static bool sync_oldest(struct tier *tier, int64_t completed_by_ms)
-{
-    pthread_mutex_lock(&tier->lock);
-    struct copy *copy = tier->unsynced;
-    if (!copy || copy->completed_ms > completed_by_ms) {
-        unlock(tier);
-        return false;
-    }
-    leave_unsynced(tier, copy);
-    struct object_key key = copy->of;
-    uint64_t tag = copy->file.tag;
-    unlock(tier);
-
-    bool is_on_disk = local_file_sync(&tier->folder, tag);
-
-    pthread_mutex_lock(&tier->lock);
-    copy = find(tier, &key, WHOLE_OBJECT);
-    if (copy && copy->file.tag == tag) {
-        if (is_on_disk)
-            local_file_mark_synced(&tier->folder, &key, &copy->file);
-        else
-            drop(tier, copy); /* after a failed write-back, its pages may turn to zeros */
-    }
-    unlock(tier);
-    return true;
-}
-
-static bool keep_up(void *context)
-{
-    struct tier *tier = context;
-    fit_to_volume(tier);
-    return sync_oldest(tier, clock_now(tier->runtime->clock) - SYNC_DELAY_MS);
-}
-
-static enum status load(struct tier *tier, struct error *error)
-{
-    struct found_file *files = NULL;
-    size_t count = 0;
-    enum status status = tier_folder_load(&tier->folder, &files, &count, error);
-    tier->capacity_bytes = tier->limit_bytes;
-    for (size_t i = 0; i < count; i++)
-        tier_keep_file(tier, &files[i].key, files[i].file);
-    free(files);
-    return status;
-}
-
-enum status tier_open(const struct runtime *runtime, struct tier **opened, struct error *error)
-{
-    struct tier_folder folder;
-    enum status status = tier_folder_open(&folder, runtime->settings->data_dir, error);
-    if (status != STATUS_OK)
-        return status;
-    struct tier *tier = allocate(sizeof *tier);
-    tier->runtime = runtime;
-    tier->folder = folder;
-    pthread_mutex_init(&tier->lock, NULL);
-    if (folder.claim >= 0) {
-        tier->limit_bytes = runtime->settings->local_cache_max_size_bytes;
-        status = load(tier, error);
-    } else {
-        log_event(
-            runtime->log, LOG_WARNING,
-            "the local tier is off, since its folder cannot be locked; give each replica a DATA_DIR of its own",
-            LOG_TEXT("folder", folder.path.text));
-    }
-    if (status != STATUS_OK) {
-        tier_close(tier);
-        return status;
-    }
-    fit_to_volume(tier);
-    tier->upkeep = worker_start("local-tier", keep_up, tier, UPKEEP_PERIOD_MS);
-    *opened = tier;
-    return STATUS_OK;
-}
-
-void tier_close(struct tier *tier)
-{
-    worker_stop(tier->upkeep);
-    int64_t deadline_ms = monotonic_ms() + SYNC_AT_CLOSE_MS;
-    while (monotonic_ms() < deadline_ms && sync_oldest(tier, INT64_MAX))
-        continue;
-    HASH_CLEAR(hh, tier->listed);
-    for (struct copy *copy = tier->idle, *next = NULL; copy; copy = next) {
-        next = copy->next;
-        free(copy->chunks);
-        free(copy);
-    }
-    tier_folder_close(&tier->folder);
-    pthread_mutex_destroy(&tier->lock);
-    free(tier);
 }

@@ -1,10 +1,10 @@
 /* Waits for a payload's Parts to reach the bucket. This replica knows the fate of those that it
  * took; for the others it lists the location until they show. */
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 #include "base/memory.h"
-#include "store/backlog.h"
 #include "store/cursor.h"
+#include "store/remote/backlog.h"
 
 /* Well past the age at which any replica stops acknowledging ahead, and gives up on a Part. */
 #define CONFIRM_TIMEOUT_MS (30 * SECOND_MS)
