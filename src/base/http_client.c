@@ -2,6 +2,7 @@
  * kept as "Name:value", each ended by a NUL. */
 #include "base/http_client.h"
 
+#include "base/clock.h"
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/pool.h"
@@ -32,6 +33,9 @@ struct transfer {
     struct http_reply *reply;
     int64_t body_size;
     int64_t position;
+    int64_t moved_bytes; /* either way */
+    int64_t moved_ms;
+    bool has_stalled;
     char failure[CURL_ERROR_SIZE];
 };
 
@@ -124,6 +128,23 @@ static size_t take_body(char *data, size_t unit, size_t count, void *context)
     return transfer->reply->body.overflowed ? 0 : piece.size;
 }
 
+/* libcurl's own limit on speed is an average, which notices a stall five seconds late. */
+static int watch_for_stall(void *context, curl_off_t to_receive, curl_off_t received,
+                           curl_off_t to_send, curl_off_t sent)
+{
+    (void)to_receive, (void)to_send;
+    struct transfer *transfer = context;
+    int64_t now_ms = monotonic_ms();
+    if (received + sent != transfer->moved_bytes) {
+        transfer->moved_bytes = received + sent;
+        transfer->moved_ms = now_ms;
+    }
+    int seconds = transfer->exchange->stall_seconds;
+    transfer->has_stalled =
+        now_ms - transfer->moved_ms >= (seconds ? seconds : STALL_SECONDS) * SECOND_MS;
+    return transfer->has_stalled;
+}
+
 static void set_connection(CURL *handle, const struct http_client *client,
                            const struct http_exchange *exchange)
 {
@@ -137,9 +158,6 @@ static void set_connection(CURL *handle, const struct http_client *client,
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)exchange->timeout_ms);
     curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_SECONDS);
-    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME,
-                     (long)(exchange->stall_seconds ? exchange->stall_seconds : STALL_SECONDS));
     curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     if (exchange->without_proxy)
         curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");
@@ -178,6 +196,9 @@ static void set_reply(struct transfer *transfer)
 {
     CURL *handle = transfer->handle;
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->failure);
+    curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, watch_for_stall);
+    curl_easy_setopt(handle, CURLOPT_XFERINFODATA, transfer);
     curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, take_header);
     curl_easy_setopt(handle, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
@@ -202,6 +223,8 @@ static enum status describe_failure(const struct transfer *transfer, CURLcode re
     const char *reason = transfer->failure[0] ? transfer->failure : curl_easy_strerror(result);
     if (transfer->reply->body.overflowed || transfer->reply->headers.overflowed)
         reason = "the reply is too large";
+    else if (transfer->has_stalled)
+        reason = "the peer fell silent";
     CURLU *url = curl_url();
     char *host = NULL;
     if (curl_url_set(url, CURLUPART_URL, transfer->exchange->url, 0) == CURLUE_OK)
@@ -234,6 +257,7 @@ enum status http_client_send(struct http_client *client, const struct http_excha
     set_request(&transfer);
     set_reply(&transfer);
 
+    transfer.moved_ms = monotonic_ms();
     CURLcode result = curl_easy_perform(transfer.handle);
     curl_easy_reset(transfer.handle);
     pool_return(client->handles, transfer.handle);

@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "base/http_client.h"
 #include "base/limits.h"
 #include "base/memory.h"
@@ -5,7 +6,10 @@
 #include "support/fixture.h"
 #include "support/mock_http.h"
 
+#include <netinet/in.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct peers {
     struct mock_http server;
@@ -122,10 +126,47 @@ static void a_failure_names_the_host_and_not_the_query(void **state)
 
 #define PEERS_TEST(test) cmocka_unit_test_setup_teardown(test, peers_setup, peers_teardown)
 
+/* Sends half of a reply, and then nothing until the client has gone. */
+static void *fall_silent(void *listener)
+{
+    static const char half[] = "HTTP/1.1 200 OK\r\nContent-Length: 32\r\n\r\n0123456789abcdef";
+    int connection = accept(*(int *)listener, NULL, NULL);
+    char request[KIB];
+    if (read(connection, request, sizeof request) > 0 && write(connection, half, strlen(half)) > 0)
+        while (read(connection, request, sizeof request) > 0)
+            continue;
+    close(connection);
+    return NULL;
+}
+
+static void a_stall_counts_from_the_last_byte_and_not_from_an_average(void **state)
+{
+    struct peers *peers = *state;
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(bind(listener, (struct sockaddr *)&address, size), 0);
+    assert_int_equal(getsockname(listener, (struct sockaddr *)&address, &size), 0);
+    assert_int_equal(listen(listener, 1), 0);
+    pthread_t peer;
+    assert_int_equal(pthread_create(&peer, NULL, fall_silent, &listener), 0);
+
+    char url[64];
+    text_format(url, sizeof url, "http://127.0.0.1:%d/", ntohs(address.sin_port));
+    struct http_exchange exchange = {
+        .method = "GET", .url = url, .stall_seconds = 1, .timeout_ms = 6 * SECOND_MS};
+    assert_status(http_client_send(peers->client, &exchange, &peers->reply, &peers->error),
+                  STATUS_UNAVAILABLE, &peers->error);
+    pthread_join(peer, NULL);
+    close(listener);
+    assert_contains(peers->error.message, "fell silent");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         PEERS_TEST(one_handle_serves_every_method_and_follows_no_redirect),
+        PEERS_TEST(a_stall_counts_from_the_last_byte_and_not_from_an_average),
         PEERS_TEST(bodies_stream_both_ways_but_an_error_reply_is_kept),
         PEERS_TEST(a_failure_names_the_host_and_not_the_query),
     };
