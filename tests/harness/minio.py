@@ -104,7 +104,14 @@ class S3Bucket:
             parameters["continuation-token"] = token
 
     def unfinished_uploads(self) -> list[str]:
-        return [key.text for key in self._query({"uploads": ""}).iterfind("{*}Upload/{*}Key")]
+        """MinIO lists those of every bucket, so each one is asked for in this bucket."""
+        names = []
+        for upload in self._query({"uploads": ""}).iterfind("{*}Upload"):
+            name, upload_id = upload.findtext("{*}Key"), upload.findtext("{*}UploadId")
+            target = f"/{self.name}/{quote(name)}?uploadId={quote(upload_id, safe='')}"
+            if self.service.send("GET", target).status == 200:
+                names.append(name)
+        return names
 
     def put(self, name: str, data: bytes):
         self.service.send("PUT", f"/{self.name}/{quote(name)}", data).expect(200)
