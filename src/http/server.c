@@ -148,9 +148,10 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, 
 }
 
 /* Closing a socket with bytes unread resets it, and a client that is still sending would get the
- * reset in place of its refusal. So drop what it sends until it hangs up. */
+ * reset in place of its refusal. So end our side, and drop what it sends until it hangs up. */
 static void linger(int socket)
 {
+    shutdown(socket, SHUT_WR);
     char dropped[16 * KIB];
     int64_t deadline = monotonic_ms() + LINGER_MS;
     for (int64_t left = LINGER_MS; left > 0; left = deadline - monotonic_ms())

@@ -172,7 +172,6 @@ def test_a_request_whose_end_is_ambiguous_is_refused_and_hides_no_other(reposito
         with connection.makefile("rb") as stream:
             # libmicrohttpd 1.0 refuses an unknown encoding itself, with 501.
             assert stream.readline().split()[1] in (b"400", b"501")
-            connection.shutdown(socket.SHUT_WR)
             assert b"healthy" not in stream.read()
 
 
