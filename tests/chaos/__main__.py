@@ -56,7 +56,7 @@ def run_site(name: str, options: argparse.Namespace) -> tuple[dict, list]:
                 inflict_faults(site, ledger, dice, options.seconds)
             remove_objects(site, ledger, dice)  # Damage that the audit is the first to meet.
             audit(site, ledger)
-        except (AssertionError, RuntimeError, TimeoutError):
+        except Exception:  # Whatever it is, the counts so far are worth printing.
             ledger.violate("crashed or stuck", traceback.format_exc())
         keep_logs(site, ledger)
     return ledger.counts, ledger.violations

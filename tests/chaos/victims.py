@@ -13,6 +13,7 @@ from harness.relay import Relay
 from harness.service import Service
 from harness.tools import MissingToolError
 from harness.volume import NAMESPACE
+from harness.waiting import wait_until
 
 
 class LastingVolume(Service):
@@ -57,14 +58,22 @@ class WholePostgres(Postgres):
     def environment(self):
         return super().environment() | {name: str(value) for name, value in self.settings.items()}
 
-    def _signal_children(self, number: int):
-        """The postmaster is stopped, so it starts no child and frees no child's id."""
-        for status in Path("/proc").glob("[0-9]*/status"):
+    def _live_children(self) -> list[int]:
+        children = []
+        for file in Path("/proc").glob("[0-9]*/status"):
             with suppress(OSError):
-                if f"\nPPid:\t{self.process.pid}\n" in status.read_text():
-                    os.kill(int(status.parent.name), number)
+                status = file.read_text()
+                if f"\nPPid:\t{self.process.pid}\n" in status and "\nState:\tZ" not in status:
+                    children.append(int(file.parent.name))
+        return children
+
+    def _signal_children(self, number: int):
+        for child in self._live_children():
+            with suppress(ProcessLookupError):
+                os.kill(child, number)
 
     def freeze(self):
+        # Once stopped, the postmaster starts no child and frees no child's id.
         super().freeze()
         os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
         self._signal_children(signal.SIGSTOP)
@@ -74,9 +83,11 @@ class WholePostgres(Postgres):
         super().thaw()
 
     def kill(self):
-        """Every process ends at once, unflushed, and the next start is a crash recovery."""
-        self.process.send_signal(signal.SIGQUIT)
-        self.wait()
+        self.freeze()
+        self._signal_children(signal.SIGKILL)
+        # Postgres will not start while one of them holds its shared memory.
+        wait_until(lambda: not self._live_children(), "Postgres's processes to end")
+        super().kill()
 
 
 class Cable(Relay):
