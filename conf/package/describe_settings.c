@@ -11,16 +11,14 @@ enum {
 static void describe(const struct setting *setting, struct buffer *text)
 {
     buffer_append_text(text, setting->help);
-    if (setting->choices) {
+    if (setting->choices)
         buffer_format(text, " One of: %s.", setting->choices);
-    }
     if (setting->preset || setting->otherwise) {
         buffer_format(text, " Default: %s.",
                       setting->preset ? setting->preset : setting->otherwise);
     }
-    if (setting->kind == KIND_SECRET) {
+    if (setting->kind == KIND_SECRET)
         buffer_format(text, " %s_FILE may name a file that holds it.", setting->name);
-    }
 }
 
 static void print_for_manual(const struct setting *setting, const char *description)
@@ -35,9 +33,8 @@ static void print_for_file(const struct setting *setting, const char *descriptio
         size_t size = strlen(description);
         const char *space =
             size > COMMENT_COLUMNS ? memrchr(description, ' ', COMMENT_COLUMNS) : NULL;
-        if (space) {
+        if (space)
             size = (size_t)(space - description);
-        }
         printf("# %.*s\n", (int)size, description);
         description += size + (space != NULL);
     }
@@ -51,9 +48,8 @@ int main(int count, char **arguments)
 
     for (size_t index = 0; index < SETTING_COUNT; index++) {
         const struct setting *setting = &setting_table[index];
-        if (index == 0 || strcmp(setting->group, setting[-1].group) != 0) {
+        if (index == 0 || strcmp(setting->group, setting[-1].group) != 0)
             printf(manual ? ".SS %s\n" : "\n\n### %s\n", setting->group);
-        }
 
         struct buffer description = buffer_with_limit(DESCRIPTION_MAX_BYTES);
         describe(setting, &description);

@@ -12,7 +12,7 @@ enum {
 };
 
 /* What a server offers. */
-struct site {
+struct offering {
     const struct route_table *const *tables; /* ends with NULL */
     void *context;
     struct log *log;
@@ -33,7 +33,7 @@ struct header {
 };
 
 /* All that starts afresh with each request. */
-struct progress {
+struct course {
     int64_t started_us;
     struct route_match match;
     body_writer *write_body;
@@ -53,10 +53,10 @@ struct progress {
 
 struct exchange {
     struct request request; /* first, so that a request leads to its exchange */
-    const struct site *site;
+    const struct offering *offering;
     struct MHD_Connection *connection;
     struct buffer target;
-    struct progress progress;
+    struct course course;
     struct log_field notes[EXCHANGE_MAX_NOTES];
     struct error error;
 };
@@ -67,7 +67,7 @@ static inline struct exchange *exchange_of(const struct request *request)
 }
 
 /* `exchange` is zeroed. */
-void exchange_open(struct exchange *exchange, const struct site *site,
+void exchange_open(struct exchange *exchange, const struct offering *offering,
                    struct MHD_Connection *connection);
 void exchange_close(struct exchange *exchange);
 

@@ -102,7 +102,7 @@ static enum status begin_put(struct request *request, struct error *error)
 static enum status put_block_list(struct request *request, struct location_id upload,
                                   struct error *error)
 {
-    struct block_list list;
+    struct listed_blocks list;
     enum status status =
         block_list_parse(buffer_bytes(&request->body), &request->arena, &list, error);
     if (status != STATUS_OK)

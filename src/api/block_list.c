@@ -6,13 +6,13 @@
 
 struct reading {
     struct arena *arena;
-    struct block_list *list;
+    struct listed_blocks *list;
     size_t capacity;
 };
 
 static void add_name(struct reading *reading, const char *name)
 {
-    struct block_list *list = reading->list;
+    struct listed_blocks *list = reading->list;
     if (list->count == reading->capacity) {
         reading->capacity = reading->capacity * 4 + 16;
         const char **names = arena_allocate(reading->arena, reading->capacity * sizeof *names);
@@ -53,9 +53,9 @@ static enum status read_element(void *context, const char *path, const char *tex
     return STATUS_OK;
 }
 
-enum status block_list_parse(struct bytes document, struct arena *arena, struct block_list *list,
+enum status block_list_parse(struct bytes document, struct arena *arena, struct listed_blocks *list,
                              struct error *error)
 {
-    *list = (struct block_list){0};
+    *list = (struct listed_blocks){0};
     return xml_read(document, read_element, &(struct reading){arena, list, 0}, error);
 }

@@ -18,7 +18,7 @@ enum {
 };
 
 /* One namespace's share of the process. */
-struct shelf {
+struct section {
     const struct cache_policy *policy;
     struct l1 *l1; /* NULL for Mode B2 */
     struct flights *flights;
@@ -31,13 +31,13 @@ struct cache {
     const struct runtime *runtime;
     struct l2 *l2; /* NULL without Valkey */
     uint64_t hash_seed;
-    struct shelf shelves[CACHE_NAMESPACE_COUNT];
+    struct section sections[CACHE_NAMESPACE_COUNT];
 };
 
 /* One call of cache_get. */
 struct reading {
     struct cache *cache;
-    struct shelf *shelf;
+    struct section *section;
     const struct cache_request *request;
     struct hashed_key key;
     int64_t now;
@@ -58,13 +58,13 @@ enum status cache_open(const struct runtime *runtime, const char *installation,
     cache->runtime = runtime;
     cache->l2 = l2;
     random_fill(&cache->hash_seed, sizeof cache->hash_seed);
-    for (size_t i = 0; i < CACHE_NAMESPACE_COUNT; i++) {
-        struct shelf *shelf = &cache->shelves[i];
-        bool is_mutable = cache_policies[i].mode == MODE_B2;
+    for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++) {
+        struct section *section = &cache->sections[index];
+        bool is_mutable = cache_policies[index].mode == MODE_B2;
 
-        shelf->policy = &cache_policies[i];
-        shelf->l1 = is_mutable ? NULL : l1_open(shelf->policy->l1_bytes);
-        shelf->flights = flights_open(is_mutable);
+        section->policy = &cache_policies[index];
+        section->l1 = is_mutable ? NULL : l1_open(section->policy->l1_bytes);
+        section->flights = flights_open(is_mutable);
     }
     *opened = cache;
     return STATUS_OK;
@@ -76,10 +76,10 @@ void cache_close(struct cache *cache)
         return;
     if (cache->l2)
         l2_close(cache->l2);
-    for (size_t i = 0; i < CACHE_NAMESPACE_COUNT; i++) {
-        if (cache->shelves[i].l1)
-            l1_close(cache->shelves[i].l1);
-        flights_close(cache->shelves[i].flights);
+    for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++) {
+        if (cache->sections[index].l1)
+            l1_close(cache->sections[index].l1);
+        flights_close(cache->sections[index].flights);
     }
     free(cache);
 }
@@ -92,7 +92,7 @@ static bool uses_l2(const struct cache *cache, enum cache_namespace namespace)
 /* True for the one caller who finds a Mode A value both hot and past the middle of its life. */
 static bool renew_if_hot(const struct reading *reading, struct cached *value)
 {
-    const struct cache_policy *policy = reading->shelf->policy;
+    const struct cache_policy *policy = reading->section->policy;
     int64_t expires_at = value->expires_at;
 
     if (policy->mode != MODE_A || value->size == 0)
@@ -116,7 +116,7 @@ static void note_repeat(const struct reading *reading, struct cached *value)
     struct l2 *l2 = reading->cache->l2;
     bool is_first_repeat = value->awaits_repeat && atomic_exchange(&value->awaits_repeat, false);
 
-    reading->shelf->l1_hits++;
+    reading->section->l1_hits++;
     if ((is_first_repeat || renew_if_hot(reading, value)) &&
         uses_l2(reading->cache, request->namespace)) {
         struct l2_key key = l2_key_of(l2, request->namespace, request->key);
@@ -131,11 +131,11 @@ static enum status read_l3(const struct reading *reading, struct cached **value,
     const struct cache_request *request = reading->request;
     struct buffer contents = buffer_with_limit(VALUE_MAX_BYTES);
 
-    reading->shelf->misses++;
+    reading->section->misses++;
     enum status status = request->fetch(request->context, &contents, error);
     if (status == STATUS_OK && contents.overflowed)
         status = fail(error, STATUS_TOO_LARGE, "a value among the %s is larger than %d bytes",
-                      reading->shelf->policy->name, VALUE_MAX_BYTES);
+                      reading->section->policy->name, VALUE_MAX_BYTES);
     if (status == STATUS_OK)
         *value = cached_create(buffer_bytes(&contents));
     buffer_free(&contents);
@@ -145,14 +145,14 @@ static enum status read_l3(const struct reading *reading, struct cached **value,
 static enum status read_through_l2(const struct reading *reading, struct cached **value,
                                    struct error *error)
 {
-    const struct cache_policy *policy = reading->shelf->policy;
+    const struct cache_policy *policy = reading->section->policy;
     struct l2 *l2 = reading->cache->l2;
     struct l2_key key = l2_key_of(l2, reading->request->namespace, reading->request->key);
     struct l2_claim claim;
 
     *value = l2_read(l2, &key, &claim);
     if (*value) {
-        reading->shelf->l2_hits++;
+        reading->section->l2_hits++;
         return STATUS_OK;
     }
 
@@ -171,21 +171,21 @@ static enum status read_through_l2(const struct reading *reading, struct cached 
 static enum status read_and_keep(const struct reading *reading, struct cached **value,
                                  struct error *error)
 {
-    struct shelf *shelf = reading->shelf;
+    struct section *section = reading->section;
     enum status status = uses_l2(reading->cache, reading->request->namespace)
                              ? read_through_l2(reading, value, error)
                              : read_l3(reading, value, error);
 
-    if (status == STATUS_OK && shelf->l1) {
-        (*value)->expires_at = reading->now + policy_lifetime(shelf->policy, (*value)->size);
-        l1_keep(shelf->l1, reading->key, *value);
+    if (status == STATUS_OK && section->l1) {
+        (*value)->expires_at = reading->now + policy_lifetime(section->policy, (*value)->size);
+        l1_keep(section->l1, reading->key, *value);
     }
     return status;
 }
 
 static struct cached *read_l1(const struct reading *reading)
 {
-    struct l1 *l1 = reading->shelf->l1;
+    struct l1 *l1 = reading->section->l1;
 
     return l1 ? l1_find(l1, reading->key, reading->now) : NULL;
 }
@@ -193,15 +193,15 @@ static struct cached *read_l1(const struct reading *reading)
 enum status cache_get(struct cache *cache, const struct cache_request *request, struct bytes *value,
                       struct error *error)
 {
-    struct shelf *shelf = &cache->shelves[request->namespace];
-    struct reading reading = {cache, shelf, request, hash_key(request->key, cache->hash_seed),
+    struct section *section = &cache->sections[request->namespace];
+    struct reading reading = {cache, section, request, hash_key(request->key, cache->hash_seed),
                               clock_now(cache->runtime->clock)};
     struct flight *led = NULL;
     enum status status = STATUS_OK;
 
     struct cached *found = read_l1(&reading);
     if (!found)
-        found = flights_join(shelf->flights, reading.key, &led);
+        found = flights_join(section->flights, reading.key, &led);
     if (!found) /* a flight may have landed between those two steps */
         found = read_l1(&reading);
 
@@ -209,7 +209,7 @@ enum status cache_get(struct cache *cache, const struct cache_request *request, 
         note_repeat(&reading, found);
     else
         status = read_and_keep(&reading, &found, error);
-    flights_land(shelf->flights, led, found);
+    flights_land(section->flights, led, found);
 
     *value = found ? cached_bytes(found) : (struct bytes){0};
     return status;
@@ -241,15 +241,15 @@ void cache_read_statistics(struct cache *cache, struct cache_statistics *statist
     static const char *const mode_names[] = {[MODE_A] = "A", [MODE_B1] = "B1", [MODE_B2] = "B2"};
 
     *statistics = (struct cache_statistics){0};
-    for (size_t i = 0; i < CACHE_NAMESPACE_COUNT; i++) {
-        const struct shelf *shelf = &cache->shelves[i];
+    for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++) {
+        const struct section *section = &cache->sections[index];
 
-        statistics->namespaces[i] = (struct cache_counts){
-            .name = shelf->policy->name,
-            .mode = mode_names[shelf->policy->mode],
-            .l1_hits = shelf->l1_hits,
-            .l2_hits = shelf->l2_hits,
-            .misses = shelf->misses,
+        statistics->namespaces[index] = (struct cache_counts){
+            .name = section->policy->name,
+            .mode = mode_names[section->policy->mode],
+            .l1_hits = section->l1_hits,
+            .l2_hits = section->l2_hits,
+            .misses = section->misses,
         };
     }
     if (cache->l2)
@@ -258,10 +258,10 @@ void cache_read_statistics(struct cache *cache, struct cache_statistics *statist
 
 void cache_reset_statistics(struct cache *cache)
 {
-    for (size_t i = 0; i < CACHE_NAMESPACE_COUNT; i++) {
-        cache->shelves[i].l1_hits = 0;
-        cache->shelves[i].l2_hits = 0;
-        cache->shelves[i].misses = 0;
+    for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++) {
+        cache->sections[index].l1_hits = 0;
+        cache->sections[index].l2_hits = 0;
+        cache->sections[index].misses = 0;
     }
     if (cache->l2)
         l2_reset_statistics(cache->l2);

@@ -87,13 +87,13 @@ static bool delete_some(struct keeper *keeper, const char *name, char cursor[CUR
 
 static bool delete_mode_b(struct keeper *keeper)
 {
-    for (size_t i = 0; i < CACHE_NAMESPACE_COUNT; i++) {
+    for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++) {
         char cursor[CURSOR_BYTES] = "0";
 
-        if (cache_policies[i].mode == MODE_A)
+        if (cache_policies[index].mode == MODE_A)
             continue;
         do {
-            if (!delete_some(keeper, cache_policies[i].name, cursor))
+            if (!delete_some(keeper, cache_policies[index].name, cursor))
                 return false;
         } while (strcmp(cursor, "0") != 0);
     }

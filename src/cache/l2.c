@@ -228,13 +228,13 @@ void l2_read_statistics(struct l2 *l2, struct cache_statistics *statistics)
     else if (!state->is_up)
         error_describe(&state->problem, "Mode B has not been flushed since Valkey started");
     keeper_read_statistics(l2->keeper, state);
-    for (size_t i = 0; i < CACHE_NAMESPACE_COUNT; i++)
-        statistics->namespaces[i].errors = l2->errors[i];
+    for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++)
+        statistics->namespaces[index].errors = l2->errors[index];
 }
 
 void l2_reset_statistics(struct l2 *l2)
 {
     keeper_reset_statistics(l2->keeper);
-    for (size_t i = 0; i < CACHE_NAMESPACE_COUNT; i++)
-        l2->errors[i] = 0;
+    for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++)
+        l2->errors[index] = 0;
 }

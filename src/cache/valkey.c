@@ -72,14 +72,14 @@ static void run_round_trip(void *context, void *const *items, size_t count)
     struct valkey *valkey = context;
 
     pthread_mutex_lock(&valkey->lock);
-    for (size_t i = 0; i < count && valkey->connection; i++) {
-        const struct command *command = items[i];
+    for (size_t index = 0; index < count && valkey->connection; index++) {
+        const struct command *command = items[index];
 
         REQUIRE(redisAppendFormattedCommand(valkey->connection, command->text, command->length) ==
                 REDIS_OK);
     }
-    for (size_t i = 0; i < count && valkey->connection; i++) {
-        if (!receive(valkey, items[i])) {
+    for (size_t index = 0; index < count && valkey->connection; index++) {
+        if (!receive(valkey, items[index])) {
             valkey->is_connected = false;
             redisFree(valkey->connection);
             valkey->connection = NULL;

@@ -76,12 +76,11 @@ static void require(struct statement *statement, const char *condition, struct v
     REQUIRE(statement->argument_count < STATEMENT_MAX_ARGUMENTS);
     statement->arguments[statement->argument_count++] = value;
     buffer_append_text(&statement->sql, " AND ");
-    for (; *condition; condition++) {
+    for (; *condition; condition++)
         if (*condition == '?')
             buffer_format(&statement->sql, "$%zu", statement->argument_count);
         else
             buffer_append(&statement->sql, condition, 1);
-    }
 }
 
 static void require_text(struct statement *statement, const char *condition, const char *text)

@@ -132,10 +132,9 @@ static enum postgres_fault fault_of(const PGresult *result)
 
     if (!state)
         return FAULT_LOST;
-    for (size_t i = 0; i < COUNT_OF(faults); i++) {
-        if (text_after(state, faults[i].state))
-            return faults[i].fault;
-    }
+    for (size_t index = 0; index < COUNT_OF(faults); index++)
+        if (text_after(state, faults[index].state))
+            return faults[index].fault;
     return FAULT_REFUSED;
 }
 

@@ -58,19 +58,19 @@ static void encode_arrays(const struct query *query, struct postgres_arguments *
     struct buffer *arrays = &arguments->arrays;
 
     *arrays = buffer_with_limit(INT_MAX);
-    for (size_t i = 0; i < query->width; i++) {
+    for (size_t index = 0; index < query->width; index++) {
         size_t start = arrays->size;
 
-        append_array(query, i, arrays);
-        arguments->types[i] = oids[query->arguments[i].type].array;
-        arguments->sizes[i] = (int)(arrays->size - start);
-        arguments->formats[i] = POSTGRES_BINARY;
+        append_array(query, index, arrays);
+        arguments->types[index] = oids[query->arguments[index].type].array;
+        arguments->sizes[index] = (int)(arrays->size - start);
+        arguments->formats[index] = POSTGRES_BINARY;
     }
     REQUIRE(!arrays->overflowed);
 
     const char *next = arrays->data; /* only now has it stopped moving */
-    for (size_t i = 0; i < query->width; next += arguments->sizes[i++])
-        arguments->values[i] = next;
+    for (size_t index = 0; index < query->width; next += arguments->sizes[index++])
+        arguments->values[index] = next;
 }
 
 void postgres_encode(const struct query *query, size_t set, struct postgres_arguments *arguments)
@@ -80,14 +80,14 @@ void postgres_encode(const struct query *query, size_t set, struct postgres_argu
         encode_arrays(query, arguments);
         return;
     }
-    for (size_t i = 0; i < query->width; i++) {
-        const struct value *value = &query->arguments[set * query->width + i];
-        struct bytes encoded = encode_value(value, &arguments->integers[i]);
+    for (size_t index = 0; index < query->width; index++) {
+        const struct value *value = &query->arguments[set * query->width + index];
+        struct bytes encoded = encode_value(value, &arguments->integers[index]);
 
-        arguments->types[i] = oids[value->type].element;
-        arguments->values[i] = encoded.data;
-        arguments->sizes[i] = (int)encoded.size;
-        arguments->formats[i] = POSTGRES_BINARY;
+        arguments->types[index] = oids[value->type].element;
+        arguments->values[index] = encoded.data;
+        arguments->sizes[index] = (int)encoded.size;
+        arguments->formats[index] = POSTGRES_BINARY;
     }
 }
 
@@ -95,8 +95,8 @@ static int64_t read_signed(const uint8_t *bytes, int size)
 {
     uint64_t value = size > 0 && bytes[0] >= 0x80 ? UINT64_MAX : 0;
 
-    for (int i = 0; i < size; i++)
-        value = value << 8 | bytes[i];
+    for (int index = 0; index < size; index++)
+        value = value << 8 | bytes[index];
     return (int64_t)value;
 }
 

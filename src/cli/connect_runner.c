@@ -32,9 +32,8 @@ static enum status become_owner(const char *folder, struct error *error)
     if (stat(folder, &file) != 0)
         return fail_with_errno(error, "examine", folder);
     if (geteuid() == 0 && file.st_uid != 0 &&
-        (setgroups(0, NULL) != 0 || setgid(file.st_gid) != 0 || setuid(file.st_uid) != 0)) {
+        (setgroups(0, NULL) != 0 || setgid(file.st_gid) != 0 || setuid(file.st_uid) != 0))
         return fail_with_errno(error, "act as the owner of", folder);
-    }
     return STATUS_OK;
 }
 

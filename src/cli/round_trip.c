@@ -70,10 +70,9 @@ static void describe_reply(const struct walk *walk, long status, char text[LINE_
         message = json_string_value(json_object_get(walk->answer, "msg"));
     text_format(text, LINE_BYTES, "status %ld%s%s", status, message ? ", " : "",
                 message ? message : "");
-    for (; *text; text++) {
+    for (; *text; text++)
         if (iscntrl((unsigned char)*text))
             *text = ' ';
-    }
 }
 
 /* Leaves `reply` for the caller to free. */
@@ -193,9 +192,8 @@ static void download(struct walk *walk, const char *member)
 {
     if (!answer_has_url(walk, member,
                         "the entry just saved is a miss: the token may not read, replicas do not "
-                        "share one database and store, or the store is failing.")) {
+                        "share one database and store, or the store is failing."))
         return;
-    }
     walk->step = "download";
     struct bytes payload = walk->trip->payload;
     struct http_exchange request = {.method = "GET", .reply_limit_bytes = 2 * payload.size};

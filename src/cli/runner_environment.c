@@ -20,10 +20,9 @@ static const char *next_line(const char *line)
 /* The first line from `line` on that starts with `prefix`, or NULL. */
 static const char *find_line(const char *line, const char *prefix)
 {
-    for (; *line; line = next_line(line)) {
+    for (; *line; line = next_line(line))
         if (text_after(line, prefix))
             return line;
-    }
     return NULL;
 }
 
@@ -39,9 +38,8 @@ static void carry_on(struct buffer *block, const char *lead, const struct buffer
 {
     const char *value = "";
     for (const char *line = first_line(text); (line = find_line(line, assignment));
-         line = next_line(line)) {
+         line = next_line(line))
         value = line + strlen(assignment);
-    }
 
     int size = (int)strcspn(value, "\r\n");
     if (size > 0)

@@ -108,11 +108,10 @@ static enum status remove_files(const char *folder, struct runner_change *change
 {
     for (size_t index = 0; index < COUNT_OF(our_files); index++) {
         struct path path = path_in(folder, our_files[index].name);
-        if (unlink(path.text) == 0) {
+        if (unlink(path.text) == 0)
             change->changed = true;
-        } else if (errno != ENOENT && errno != ENOTDIR) {
+        else if (errno != ENOENT && errno != ENOTDIR)
             return fail_with_errno(error, "remove", path.text);
-        }
     }
     rmdir(path_in(folder, OUR_FOLDER).text);
     return STATUS_OK;

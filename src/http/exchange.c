@@ -28,14 +28,14 @@ struct framing {
     bool expects_leave;
 };
 
-void exchange_open(struct exchange *exchange, const struct site *site,
+void exchange_open(struct exchange *exchange, const struct offering *offering,
                    struct MHD_Connection *connection)
 {
-    exchange->site = site;
+    exchange->offering = offering;
     exchange->connection = connection;
     exchange->target = buffer_with_limit(HEADERS_MAX_BYTES);
-    exchange->request.context = site->context;
-    exchange->request.is_tls = site->is_tls;
+    exchange->request.context = offering->context;
+    exchange->request.is_tls = offering->is_tls;
     exchange->request.reply = buffer_with_limit(REPLY_MAX_BYTES);
 }
 
@@ -54,7 +54,7 @@ void exchange_set_target(struct exchange *exchange, const char *target)
 
 static enum status with_code(struct exchange *exchange, enum http_code code, enum status status)
 {
-    exchange->progress.failure_code = code;
+    exchange->course.failure_code = code;
     return status;
 }
 
@@ -97,7 +97,7 @@ static enum status check_framing(struct exchange *exchange, const struct framing
 static enum status check_head(struct exchange *exchange)
 {
     const struct request *request = &exchange->request;
-    const struct route_match *match = &exchange->progress.match;
+    const struct route_match *match = &exchange->course.match;
     struct error *error = &exchange->error;
     const union MHD_ConnectionInfo *head =
         MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
@@ -128,7 +128,7 @@ static enum status refuse_large_body(struct exchange *exchange)
 static enum status admit(struct exchange *exchange, const struct framing *framing)
 {
     struct request *request = &exchange->request;
-    const struct route_match *match = &exchange->progress.match;
+    const struct route_match *match = &exchange->course.match;
 
     enum status status = check_framing(exchange, framing);
     if (status == STATUS_OK)
@@ -137,7 +137,7 @@ static enum status admit(struct exchange *exchange, const struct framing *framin
         status = match->table->guard(request, &exchange->error);
     if (status == STATUS_OK && match->route->open)
         status = match->route->open(request, &exchange->error);
-    if (status == STATUS_OK && !exchange->progress.write_body &&
+    if (status == STATUS_OK && !exchange->course.write_body &&
         request->declared_size > (int64_t)request->body.limit)
         status = refuse_large_body(exchange);
     return status;
@@ -146,45 +146,45 @@ static enum status admit(struct exchange *exchange, const struct framing *framin
 bool exchange_begin(struct exchange *exchange, const char *method, const char *path)
 {
     struct request *request = &exchange->request;
-    struct progress *progress = &exchange->progress;
-    *progress = (struct progress){
+    struct course *course = &exchange->course;
+    *course = (struct course){
         .started_us = monotonic_us(),
-        .match = router_match(exchange->site->tables, method, path),
+        .match = router_match(exchange->offering->tables, method, path),
     };
     request->method = method;
     request->target = buffer_text(&exchange->target);
     request->path = path;
-    request->mount = arena_text(&request->arena, progress->match.mount);
-    request->parameter = arena_text(&request->arena, progress->match.parameter);
+    request->mount = arena_text(&request->arena, course->match.mount);
+    request->parameter = arena_text(&request->arena, course->match.parameter);
     request->state = NULL;
     request->body.limit = API_BODY_MAX_BYTES;
 
     struct framing framing = {0};
     MHD_get_connection_values_n(exchange->connection, MHD_HEADER_KIND, note_framing, &framing);
-    progress->status = admit(exchange, &framing);
-    if (progress->status == STATUS_OK)
+    course->status = admit(exchange, &framing);
+    if (course->status == STATUS_OK)
         return true;
 
-    progress->body_unread = framing.expects_leave || request->declared_size < 0 ||
-                            request->declared_size > AWAITED_BODY_MAX_BYTES;
-    return !progress->body_unread || exchange_answer(exchange, true);
+    course->body_unread = framing.expects_leave || request->declared_size < 0 ||
+                          request->declared_size > AWAITED_BODY_MAX_BYTES;
+    return !course->body_unread || exchange_answer(exchange, true);
 }
 
 bool exchange_take_body(struct exchange *exchange, struct bytes piece)
 {
     struct request *request = &exchange->request;
-    struct progress *progress = &exchange->progress;
-    if (progress->status != STATUS_OK) {
-        progress->discarded_bytes += (int64_t)piece.size;
-        return progress->discarded_bytes <= DISCARDED_MAX_BYTES;
+    struct course *course = &exchange->course;
+    if (course->status != STATUS_OK) {
+        course->discarded_bytes += (int64_t)piece.size;
+        return course->discarded_bytes <= DISCARDED_MAX_BYTES;
     }
 
-    if (progress->write_body) {
-        progress->status = progress->write_body(request, piece, &exchange->error);
+    if (course->write_body) {
+        course->status = course->write_body(request, piece, &exchange->error);
     } else {
         buffer_append(&request->body, piece.data, piece.size);
         if (request->body.overflowed)
-            progress->status = refuse_large_body(exchange);
+            course->status = refuse_large_body(exchange);
     }
     return true;
 }
@@ -192,14 +192,14 @@ bool exchange_take_body(struct exchange *exchange, struct bytes piece)
 static void refuse(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
-    const struct progress *progress = &exchange->progress;
-    struct refusal refusal = {progress->status, progress->failure_code, exchange->error.message};
+    const struct course *course = &exchange->course;
+    struct refusal refusal = {course->status, course->failure_code, exchange->error.message};
 
     buffer_clear(&request->reply);
     if (refusal.code == HTTP_METHOD_NOT_ALLOWED)
-        reply_header(request, "Allow", progress->match.other_method);
-    if (progress->match.table) {
-        progress->match.table->refuse(request, &refusal);
+        reply_header(request, "Allow", course->match.other_method);
+    if (course->match.table) {
+        course->match.table->refuse(request, &refusal);
     } else {
         buffer_append_text(&request->reply, refusal.message);
         reply_with(request, refusal.code ? refusal.code : HTTP_BAD_REQUEST, TEXT_TYPE);
@@ -209,22 +209,22 @@ static void refuse(struct exchange *exchange)
 bool exchange_answer(struct exchange *exchange, bool then_close)
 {
     struct request *request = &exchange->request;
-    struct progress *progress = &exchange->progress;
-    if (progress->status == STATUS_OK)
-        progress->status = progress->match.route->handle(request, &exchange->error);
-    if (progress->status == STATUS_OK && request->reply.overflowed)
-        progress->status = fail(&exchange->error, STATUS_TOO_LARGE,
-                                "the reply is over the limit of %d bytes", REPLY_MAX_BYTES);
-    if (progress->status != STATUS_OK)
+    struct course *course = &exchange->course;
+    if (course->status == STATUS_OK)
+        course->status = course->match.route->handle(request, &exchange->error);
+    if (course->status == STATUS_OK && request->reply.overflowed)
+        course->status = fail(&exchange->error, STATUS_TOO_LARGE,
+                              "the reply is over the limit of %d bytes", REPLY_MAX_BYTES);
+    if (course->status != STATUS_OK)
         refuse(exchange);
     return reply_queue(exchange, then_close);
 }
 
-static enum log_level level_of(const struct progress *progress)
+static enum log_level level_of(const struct course *course)
 {
-    switch (progress->status) {
+    switch (course->status) {
     case STATUS_OK:
-        return progress->match.table->quiet ? LOG_DEBUG : LOG_INFO;
+        return course->match.table->quiet ? LOG_DEBUG : LOG_INFO;
     case STATUS_UNAVAILABLE:
         return LOG_ERROR;
     case STATUS_UNAUTHENTICATED:
@@ -249,34 +249,34 @@ static void count_request(const struct exchange *exchange, int64_t duration_us)
         {STATUS_NO_SPACE, METRIC_REFUSED_NO_SPACE},
         {STATUS_UNAVAILABLE, METRIC_REFUSED_UNAVAILABLE},
     };
-    const struct progress *progress = &exchange->progress;
-    struct metrics *metrics = exchange->site->metrics;
+    const struct course *course = &exchange->course;
+    struct metrics *metrics = exchange->offering->metrics;
 
-    if (progress->match.route)
-        histogram_observe(histogram_named(&metrics->request_durations, progress->match.route->name),
+    if (course->match.route)
+        histogram_observe(histogram_named(&metrics->request_durations, course->match.route->name),
                           &request_scale, duration_us);
-    for (size_t index = 0; progress->status != STATUS_OK && index < COUNT_OF(refusals); index++)
-        if (refusals[index].status == progress->status)
+    for (size_t index = 0; course->status != STATUS_OK && index < COUNT_OF(refusals); index++)
+        if (refusals[index].status == course->status)
             metric_add(metrics, refusals[index].metric, 1);
 }
 
 static void log_request(const struct exchange *exchange, bool delivered, int64_t duration_us)
 {
-    const struct progress *progress = &exchange->progress;
-    const struct route *route = progress->match.route;
+    const struct course *course = &exchange->course;
+    const struct route *route = course->match.route;
     struct log_field fields[EXCHANGE_MAX_NOTES + 4];
     size_t count = 0;
 
-    if (progress->code)
-        fields[count++] = LOG_NUMBER("status", progress->code);
-    for (size_t index = 0; index < progress->note_count; index++)
+    if (course->code)
+        fields[count++] = LOG_NUMBER("status", course->code);
+    for (size_t index = 0; index < course->note_count; index++)
         fields[count++] = exchange->notes[index];
     fields[count++] = LOG_NUMBER("duration_us", duration_us);
     if (!delivered)
         fields[count++] = LOG_TEXT("connection", "cut");
-    if (progress->status != STATUS_OK)
+    if (course->status != STATUS_OK)
         fields[count++] = LOG_TEXT("error", exchange->error.message);
-    log_fields(exchange->site->log, level_of(progress), route ? route->name : "request", fields,
+    log_fields(exchange->offering->log, level_of(course), route ? route->name : "request", fields,
                count);
 }
 
@@ -290,15 +290,15 @@ static void recycle(struct buffer *buffer)
 
 bool exchange_end(struct exchange *exchange, bool delivered)
 {
-    struct progress *progress = &exchange->progress;
-    int64_t duration_us = monotonic_us() - progress->started_us;
+    struct course *course = &exchange->course;
+    int64_t duration_us = monotonic_us() - course->started_us;
     count_request(exchange, duration_us);
     log_request(exchange, delivered, duration_us);
-    for (struct deferred *step = progress->deferred; step; step = step->earlier)
+    for (struct deferred *step = course->deferred; step; step = step->earlier)
         step->clean_up(step->resource);
     arena_clear(&exchange->request.arena);
     recycle(&exchange->request.body);
     recycle(&exchange->request.reply);
     recycle(&exchange->target);
-    return delivered && progress->body_unread;
+    return delivered && course->body_unread;
 }

@@ -25,18 +25,18 @@ struct span_body {
 
 void reply_header(struct request *request, const char *name, const char *value)
 {
-    struct progress *progress = &exchange_of(request)->progress;
+    struct course *course = &exchange_of(request)->course;
     struct header *header = arena_allocate(&request->arena, sizeof *header);
     *header =
-        (struct header){progress->headers, name, arena_text(&request->arena, bytes_of_text(value))};
-    progress->headers = header;
+        (struct header){course->headers, name, arena_text(&request->arena, bytes_of_text(value))};
+    course->headers = header;
 }
 
 void reply_with(struct request *request, enum http_code code, const char *content_type)
 {
-    struct progress *progress = &exchange_of(request)->progress;
-    progress->code = code;
-    progress->content_type = content_type;
+    struct course *course = &exchange_of(request)->course;
+    course->code = code;
+    course->content_type = content_type;
 }
 
 static struct MHD_Response *response_of_bytes(struct bytes body)
@@ -70,7 +70,7 @@ static ssize_t fill_buffer(void *context, uint64_t position, char *data, size_t 
         status = body->read(body->source, &body->unsent, error);
     if (status == STATUS_OK)
         status = copy_from_span(&body->unsent, data, &size, error);
-    body->exchange->progress.status = status;
+    body->exchange->course.status = status;
     return status == STATUS_OK ? (ssize_t)size : MHD_CONTENT_READER_END_WITH_ERROR;
 }
 
@@ -116,27 +116,27 @@ enum status reply_with_spans(struct request *request, enum http_code code, int64
         response = MHD_create_response_from_callback(size, size < COPY_BYTES ? size : COPY_BYTES,
                                                      fill_buffer, body, NULL);
     REQUIRE(response);
-    exchange->progress.response = response;
+    exchange->course.response = response;
     return STATUS_OK;
 }
 
 bool reply_queue(struct exchange *exchange, bool then_close)
 {
-    const struct progress *progress = &exchange->progress;
-    struct MHD_Response *response = progress->response;
+    const struct course *course = &exchange->course;
+    struct MHD_Response *response = course->response;
     if (!response)
         response = response_of_bytes(buffer_bytes(&exchange->request.reply));
-    REQUIRE(response && progress->code);
+    REQUIRE(response && course->code);
 
     /* A value with a line break in it is refused here, and so left out. */
-    for (const struct header *header = progress->headers; header; header = header->next)
+    for (const struct header *header = course->headers; header; header = header->next)
         MHD_add_response_header(response, header->name, header->value);
-    if (progress->content_type)
-        MHD_add_response_header(response, "Content-Type", progress->content_type);
+    if (course->content_type)
+        MHD_add_response_header(response, "Content-Type", course->content_type);
     if (then_close)
         MHD_add_response_header(response, "Connection", "close");
 
-    bool queued = MHD_queue_response(exchange->connection, progress->code, response) == MHD_YES;
+    bool queued = MHD_queue_response(exchange->connection, course->code, response) == MHD_YES;
     MHD_destroy_response(response);
     return queued;
 }

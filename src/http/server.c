@@ -57,7 +57,7 @@ struct connection {
 
 struct server {
     struct server_plan plan;
-    struct site site;
+    struct offering offering;
     struct listener *listener;
     struct MHD_Daemon *daemon;
     atomic_bool winding_down;
@@ -87,7 +87,7 @@ static struct connection *open_connection(struct server *server, struct MHD_Conn
         connection->certificate = tls_equip(
             server->plan.tls,
             MHD_get_connection_info(handle, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session);
-    exchange_open(&connection->exchange, &server->site, handle);
+    exchange_open(&connection->exchange, &server->offering, handle);
 
     pthread_mutex_lock(&server->lock);
     DL_APPEND(server->connections, connection);
@@ -142,7 +142,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, 
     } else {
         go_on = exchange_answer(&connection->exchange,
                                 server->winding_down || listener_is_crowded(server->listener));
-        connection->is_streaming = connection->exchange.progress.response != NULL;
+        connection->is_streaming = connection->exchange.course.response != NULL;
     }
     return go_on ? MHD_YES : MHD_NO;
 }
@@ -254,8 +254,8 @@ enum status server_open(const struct server_plan *plan, struct server **server, 
     static const struct listener_type listener_type = {has_room, admit, cut_idle_connections};
     struct server *opened = allocate(sizeof *opened);
     opened->plan = *plan;
-    opened->site = (struct site){plan->tables, plan->context, plan->runtime->log,
-                                 plan->runtime->metrics, plan->tls != NULL};
+    opened->offering = (struct offering){plan->tables, plan->context, plan->runtime->log,
+                                         plan->runtime->metrics, plan->tls != NULL};
     pthread_mutex_init(&opened->lock, NULL);
 
     enum status status =

@@ -59,8 +59,8 @@ void crew_close(struct crew *crew)
     crew->closing = true;
     pthread_cond_broadcast(&crew->submitted);
     pthread_mutex_unlock(&crew->lock);
-    for (size_t i = 0; i < crew->thread_count; i++)
-        pthread_join(crew->threads[i], NULL);
+    for (size_t index = 0; index < crew->thread_count; index++)
+        pthread_join(crew->threads[index], NULL);
     pthread_cond_destroy(&crew->submitted);
     pthread_mutex_destroy(&crew->lock);
     free(crew);

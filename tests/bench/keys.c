@@ -46,7 +46,7 @@ static bool skip(const char **text, const char *placeholder)
 static bool expand(struct key *key, const char *pattern, uint64_t entry, uint64_t unique)
 {
     key->length = 0;
-    while (*pattern && key->length + HASH_DIGITS <= KEY_TEXT_MAX_BYTES) {
+    while (*pattern && key->length + HASH_DIGITS <= KEY_TEXT_MAX_BYTES)
         if (skip(&pattern, "{entry}"))
             append_hash(key, entry);
         else if (skip(&pattern, "{unique}"))
@@ -57,7 +57,6 @@ static bool expand(struct key *key, const char *pattern, uint64_t entry, uint64_
             key->text[key->length++] = *pattern++;
         else
             break;
-    }
     key->text[key->length] = '\0';
     return !*pattern;
 }

@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct arena arena = {0};
-    struct block_list list;
+    struct listed_blocks list;
     struct error error;
     if (block_list_parse((struct bytes){data, size}, &arena, &list, &error) == STATUS_OK)
         for (size_t index = 0; index < list.count; index++)

@@ -36,7 +36,7 @@ static void read_bucket_replies(struct bytes body, const char *text)
     check_page(gcs_read_objects(body, check_object, NULL, &pages[1], &error), &pages[1]);
     check_page(s3_read_uploads(body, check_upload, NULL, &pages[2], &error), &pages[2]);
 
-    struct refusal refusal;
+    struct bucket_refusal refusal;
     struct served_range range;
     int64_t size;
     refusal_read(body, &refusal);

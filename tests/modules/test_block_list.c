@@ -11,7 +11,7 @@ static void names_keep_their_order_and_their_repeats(void **state)
                            "  <Latest>b+/=</Latest><Uncommitted>\n a </Uncommitted>"
                            "<Committed>b&#43;/=</Committed></BlockList>";
     struct arena arena = {0};
-    struct block_list list;
+    struct listed_blocks list;
     struct error error;
     assert_ok(block_list_parse(bytes_of_text(document), &arena, &list, &error), &error);
     assert_int_equal(list.count, 3);
@@ -39,7 +39,7 @@ static void what_is_not_a_block_list_is_refused(void **state)
     };
     for (size_t index = 0; index < COUNT_OF(documents); index++) {
         struct arena arena = {0};
-        struct block_list list;
+        struct listed_blocks list;
         struct error error;
         assert_status(block_list_parse(bytes_of_text(documents[index]), &arena, &list, &error),
                       STATUS_INVALID, &error);
@@ -57,7 +57,7 @@ static enum status parse_numbered(int count, int width, struct error *error)
     buffer_append_text(&document, "</BlockList>");
 
     struct arena arena = {0};
-    struct block_list list;
+    struct listed_blocks list;
     enum status status = block_list_parse(buffer_bytes(&document), &arena, &list, error);
     for (int index = 0; status == STATUS_OK && index < count; index++)
         assert_int_equal(strtol(list.names[index], NULL, 10), index);

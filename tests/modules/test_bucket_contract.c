@@ -87,10 +87,9 @@ static int64_t give_pattern(void *context, int64_t position, void *data, size_t 
 static bool follow_pattern(void *context, struct bytes piece)
 {
     int64_t *position = context;
-    for (size_t index = 0; index < piece.size; index++) {
+    for (size_t index = 0; index < piece.size; index++)
         if (((const uint8_t *)piece.data)[index] != pattern_at((*position)++))
             return false;
-    }
     return true;
 }
 

@@ -77,7 +77,7 @@ static void a_refusal_is_found_in_every_form(void **state)
     (void)state;
     static const struct {
         const char *body;
-        struct refusal expected;
+        struct bucket_refusal expected;
     } cases[] = {
         {"  \n<?xml version=\"1.0\"?><Error><Code>C</Code><Message>M</Message><Region>R</Region></Error>",
          {"C", "M", "R"}},
@@ -93,7 +93,7 @@ static void a_refusal_is_found_in_every_form(void **state)
         {"Bad Gateway", {"", "", ""}},
     };
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
-        struct refusal refusal;
+        struct bucket_refusal refusal;
         refusal_read(bytes_of_text(cases[index].body), &refusal);
         assert_string_equal(refusal.code, cases[index].expected.code);
         assert_string_equal(refusal.message, cases[index].expected.message);

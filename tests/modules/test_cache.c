@@ -77,7 +77,7 @@ static int count_reads(struct replica replica, enum cache_namespace namespace, c
 {
     struct source source = {.number = 1};
 
-    for (int i = 0; i < 3 * per_lifetime; i++) {
+    for (int index = 0; index < 3 * per_lifetime; index++) {
         assert_int_equal(replica_read(replica, namespace, key, &source), 1);
         clock_advance(&replica.fixture->clock,
                       cache_policies[namespace].lifetime_ms / per_lifetime);
@@ -103,10 +103,10 @@ static void a_flood_of_new_keys_pushes_out_all_but_those_in_use(void **state)
     char key[2 * KIB];
 
     replica_read(replica, CACHE_TOKENS, "idle", &idle);
-    for (int i = 0; i < 8 * KIB; i++) {
-        text_format(key, sizeof key, "%02000d", i);
+    for (int index = 0; index < 8 * KIB; index++) {
+        text_format(key, sizeof key, "%02000d", index);
         assert_int_equal(replica_read(replica, CACHE_TOKENS, key, &flood), 3);
-        if (i % 100 == 0)
+        if (index % 100 == 0)
             assert_int_equal(replica_read(replica, CACHE_TOKENS, "in use", &in_use), 1);
     }
     replica_read(replica, CACHE_TOKENS, "idle", &idle);
@@ -120,7 +120,7 @@ static void resetting_the_counters_leaves_the_contents(void **state)
     struct replica replica = *(struct replica *)*state;
     struct source source = {.number = 1};
 
-    for (int i = 0; i < 3; i++)
+    for (int index = 0; index < 3; index++)
         replica_read(replica, CACHE_PARTS, "key", &source);
     struct cache_counts counts = replica_statistics(replica).namespaces[CACHE_PARTS];
     assert_int_equal(counts.l1_hits, 2);
@@ -157,7 +157,7 @@ static void lifetimes_spread_fifteen_percent_each_way(void **state)
     int64_t most = 0;
 
     (void)state;
-    for (int i = 0; i < 5000; i++) {
+    for (int index = 0; index < 5000; index++) {
         int64_t lifetime = jittered(100);
 
         least = lifetime < least ? lifetime : least;

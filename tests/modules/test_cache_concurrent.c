@@ -32,10 +32,10 @@ static void run_race(struct race *race, int thread_count)
 
     race->pair = replica_pair_open();
     pthread_barrier_init(&race->starting_line, NULL, thread_count);
-    for (int i = 0; i < thread_count; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, run_thread, race), 0);
-    for (int i = 0; i < thread_count; i++)
-        pthread_join(threads[i], NULL);
+    for (int index = 0; index < thread_count; index++)
+        assert_int_equal(pthread_create(&threads[index], NULL, run_thread, race), 0);
+    for (int index = 0; index < thread_count; index++)
+        pthread_join(threads[index], NULL);
     pthread_barrier_destroy(&race->starting_line);
     replica_pair_close(&race->pair);
     assert_int_equal(race->wrong_answers, 0);
@@ -64,7 +64,7 @@ static void a_crowd_after_one_cold_key_costs_at_most_a_read_a_replica(void **sta
 
 static void write_or_read_generations(struct race *race, struct replica replica, int thread)
 {
-    for (int i = 0; i < 150; i++) {
+    for (int index = 0; index < 150; index++) {
         if (thread == 0) {
             int64_t committed = ++race->source.number;
 
@@ -123,14 +123,14 @@ static void a_latecomer_does_not_share_a_read_of_a_generation_begun_before_it_ca
 
 static void read_many_keys(struct race *race, struct replica replica, int thread)
 {
-    for (int i = 0; i < 200; i++) {
-        int number = 1 + (i * (thread + 1)) % 300;
+    for (int index = 0; index < 200; index++) {
+        int number = 1 + (index * (thread + 1)) % 300;
         struct source source = {.number = number};
         char key[16];
 
         text_format(key, sizeof key, "key-%d", number);
         race->wrong_answers +=
-            replica_read(replica, i % CACHE_NAMESPACE_COUNT, key, &source) != number;
+            replica_read(replica, index % CACHE_NAMESPACE_COUNT, key, &source) != number;
     }
 }
 

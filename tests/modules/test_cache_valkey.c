@@ -164,12 +164,13 @@ static void every_key_expires_within_its_stated_lifetime(void **state)
         replica_read(pair.one, namespace, "key", &source);
         replica_read(pair.one, namespace, "key", &source);
     }
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        redisReply *lifetimes = for_each_key(&pair, kinds[i].pattern, "redis.call('PTTL', key)");
+    for (size_t index = 0; index < COUNT_OF(kinds); index++) {
+        redisReply *lifetimes =
+            for_each_key(&pair, kinds[index].pattern, "redis.call('PTTL', key)");
 
         assert_true(lifetimes->elements > 0);
         for (size_t key = 0; key < lifetimes->elements; key++)
-            assert_in_range(lifetimes->element[key]->integer, 0, kinds[i].longest_ms);
+            assert_in_range(lifetimes->element[key]->integer, 0, kinds[index].longest_ms);
         freeReplyObject(lifetimes);
     }
     replica_pair_close(&pair);
@@ -207,8 +208,8 @@ static void only_a_marker_from_another_run_flushes_and_only_mode_b(void **state)
     (void)state;
     command(&pair, "SET actions-cached:%s:parts:1 V EX 600", installation);
     command(&pair, "SET actions-cached:%s:generations:1 V EX 600", installation);
-    for (int i = 0; i < 1200; i++)
-        command(&pair, "SET actions-cached:%s:matches:%d V EX 600", installation, i);
+    for (int index = 0; index < 1200; index++)
+        command(&pair, "SET actions-cached:%s:matches:%d V EX 600", installation, index);
     assert_int_equal(count_flushes_of_a_new_replica(&pair), 0);
     assert_int_equal(count_keys(&pair, "matches:*"), 1200);
 

@@ -66,8 +66,8 @@ static void a_missing_root_is_doubt_and_a_new_one_is_an_empty_store(void **state
         store_measure(store, &space, &error),
         store_sync(store, &error),
     };
-    for (size_t i = 0; i < COUNT_OF(results); i++)
-        assert_int_equal(results[i], STATUS_UNAVAILABLE);
+    for (size_t index = 0; index < COUNT_OF(results); index++)
+        assert_int_equal(results[index], STATUS_UNAVAILABLE);
     assert_int_equal(metric_value(store->runtime->metrics, METRIC_STORE_ERRORS), COUNT_OF(results));
 
     assert_int_equal(mkdir(root, PRIVATE_FOLDER), 0);
@@ -154,9 +154,9 @@ static void files_and_folders_are_private(void **state)
     umask(usual);
     const struct object_name names[] = {name_location(location), name_object(location, 1),
                                         name_object(location, MERGED_OBJECT)};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
+    for (size_t index = 0; index < COUNT_OF(names); index++) {
         struct stat facts;
-        assert_int_equal(stat(path_in(store, names[i].text).text, &facts), 0);
+        assert_int_equal(stat(path_in(store, names[index].text).text, &facts), 0);
         assert_int_equal(facts.st_mode & (S_IRWXG | S_IRWXO), 0);
     }
 }
@@ -164,7 +164,7 @@ static void files_and_folders_are_private(void **state)
 /* Each abort removes the location's folders if it finds them empty. */
 static enum status create_and_abort_often(struct errand *errand)
 {
-    for (int i = 0; i < 500; i++) {
+    for (int index = 0; index < 500; index++) {
         struct store_writer *writer = NULL;
         enum status status = store_create(errand->store, errand->sample->payload.location,
                                           (int64_t)errand->index + 1, &writer, &errand->error);
@@ -180,10 +180,10 @@ static void creating_a_part_survives_the_removal_of_its_folder(void **state)
     struct sample sample;
     sample_make(&sample, 0, 0);
     struct errand errands[3];
-    for (size_t i = 0; i < COUNT_OF(errands); i++)
-        errand_start(&errands[i], create_and_abort_often, *state, &sample, i);
-    for (size_t i = 0; i < COUNT_OF(errands); i++)
-        assert_ok(errand_finish(&errands[i]), &errands[i].error);
+    for (size_t index = 0; index < COUNT_OF(errands); index++)
+        errand_start(&errands[index], create_and_abort_often, *state, &sample, index);
+    for (size_t index = 0; index < COUNT_OF(errands); index++)
+        assert_ok(errand_finish(&errands[index]), &errands[index].error);
 }
 
 static void only_unsynced_parts_need_a_sync(void **state)

@@ -28,8 +28,8 @@ static size_t for_files(const struct replicas *replicas, const char *pattern,
     glob_t found = {0};
     glob(path.text, 0, NULL, &found);
     size_t count = found.gl_pathc;
-    for (size_t i = 0; change && i < count; i++)
-        assert_int_equal(change(found.gl_pathv[i]), 0);
+    for (size_t index = 0; change && index < count; index++)
+        assert_int_equal(change(found.gl_pathv[index]), 0);
     globfree(&found);
     return count;
 }
@@ -104,8 +104,8 @@ static void the_least_recently_used_copy_goes_first(void **state)
     struct replicas *replicas = *state;
     struct store *store = with_tier(replicas, "3000");
     struct sample samples[4];
-    for (size_t i = 0; i < 3; i++)
-        sample_save(store, &samples[i], 1, 1000);
+    for (size_t index = 0; index < 3; index++)
+        sample_save(store, &samples[index], 1, 1000);
     assert_readable(store, &samples[0].payload);
     sample_save(store, &samples[3], 1, 1000);
     assert_int_equal(for_files(replicas, "*", NULL), 3);
@@ -184,10 +184,10 @@ static void readers_of_a_cold_payload_share_one_fetch(void **state)
     struct sample sample;
     sample_save(replicas->there.store, &sample, 1, CHUNK_BYTES + 1);
     struct errand readers[16];
-    for (size_t i = 0; i < COUNT_OF(readers); i++)
-        errand_start(&readers[i], errand_read, replicas->here.store, &sample, 0);
-    for (size_t i = 0; i < COUNT_OF(readers); i++)
-        assert_ok(errand_finish(&readers[i]), &readers[i].error);
+    for (size_t index = 0; index < COUNT_OF(readers); index++)
+        errand_start(&readers[index], errand_read, replicas->here.store, &sample, 0);
+    for (size_t index = 0; index < COUNT_OF(readers); index++)
+        assert_ok(errand_finish(&readers[index]), &readers[index].error);
     assert_int_equal(replicas->bucket->bytes_read, sample.payload.size);
 }
 
@@ -280,9 +280,11 @@ static void a_second_process_on_one_folder_leaves_the_tier_alone(void **state)
 static enum status read_all_in_turn(struct errand *errand)
 {
     enum status status = STATUS_OK;
-    for (size_t i = 0; i < 40 && status == STATUS_OK; i++) {
-        const struct payload *payload = &errand->sample[(i + i / 3 + errand->index) % 4].payload;
-        status = sample_read(errand->store, payload, (int64_t)i, payload->size / 2, &errand->error);
+    for (size_t index = 0; index < 40 && status == STATUS_OK; index++) {
+        const struct payload *payload =
+            &errand->sample[(index + index / 3 + errand->index) % 4].payload;
+        status =
+            sample_read(errand->store, payload, (int64_t)index, payload->size / 2, &errand->error);
     }
     return status;
 }
@@ -292,13 +294,13 @@ static void readers_who_fight_over_a_small_tier_all_get_their_bytes(void **state
     struct replicas *replicas = *state;
     struct store *store = with_tier(replicas, "20000");
     struct sample samples[4];
-    for (size_t i = 0; i < COUNT_OF(samples); i++)
-        sample_save(store, &samples[i], 6, 4000);
+    for (size_t index = 0; index < COUNT_OF(samples); index++)
+        sample_save(store, &samples[index], 6, 4000);
     struct errand readers[6];
-    for (size_t i = 0; i < COUNT_OF(readers); i++)
-        errand_start(&readers[i], read_all_in_turn, store, samples, i);
-    for (size_t i = 0; i < COUNT_OF(readers); i++)
-        assert_ok(errand_finish(&readers[i]), &readers[i].error);
+    for (size_t index = 0; index < COUNT_OF(readers); index++)
+        errand_start(&readers[index], read_all_in_turn, store, samples, index);
+    for (size_t index = 0; index < COUNT_OF(readers); index++)
+        assert_ok(errand_finish(&readers[index]), &readers[index].error);
     assert_in_range(metric_value(store->runtime->metrics, METRIC_LOCAL_TIER_BYTES), 1, 20000);
 }
 

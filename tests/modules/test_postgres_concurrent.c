@@ -66,11 +66,11 @@ static void integers_of_every_type_are_read_exactly(void **state)
     struct rig *rig = rig_open(state);
     struct error *error = &rig->fixture->error;
 
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+    for (size_t index = 0; index < COUNT_OF(numbers); index++) {
         assert_ok(catalog_run_statement(&rig->catalog, WORK_READ, &rig->result, error,
-                                        "SELECT sum($1)", INTEGER(numbers[i])),
+                                        "SELECT sum($1)", INTEGER(numbers[index])),
                   error);
-        assert_int_equal(rig->result, numbers[i]);
+        assert_int_equal(rig->result, numbers[index]);
     }
     assert_int_equal(ask(rig, "SELECT -2::smallint"), -2);
     assert_int_equal(ask(rig, "SELECT -70000"), -70000);
@@ -223,10 +223,10 @@ static void a_bad_url_is_refused_without_showing_its_password(void **state)
     };
     struct fixture *fixture = *state;
 
-    for (size_t i = 0; i < COUNT_OF(urls); i++) {
+    for (size_t index = 0; index < COUNT_OF(urls); index++) {
         struct driver *driver;
 
-        fixture_set(fixture, SETTING_DB_POSTGRES_URL, urls[i]);
+        fixture_set(fixture, SETTING_DB_POSTGRES_URL, urls[index]);
         assert_status(postgres_open(&fixture->runtime, &driver, &fixture->error), STATUS_INVALID,
                       &fixture->error);
         assert_contains(fixture->error.message, "DB_POSTGRES_URL");

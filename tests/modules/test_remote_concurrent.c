@@ -15,8 +15,8 @@ static void build_backlog(struct replicas *replicas, struct sample *sample, size
 {
     replicas->gates[CALL_PUT].is_held = true;
     sample_make(sample, SAMPLE_MAX_PARTS, 100);
-    for (size_t i = 0; i < count; i++)
-        assert_ok(sample_write(replicas->here.store, sample, i, &replicas->error),
+    for (size_t index = 0; index < count; index++)
+        assert_ok(sample_write(replicas->here.store, sample, index, &replicas->error),
                   &replicas->error);
     sample->payload.extent_count = count;
     sample->payload.size = (int64_t)count * 100;
@@ -101,7 +101,7 @@ static void a_commit_waits_behind_a_long_backlog(void **state)
 {
     struct replicas *replicas = *state;
     struct sample sample;
-    for (int i = 0; i < 8; i++)
+    for (int index = 0; index < 8; index++)
         build_backlog(replicas, &sample, 32);
     struct errand writer;
     errand_start(&writer, errand_write, replicas->here.store, &sample, 32);
@@ -128,10 +128,10 @@ static void writers_that_overfill_the_spool_together_all_finish(void **state)
     struct errand writers[20];
     struct sample sample;
     sample_make(&sample, COUNT_OF(writers), 256 * KIB);
-    for (size_t i = 0; i < COUNT_OF(writers); i++)
-        errand_start(&writers[i], errand_write, store, &sample, i);
-    for (size_t i = 0; i < COUNT_OF(writers); i++)
-        assert_ok(errand_finish(&writers[i]), &writers[i].error);
+    for (size_t index = 0; index < COUNT_OF(writers); index++)
+        errand_start(&writers[index], errand_write, store, &sample, index);
+    for (size_t index = 0; index < COUNT_OF(writers); index++)
+        assert_ok(errand_finish(&writers[index]), &writers[index].error);
 
     sample_make(&sample, 1, 256 * KIB + 1);
     assert_status(sample_write(store, &sample, 0, &replicas->error), STATUS_TOO_LARGE,
@@ -212,8 +212,8 @@ static void a_commit_waits_behind_a_heavy_backlog(void **state)
     struct sample sample;
     sample_make(&sample, 5, 13 * MIB);
     replicas->gates[CALL_PUT].is_held = true;
-    for (size_t i = 0; i < 4; i++)
-        assert_ok(sample_write(replicas->here.store, &sample, i, &replicas->error),
+    for (size_t index = 0; index < 4; index++)
+        assert_ok(sample_write(replicas->here.store, &sample, index, &replicas->error),
                   &replicas->error);
     struct errand writer;
     errand_start(&writer, errand_write, replicas->here.store, &sample, 4);
@@ -257,14 +257,14 @@ static void checks_share_a_request_but_never_one_that_began_before_them(void **s
     struct object_key key = {sample.payload.location, sample.extents[0].object};
     memory_bucket_lose(replicas->bucket, remote_object_name((struct remote *)store, &key).text);
     struct errand later[16];
-    for (size_t i = 0; i < COUNT_OF(later); i++)
-        errand_start(&later[i], errand_check, store, &sample, 0);
+    for (size_t index = 0; index < COUNT_OF(later); index++)
+        errand_start(&later[index], errand_check, store, &sample, 0);
     sleep_ms(A_WHILE_MS);
     assert_int_equal(gate->arrivals, 1);
     gate->is_held = false;
     assert_ok(errand_finish(&first), &first.error);
-    for (size_t i = 0; i < COUNT_OF(later); i++)
-        assert_status(errand_finish(&later[i]), STATUS_ABSENT, &later[i].error);
+    for (size_t index = 0; index < COUNT_OF(later); index++)
+        assert_status(errand_finish(&later[index]), STATUS_ABSENT, &later[index].error);
 }
 
 static void an_outage_is_doubt_though_the_bytes_are_local(void **state)
@@ -303,12 +303,12 @@ static void a_sweep_takes_all_that_is_ours_and_nothing_else(void **state)
         "gh-actions-cache/0123456789abcdef0123456789abcdef/parts/list",
         "gh-actions-cache/d41d8cd98f00b204e9800998ecf8427e/photo",
     };
-    for (size_t i = 0; i < COUNT_OF(theirs); i++)
-        memory_bucket_plant(replicas->bucket, theirs[i], bytes_of_text("theirs"));
-    for (int i = 0; i < 501; i++) {
+    for (size_t index = 0; index < COUNT_OF(theirs); index++)
+        memory_bucket_plant(replicas->bucket, theirs[index], bytes_of_text("theirs"));
+    for (int index = 0; index < 501; index++) {
         char name[BUCKET_NAME_BYTES];
         text_format(name, sizeof name,
-                    "gh-actions-cache/0123456789abcdef0123456789abcdef/merged.%d", i);
+                    "gh-actions-cache/0123456789abcdef0123456789abcdef/merged.%d", index);
         memory_bucket_plant(replicas->bucket, name, bytes_of_text("left over"));
     }
     assert_ok(store_walk(store, sweep, store, &replicas->error), &replicas->error);
@@ -322,11 +322,11 @@ static void the_prefix_works_however_its_slashes_are_written(void **state)
     struct replicas *replicas = *state;
     const char *const cases[][2] = {
         {"one", "one/" MARKER_NAME}, {"/two/.d//", "two/.d/" MARKER_NAME}, {"/", MARKER_NAME}};
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct store *store = replicas_restart(replicas, SETTING_STORAGE_PREFIX, cases[i][0]);
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        struct store *store = replicas_restart(replicas, SETTING_STORAGE_PREFIX, cases[index][0]);
         assert_ok(store_write_marker(store, bytes_of_text("ours"), &replicas->error),
                   &replicas->error);
-        assert_int_equal(memory_bucket_count(replicas->bucket, cases[i][1]), 1);
+        assert_int_equal(memory_bucket_count(replicas->bucket, cases[index][1]), 1);
     }
     assert_int_equal(object_count(replicas), COUNT_OF(cases));
 }
@@ -344,8 +344,8 @@ static void a_prefix_that_a_proxy_might_rewrite_is_refused(void **state)
 {
     struct replicas *replicas = *state;
     const char *const prefixes[] = {"a//b", "./a", "a/.."};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        fixture_set(replicas->here.fixture, SETTING_STORAGE_PREFIX, prefixes[i]);
+    for (size_t index = 0; index < COUNT_OF(prefixes); index++) {
+        fixture_set(replicas->here.fixture, SETTING_STORAGE_PREFIX, prefixes[index]);
         assert_refused(replicas, STATUS_INVALID, "STORAGE_PREFIX");
     }
 }
@@ -362,11 +362,11 @@ static void the_probe_names_what_it_cannot_do_and_cleans_up(void **state)
         {CALL_LIST, "cannot list"},
         {CALL_REMOVE, "cannot delete from"},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
         assert_int_equal(object_count(replicas), 0);
-        replicas->gates[cases[i].call].is_failing = true;
-        assert_refused(replicas, STATUS_UNAVAILABLE, cases[i].cause);
-        replicas->gates[cases[i].call].is_failing = false;
+        replicas->gates[cases[index].call].is_failing = true;
+        assert_refused(replicas, STATUS_UNAVAILABLE, cases[index].cause);
+        replicas->gates[cases[index].call].is_failing = false;
     }
 }
 

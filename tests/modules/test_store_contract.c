@@ -108,9 +108,9 @@ static void parts_of_any_size_read_back(void **state)
 {
     struct store *store = store_of(state);
     const int64_t sizes[] = {1, MIB - 1, CHUNK_BYTES, 16 * MIB + 1};
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+    for (size_t index = 0; index < COUNT_OF(sizes); index++) {
         struct sample sample;
-        sample_save(store, &sample, 1, sizes[i]);
+        sample_save(store, &sample, 1, sizes[index]);
         assert_readable(store, &sample.payload);
     }
 }
@@ -160,10 +160,10 @@ static void a_missing_object_or_a_wrong_size_is_absent(void **state)
     sample_save(store, &sample, 1, 100);
     assert_check(store, &sample, (struct object){1, 100}, STATUS_OK);
     const struct object wrong[] = {{1, 99}, {1, 101}, {2, 100}, {MERGED_OBJECT, 100}};
-    for (size_t i = 0; i < COUNT_OF(wrong); i++) {
-        sample.extents[0].object = wrong[i];
+    for (size_t index = 0; index < COUNT_OF(wrong); index++) {
+        sample.extents[0].object = wrong[index];
         assert_status(sample_read(store, &sample.payload, 0, 50, &error), STATUS_ABSENT, &error);
-        assert_check(store, &sample, wrong[i], STATUS_ABSENT);
+        assert_check(store, &sample, wrong[index], STATUS_ABSENT);
     }
     assert_int_equal(metric_value(store->runtime->metrics, METRIC_STORE_ERRORS), 0);
 }
@@ -188,14 +188,14 @@ static void a_join_gives_the_same_bytes_and_spares_the_parts(void **state)
         size_t count;
         int64_t size;
     } shapes[] = {{35, 100}, {2, 5 * MIB}, {5, 4 * MIB - 1}};
-    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+    for (size_t index = 0; index < COUNT_OF(shapes); index++) {
         struct sample sample;
-        sample_save(store, &sample, shapes[i].count, shapes[i].size);
+        sample_save(store, &sample, shapes[index].count, shapes[index].size);
         assert_ok(store_join(store, &sample.payload, always_go_on, NULL, &error), &error);
         assert_check(store, &sample, sample.whole.object, STATUS_OK);
         assert_readable(store, &sample.merged);
         struct census census = take_census(store);
-        assert_int_equal(census.locations[0].object_count, shapes[i].count + 1);
+        assert_int_equal(census.locations[0].object_count, shapes[index].count + 1);
         assert_ok(store_remove(store, sample.payload.location, NULL, &error), &error);
     }
 }
@@ -241,9 +241,9 @@ static void a_join_with_a_missing_part_is_absent(void **state)
     struct store *store = store_of(state);
     struct error error;
     const int64_t sizes[] = {100, 5 * MIB};
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+    for (size_t index = 0; index < COUNT_OF(sizes); index++) {
         struct sample sample;
-        sample_save(store, &sample, 2, sizes[i]);
+        sample_save(store, &sample, 2, sizes[index]);
         assert_ok(store_remove_part(store, sample.payload.location, 2, &error), &error);
         assert_status(store_join(store, &sample.payload, always_go_on, NULL, &error), STATUS_ABSENT,
                       &error);
@@ -280,15 +280,15 @@ static void a_walk_sums_up_each_location_once(void **state)
     struct store *store = store_of(state);
     struct error error;
     struct sample samples[3];
-    for (size_t i = 0; i < COUNT_OF(samples); i++)
-        sample_save(store, &samples[i], i + 1, 10);
+    for (size_t index = 0; index < COUNT_OF(samples); index++)
+        sample_save(store, &samples[index], index + 1, 10);
     assert_ok(store_write_marker(store, bytes_of_text("not a location"), &error), &error);
 
     struct census census = take_census(store);
     assert_int_equal(census.count, COUNT_OF(samples));
     int64_t now_ms = clock_now(store->runtime->clock);
-    for (size_t i = 0; i < census.count; i++) {
-        const struct stored_location *found = &census.locations[i];
+    for (size_t index = 0; index < census.count; index++) {
+        const struct stored_location *found = &census.locations[index];
         assert_in_range(found->object_count, 1, COUNT_OF(samples));
         const struct payload *saved = &samples[found->object_count - 1].payload;
         assert_true(location_id_equal(found->id, saved->location));
@@ -313,7 +313,7 @@ static void a_walk_may_remove_as_it_goes(void **state)
     struct store *store = store_of(state);
     struct error error;
     struct sample sample;
-    for (int i = 0; i < 4; i++)
+    for (int index = 0; index < 4; index++)
         sample_save(store, &sample, 2, 10);
     assert_ok(store_walk(store, remove_location, store, &error), &error);
     assert_int_equal(take_census(store).count, 0);
@@ -339,15 +339,15 @@ static void many_threads_write_and_read_one_location(void **state)
     struct sample sample;
     struct errand errands[8];
     sample_make(&sample, COUNT_OF(errands), 100 * KIB);
-    for (size_t i = 0; i < COUNT_OF(errands); i++)
-        errand_start(&errands[i], errand_write, store, &sample, i);
-    for (size_t i = 0; i < COUNT_OF(errands); i++)
-        assert_ok(errand_finish(&errands[i]), &errands[i].error);
+    for (size_t index = 0; index < COUNT_OF(errands); index++)
+        errand_start(&errands[index], errand_write, store, &sample, index);
+    for (size_t index = 0; index < COUNT_OF(errands); index++)
+        assert_ok(errand_finish(&errands[index]), &errands[index].error);
     assert_ok(store_confirm(store, &sample.payload, &error), &error);
-    for (size_t i = 0; i < COUNT_OF(errands); i++)
-        errand_start(&errands[i], i % 2 ? errand_read : errand_check, store, &sample, 0);
-    for (size_t i = 0; i < COUNT_OF(errands); i++)
-        assert_ok(errand_finish(&errands[i]), &errands[i].error);
+    for (size_t index = 0; index < COUNT_OF(errands); index++)
+        errand_start(&errands[index], index % 2 ? errand_read : errand_check, store, &sample, 0);
+    for (size_t index = 0; index < COUNT_OF(errands); index++)
+        assert_ok(errand_finish(&errands[index]), &errands[index].error);
 }
 
 #define CONTRACT(test) \
@@ -379,7 +379,7 @@ static int run_contract(const struct backend *backend)
 int main(void)
 {
     int failures = 0;
-    for (size_t i = 0; i < COUNT_OF(backends); i++)
-        failures += run_contract(&backends[i]);
+    for (size_t index = 0; index < COUNT_OF(backends); index++)
+        failures += run_contract(&backends[index]);
     return failures > 0;
 }

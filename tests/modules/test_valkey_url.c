@@ -18,12 +18,12 @@ static void urls_are_read_as_people_write_them(void **state)
     };
 
     (void)state;
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        const struct valkey_url *expected = &cases[i].expected;
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        const struct valkey_url *expected = &cases[index].expected;
         struct valkey_url url;
         struct error error;
 
-        assert_ok(valkey_url_parse(cases[i].text, &url, &error), &error);
+        assert_ok(valkey_url_parse(cases[index].text, &url, &error), &error);
         assert_string_equal(url.host, expected->host);
         assert_int_equal(url.port, expected->port);
         assert_string_equal(url.user, expected->user);
@@ -48,13 +48,13 @@ static void a_bad_url_is_refused_with_its_cause_and_without_its_password(void **
     };
 
     (void)state;
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
         struct valkey_url url;
         struct error error;
 
-        assert_status(valkey_url_parse(cases[i][0], &url, &error), STATUS_INVALID, &error);
+        assert_status(valkey_url_parse(cases[index][0], &url, &error), STATUS_INVALID, &error);
         assert_contains(error.message, "VALKEY_URL");
-        assert_contains(error.message, cases[i][1]);
+        assert_contains(error.message, cases[index][1]);
         assert_null(strstr(error.message, "s3cret"));
     }
 }

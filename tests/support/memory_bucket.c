@@ -200,8 +200,8 @@ static enum status remove_names(struct bucket *base, const char *const *names, s
 {
     struct memory_bucket *bucket = (struct memory_bucket *)base;
     enum status status = pass_gate(bucket, CALL_REMOVE, error);
-    for (size_t i = 0; i < count && status == STATUS_OK; i++)
-        memory_bucket_lose(bucket, names[i]);
+    for (size_t index = 0; index < count && status == STATUS_OK; index++)
+        memory_bucket_lose(bucket, names[index]);
     return status;
 }
 
@@ -244,8 +244,8 @@ static enum status copy_piece(struct bucket_upload *upload, size_t index, struct
 
 static void abort_upload(struct bucket_upload *upload)
 {
-    for (size_t i = 0; i < upload->count; i++)
-        buffer_free(&upload->pieces[i]);
+    for (size_t index = 0; index < upload->count; index++)
+        buffer_free(&upload->pieces[index]);
     upload->bucket->open_uploads--;
     free(upload->name);
     free(upload);
@@ -255,8 +255,8 @@ static enum status finish_upload(struct bucket_upload *upload, store_permission 
                                  void *context, struct error *error)
 {
     struct buffer whole = buffer_with_limit(SIZE_MAX);
-    for (size_t i = 0; i < upload->count; i++)
-        buffer_append(&whole, upload->pieces[i].data, upload->pieces[i].size);
+    for (size_t index = 0; index < upload->count; index++)
+        buffer_append(&whole, upload->pieces[index].data, upload->pieces[index].size);
     REQUIRE((int64_t)whole.size == upload->size);
     enum status status = ask_consent((struct consent){may_go_on, context}, error);
     if (status == STATUS_OK)

@@ -15,8 +15,8 @@ static const char *generate(struct location_id location, int64_t position, uint6
 {
     uint64_t seed = 0;
     memcpy(&seed, location.bytes, sizeof seed);
-    for (uint64_t i = 0; i < STEP_WORDS; i++)
-        words[i] = (seed + (uint64_t)position / 8 + i) * UINT64_C(0x9e3779b97f4a7c15);
+    for (uint64_t index = 0; index < STEP_WORDS; index++)
+        words[index] = (seed + (uint64_t)position / 8 + index) * UINT64_C(0x9e3779b97f4a7c15);
     return (const char *)words + position % 8;
 }
 
@@ -26,8 +26,8 @@ void sample_make(struct sample *sample, size_t count, int64_t part_size)
     struct location_id location;
     random_fill(&location, sizeof location);
     int64_t size = (int64_t)count * part_size;
-    for (size_t i = 0; i < count; i++)
-        sample->extents[i] = (struct extent){{(int64_t)i + 1, part_size}, 0, part_size};
+    for (size_t index = 0; index < count; index++)
+        sample->extents[index] = (struct extent){{(int64_t)index + 1, part_size}, 0, part_size};
     sample->payload = (struct payload){location, size, sample->extents, count};
     sample->whole = (struct extent){{MERGED_OBJECT, size}, 0, size};
     sample->merged = (struct payload){location, size, &sample->whole, 1};
@@ -56,8 +56,8 @@ void sample_save(struct store *store, struct sample *sample, size_t count, int64
 {
     struct error error;
     sample_make(sample, count, part_size);
-    for (size_t i = 0; i < count; i++)
-        assert_ok(sample_write(store, sample, i, &error), &error);
+    for (size_t index = 0; index < count; index++)
+        assert_ok(sample_write(store, sample, index, &error), &error);
     assert_ok(store_confirm(store, &sample->payload, &error), &error);
 }
 

@@ -10,14 +10,14 @@ enum {
 };
 
 /* Why a service said no. A member that the reply does not give is empty. */
-struct refusal {
+struct bucket_refusal {
     char code[64];
     char message[256];
     char region[64];
 };
 
 /* Takes Amazon's XML and Google's JSON alike. */
-void refusal_read(struct bytes body, struct refusal *refusal);
+void refusal_read(struct bytes body, struct bucket_refusal *refusal);
 
 struct xml_field {
     const char *path; /* below the root element */

@@ -11,7 +11,7 @@
 #define ADVICE_TIMEOUT_MS (5 * SECOND_MS)
 
 /* A read in progress. */
-struct download {
+struct ranged_read {
     struct bucket_range range;
     struct bucket_sink sink;
     int64_t received;
@@ -27,7 +27,7 @@ struct call {
 
     struct bytes body;
     const struct bucket_source *source; /* in place of `body` */
-    struct download *download;          /* takes the reply's body */
+    struct ranged_read *download;       /* takes the reply's body */
     const char *result;                 /* the root element of an XML reply that means success */
 
     int64_t deadline_ms; /* by monotonic_ms, retries included; 0 is none */
@@ -36,7 +36,7 @@ struct call {
 
 struct answer {
     struct http_reply reply; /* of the last attempt; its status is 0 if none came */
-    struct refusal refusal;
+    struct bucket_refusal refusal;
     bool was_repeated; /* so an earlier attempt may have taken effect */
 };
 

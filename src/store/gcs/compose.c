@@ -72,10 +72,9 @@ enum status gcs_put_piece(struct bucket_upload *upload, size_t index, struct buc
 bool gcs_can_copy(struct bucket *bucket, const struct extent *extents, size_t count)
 {
     (void)bucket;
-    for (size_t index = 0; index < count; index++) {
+    for (size_t index = 0; index < count; index++)
         if (extents[index].length != extents[index].object.size)
             return false;
-    }
     return count > 0 && count <= BUCKET_MAX_PIECES;
 }
 
@@ -159,10 +158,9 @@ void gcs_abort_upload(struct bucket_upload *upload)
     struct wire *wire = &upload->gcs->wire;
     const char **temporaries = reallocate(NULL, upload->node_count, sizeof *temporaries);
     size_t count = 0;
-    for (size_t index = 0; index < upload->node_count; index++) {
+    for (size_t index = 0; index < upload->node_count; index++)
         if (upload->nodes[index].is_temporary)
             temporaries[count++] = upload->nodes[index].name;
-    }
     struct error error;
     if (gcs_remove(&wire->bucket, temporaries, count, &error) != STATUS_OK)
         log_event(wire->log, LOG_WARNING, "temporary objects are left in the bucket",

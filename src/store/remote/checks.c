@@ -52,8 +52,8 @@ static void run_checks(void *context, void *const *items, size_t count)
     const struct check *oldest = items[0];
     struct error error;
     enum status status = ask_bucket(context, oldest->deadline_ms - monotonic_ms(), &error);
-    for (size_t i = 0; i < count; i++) {
-        struct check *check = items[i];
+    for (size_t index = 0; index < count; index++) {
+        struct check *check = items[index];
         check->status = status;
         if (status != STATUS_OK)
             *check->error = error;

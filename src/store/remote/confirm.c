@@ -86,9 +86,9 @@ enum status remote_confirm(struct store *store, const struct payload *payload, s
     };
     struct awaited_part *parts = reallocate(NULL, payload->extent_count, sizeof *parts);
     enum status status = STATUS_OK;
-    for (size_t i = 0; i < payload->extent_count && status == STATUS_OK; i++) {
-        parts[i].object = payload->extents[i].object;
-        status = await_own(&confirmation, &parts[i], error);
+    for (size_t index = 0; index < payload->extent_count && status == STATUS_OK; index++) {
+        parts[index].object = payload->extents[index].object;
+        status = await_own(&confirmation, &parts[index], error);
     }
     if (status == STATUS_OK && confirmation.missing)
         status = await_others(&confirmation, error);

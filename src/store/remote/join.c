@@ -6,8 +6,8 @@
 
 static bool is_all_local(const struct remote *remote, const struct payload *payload)
 {
-    for (size_t i = 0; i < payload->extent_count; i++) {
-        struct object_key part = {payload->location, payload->extents[i].object};
+    for (size_t index = 0; index < payload->extent_count; index++) {
+        struct object_key part = {payload->location, payload->extents[index].object};
         if (!tier_holds(remote->tier, &part))
             return false;
     }

@@ -124,14 +124,14 @@ enum status remote_probe(const struct remote *remote, struct error *error)
     char name[BUCKET_NAME_BYTES];
     text_format(name, sizeof name, "%s" PROBE_NAME ".%016" PRIx64, remote->prefix,
                 random_below(UINT64_MAX));
-    for (size_t i = 0; i < COUNT_OF(probe_steps); i++) {
-        if (probe_steps[i].run(bucket, name, error) == STATUS_OK)
+    for (size_t index = 0; index < COUNT_OF(probe_steps); index++) {
+        if (probe_steps[index].run(bucket, name, error) == STATUS_OK)
             continue;
         struct error ignored;
-        if (i > 0)
+        if (index > 0)
             probe_delete(bucket, name, &ignored);
-        return fail(error, STATUS_UNAVAILABLE, "cannot %s the bucket: %s", probe_steps[i].action,
-                    error->message);
+        return fail(error, STATUS_UNAVAILABLE, "cannot %s the bucket: %s",
+                    probe_steps[index].action, error->message);
     }
     return STATUS_OK;
 }

@@ -223,7 +223,7 @@ enum status pieces_copy(const struct remote *remote, const struct object_key *ke
     enum status status = begin(&pieces, key, payload->extent_count, error);
     if (status != STATUS_OK)
         return status;
-    for (size_t i = 0; i < payload->extent_count && status == STATUS_OK; i++)
-        status = add(&pieces, (struct piece){.extent = &payload->extents[i]}, error);
+    for (size_t index = 0; index < payload->extent_count && status == STATUS_OK; index++)
+        status = add(&pieces, (struct piece){.extent = &payload->extents[index]}, error);
     return end(&pieces, status, error);
 }

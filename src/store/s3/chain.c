@@ -129,10 +129,9 @@ static bool is_on_this_host(const struct endpoint *endpoint)
     char *port = strrchr(host, ':');
     if (port && !strchr(port, ']'))
         *port = '\0';
-    for (size_t index = 0; index < COUNT_OF(names); index++) {
+    for (size_t index = 0; index < COUNT_OF(names); index++)
         if (strcmp(host, names[index]) == 0)
             return true;
-    }
     struct in_addr address;
     return inet_pton(AF_INET, host, &address) == 1 && ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
 }

@@ -31,10 +31,9 @@ static void read_assignment(char *line, struct profile *profile)
         profile->secret = value;
     else if (strcasecmp(name, "aws_session_token") == 0)
         profile->token = value;
-    for (size_t index = 0; index < COUNT_OF(other_ways); index++) {
+    for (size_t index = 0; index < COUNT_OF(other_ways); index++)
         if (strcasecmp(name, other_ways[index]) == 0)
             profile->unsupported = other_ways[index];
-    }
 }
 
 enum status aws_profile_read(char *text, const char *section, struct credentials *credentials,

@@ -111,10 +111,9 @@ static const struct meaning {
 
 static const struct meaning *meaning_of(const struct answer *answer)
 {
-    for (size_t index = 0; index < COUNT_OF(meanings); index++) {
+    for (size_t index = 0; index < COUNT_OF(meanings); index++)
         if (s3_refused_with(answer, meanings[index].code))
             return &meanings[index];
-    }
     return NULL;
 }
 

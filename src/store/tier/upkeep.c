@@ -65,8 +65,8 @@ static enum status load(struct tier *tier, struct error *error)
     size_t count = 0;
     enum status status = tier_folder_load(&tier->folder, &files, &count, error);
     tier->capacity_bytes = tier->limit_bytes;
-    for (size_t i = 0; i < count; i++)
-        tier_keep_file(tier, &files[i].key, files[i].file);
+    for (size_t index = 0; index < count; index++)
+        tier_keep_file(tier, &files[index].key, files[index].file);
     free(files);
     return status;
 }

@@ -53,7 +53,7 @@ static int64_t give_piece(void *context, int64_t position, void *data, size_t ca
     return given;
 }
 
-static bool continues(const struct download *download, const struct http_reply *reply)
+static bool continues(const struct ranged_read *download, const struct http_reply *reply)
 {
     const struct bucket_range *wanted = &download->range;
     struct served_range sent = {0};
@@ -73,7 +73,7 @@ static bool continues(const struct download *download, const struct http_reply *
 static bool take_piece(void *context, struct bytes piece)
 {
     struct transfer *transfer = context;
-    struct download *download = transfer->call->download;
+    struct ranged_read *download = transfer->call->download;
     if (!transfer->has_begun && !continues(download, transfer->reply))
         transfer->fault = "the reply is not the range that was asked for";
     else if ((int64_t)piece.size > download->range.length - download->received)
@@ -140,10 +140,9 @@ static enum status send_attempt(struct wire *wire, struct attempt *attempt,
     }
     attempt->path = buffer_with_limit(SIZE_MAX);
     attempt->headers = buffer_with_limit(SIZE_MAX);
-    for (const struct pair *header = call->headers; header->name; header++) {
+    for (const struct pair *header = call->headers; header->name; header++)
         if (header->value)
             attempt_add_header(attempt, header->name, header->value);
-    }
     wire->type->prepare(wire, attempt);
     enum status status = exchange_once(wire, attempt, transfer, reply, error);
     buffer_free(&attempt->path);
@@ -166,7 +165,7 @@ static enum verdict suggested_by(long status)
 static void describe_refusal(const struct wire *wire, const struct call *call,
                              const struct answer *answer, struct error *error)
 {
-    const struct refusal *refusal = &answer->refusal;
+    const struct bucket_refusal *refusal = &answer->refusal;
     struct buffer advice = buffer_with_limit(ERROR_MESSAGE_BYTES);
     wire->type->explain(wire, call, answer, &advice);
     error_describe(error, "%s%sstatus %ld%s%s%s%s", buffer_text(&advice), advice.size ? "; " : "",

@@ -135,10 +135,9 @@ static bool copy_word(char *destination, size_t capacity, const char *text)
 {
     if (!text)
         return true;
-    for (const char *letter = text; *letter; letter++) {
+    for (const char *letter = text; *letter; letter++)
         if (!isgraph((unsigned char)*letter))
             return false;
-    }
     return text_copy(destination, capacity, text);
 }
 
@@ -177,7 +176,7 @@ enum status credentials_ask(struct http_client *http, struct http_exchange excha
     if (reply->status == 200)
         return STATUS_OK;
 
-    struct refusal refusal;
+    struct bucket_refusal refusal;
     refusal_read(buffer_bytes(&reply->body), &refusal);
     bool may_pass = reply->status >= 500 || reply->status == 429 ||
                     strcmp(refusal.code, "IDPCommunicationError") == 0;

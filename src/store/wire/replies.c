@@ -7,8 +7,8 @@
 
 /* The first error of a reply, which in a batch delete may follow many that are none. */
 struct refusal_reading {
-    struct refusal *first;
-    struct refusal current;
+    struct bucket_refusal *first;
+    struct bucket_refusal current;
 };
 
 static bool is_element(const char *path, const char *last_steps)
@@ -24,7 +24,7 @@ static enum status visit_refusal(void *context, const char *path, const char *te
 {
     (void)error;
     struct refusal_reading *reading = context;
-    struct refusal *current = &reading->current;
+    struct bucket_refusal *current = &reading->current;
     if (is_element(path, "Error/Code")) {
         text_copy(current->code, sizeof current->code, text);
     } else if (is_element(path, "Error/Message")) {
@@ -36,12 +36,12 @@ static enum status visit_refusal(void *context, const char *path, const char *te
             text_after(path, "DeleteResult/") && strcmp(current->code, "NoSuchKey") == 0;
         if (!*reading->first->code && !was_gone_already)
             *reading->first = *current;
-        *current = (struct refusal){0};
+        *current = (struct bucket_refusal){0};
     }
     return STATUS_OK;
 }
 
-static bool read_json_refusal(struct bytes body, struct refusal *refusal)
+static bool read_json_refusal(struct bytes body, struct bucket_refusal *refusal)
 {
     json_t *reply = json_loadb(body.data, body.size, 0, NULL);
     const char *code = "";
@@ -58,14 +58,14 @@ static bool read_json_refusal(struct bytes body, struct refusal *refusal)
     return is_json;
 }
 
-void refusal_read(struct bytes body, struct refusal *refusal)
+void refusal_read(struct bytes body, struct bucket_refusal *refusal)
 {
     struct refusal_reading reading = {.first = refusal};
     struct error ignored;
-    *refusal = (struct refusal){0};
+    *refusal = (struct bucket_refusal){0};
     if (body.size > 0 && !read_json_refusal(body, refusal) &&
         xml_read(body, visit_refusal, &reading, &ignored) != STATUS_OK)
-        *refusal = (struct refusal){0};
+        *refusal = (struct bucket_refusal){0};
 }
 
 struct field_reading {
@@ -97,10 +97,9 @@ enum status xml_read_fields(struct bytes document, const char *root, const struc
         fields[index].text[0] = '\0';
     if (xml_read(document, visit_field, &reading, error) != STATUS_OK)
         return fail(error, STATUS_UNAVAILABLE, "the reply is no %s: %s", root, error->message);
-    for (size_t index = 0; index < count; index++) {
+    for (size_t index = 0; index < count; index++)
         if (fields[index].text[0] == '\0')
             return fail(error, STATUS_UNAVAILABLE, "the %s has no %s", root, fields[index].path);
-    }
     return STATUS_OK;
 }
 

@@ -13,10 +13,9 @@ enum {
 
 static bool is_bucket_name(const char *name)
 {
-    for (const char *letter = name; *letter; letter++) {
+    for (const char *letter = name; *letter; letter++)
         if (!isalnum((unsigned char)*letter) && !strchr("-._:", *letter))
             return false;
-    }
     return isalnum((unsigned char)*name) && strlen(name) <= BUCKET_NAME_MAX_BYTES;
 }
 
@@ -57,7 +56,7 @@ enum status wire_check(struct wire *wire, const char *name, int64_t size, struct
 enum status wire_download(struct wire *wire, struct call call, struct bucket_range range,
                           struct bucket_sink sink, struct error *error)
 {
-    struct download download = {.range = range, .sink = sink};
+    struct ranged_read download = {.range = range, .sink = sink};
     struct answer answer;
     call.name = range.name;
     call.download = &download;
