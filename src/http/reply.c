@@ -1,12 +1,17 @@
-/* Replies. A small one leaves with its headers in one send. A body that is one span goes by
- * sendfile; libmicrohttpd can do that for one file only, and not under TLS, so others are copied.
- * The length is always declared, so a client can tell a cut body from a whole one. */
+/* Replies. A small one leaves with its headers in one send. Files go by sendfile, and are copied
+ * only under TLS or where they are small. The length is always declared, so a client can tell a cut
+ * body from a whole one. */
 #include "http/exchange.h"
 
 #include "base/files.h"
 #include "base/limits.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 enum {
@@ -14,6 +19,8 @@ enum {
     SMALL_BODY_MAX_BYTES = 16 * KIB,
     /* Few system calls, and still within the processor's cache. */
     COPY_BYTES = 256 * KIB,
+    /* From here on, a copy costs much more than a new connection. */
+    LARGE_BODY_MIN_BYTES = 8 * MIB,
 };
 
 struct span_body {
@@ -21,6 +28,7 @@ struct span_body {
     span_reader *read;
     void *source;
     struct span unsent; /* of the current span */
+    int64_t size;
 };
 
 void reply_header(struct request *request, const char *name, const char *value)
@@ -74,6 +82,49 @@ static ssize_t fill_buffer(void *context, uint64_t position, char *data, size_t 
     return status == STATUS_OK ? (ssize_t)size : MHD_CONTENT_READER_END_WITH_ERROR;
 }
 
+static enum status send_span(int socket, struct span span, struct error *error)
+{
+    for (off_t end = span.offset + span.length; span.offset < end;) {
+        ssize_t count = sendfile(socket, span.descriptor, &span.offset, end - span.offset);
+        if (count == 0)
+            return fail(error, STATUS_UNAVAILABLE, "a file of the payload ends early");
+        if (count < 0 && (errno == EPIPE || errno == ECONNRESET))
+            return fail(error, STATUS_CONFLICT, "the client left");
+        if (count < 0 && errno != EAGAIN && errno != EINTR)
+            return fail_with_errno(error, "send", "the payload");
+        /* The server shuts a socket that stands still, which ends this wait. */
+        if (span.offset < end)
+            poll(&(struct pollfd){socket, POLLOUT, 0}, 1, -1);
+    }
+    return STATUS_OK;
+}
+
+/* libmicrohttpd can sendfile one file only, so this sends the whole body itself. The library then
+ * takes the body to have ended early, and closes the connection, as the reply has announced. */
+// NOLINTNEXTLINE(readability-non-const-parameter): the library's signature
+static ssize_t send_spans(void *context, uint64_t position, char *data, size_t size)
+{
+    (void)position, (void)data, (void)size;
+    struct span_body *body = context;
+    struct error *error = &body->exchange->error;
+    int socket =
+        MHD_get_connection_info(body->exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+            ->connect_fd;
+
+    /* Full segments only, which doubles the speed. The close sends the rest. */
+    setsockopt(socket, IPPROTO_TCP, TCP_CORK, &(int){true}, sizeof(int));
+    enum status status = send_span(socket, body->unsent, error);
+    for (int64_t sent = body->unsent.length; status == STATUS_OK && sent < body->size;
+         sent += body->unsent.length) {
+        status = body->read(body->source, &body->unsent, error);
+        if (status == STATUS_OK)
+            status = send_span(socket, body->unsent, error);
+    }
+    body->exchange->course.status = status;
+    return status == STATUS_OK ? MHD_CONTENT_READER_END_OF_STREAM
+                               : MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
 static enum status load_small_body(struct request *request, struct span span, struct error *error)
 {
     enum status status = STATUS_OK;
@@ -97,7 +148,7 @@ enum status reply_with_spans(struct request *request, enum http_code code, int64
 {
     struct exchange *exchange = exchange_of(request);
     struct span_body *body = arena_allocate(&request->arena, sizeof *body);
-    *body = (struct span_body){.exchange = exchange, .read = read, .source = source};
+    *body = (struct span_body){.exchange = exchange, .read = read, .source = source, .size = size};
     reply_with(request, code, "application/octet-stream");
 
     if (size > 0 && strcmp(request->method, "HEAD") != 0) {
@@ -110,8 +161,12 @@ enum status reply_with_spans(struct request *request, enum http_code code, int64
         return load_small_body(request, body->unsent, error);
 
     struct MHD_Response *response = NULL;
-    if (is_one_span && !request->is_tls)
+    if (is_one_span && !request->is_tls) {
         response = response_of_span(body->unsent);
+    } else if (body->unsent.length > 0 && size >= LARGE_BODY_MIN_BYTES && !request->is_tls) {
+        response = MHD_create_response_from_callback(size, 1, send_spans, body, NULL);
+        reply_header(request, "Connection", "close");
+    }
     if (!response)
         response = MHD_create_response_from_callback(size, size < COPY_BYTES ? size : COPY_BYTES,
                                                      fill_buffer, body, NULL);
