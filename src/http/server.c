@@ -26,7 +26,7 @@
 enum {
     /* Holds the headers and a piece of the body, and is wiped after every request: a smaller one
      * slows uploads, a larger one lookups. */
-    POOL_BYTES = 128 * KIB,
+    POOL_BYTES = 64 * KIB,
     /* Only the pages in use take memory. */
     STACK_BYTES = 512 * KIB,
 
