@@ -196,6 +196,8 @@ enum status block_commit(struct block_writer *writer, struct error *error)
         status = store_commit(writer->part, error);
         writer->part = NULL;
     }
+    if (status == STATUS_NO_SPACE)
+        upload_abandon(writer->engine, writer->block.upload);
     if (status == STATUS_OK)
         status = record(writer, error);
     block_abort(writer);
