@@ -140,6 +140,7 @@ GROUPS = {
     ],
     "cluster": [
         _cluster("cluster-repeated", "Postgres and Valkey: repeated lookups", repeated, True, 0.45),
+        _cluster("cluster-exact", "Postgres alone: exact hits on random keys", exact, False, 0.15),
         _cluster("cluster-new", "Postgres alone: lookups that never repeat", prefixed, False, 0.15),
         Row(
             "cluster-new-valkey",
