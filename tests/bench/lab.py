@@ -17,6 +17,7 @@ from harness.tokens import MAIN, READ, READ_WRITE
 
 _TOKEN_BYTES = 2048
 _SEED_BATCH_ENTRIES = 20_000
+_WARMING_LIMIT_MILLISECONDS = 120_000
 _PULL_REQUEST = {"refs/pull/7/merge": READ_WRITE, "refs/heads/release": READ, MAIN: READ}
 
 # The generator's report and a Meter's readings, by name.
@@ -42,6 +43,7 @@ class Lab:
         self.pull_request_token = _full_size_token(issuer, _PULL_REQUEST)
         self._milliseconds = round(seconds * 1000)
         self._threads = threads
+        self._warmed = set()
         self._kept = {}
         self._kept_stack = ExitStack()
 
@@ -107,10 +109,16 @@ class Lab:
             server = stack.enter_context(Product(self.issuer, **settings))
             if self._complete_seed(seed, server) and seed.postgres:
                 run_sql(postgres.url, "VACUUM ANALYZE")  # As autovacuum would in a minute.
-            # Brings every entry's folders into the kernel's caches, which one short pass cannot.
-            every = {"entries": seed.entries, "count": seed.entries}
-            self.generate(server.url, {"do": "lookup", "key": seed.key, "jobs": 64} | every)
+            self._warm(seed, server)
             yield server, dict(server.settings)
+
+    def _warm(self, seed: Seed, server: Product):
+        """Brings the entries' folders into the kernel's caches, once in a run."""
+        if seed not in self._warmed:
+            self._warmed.add(seed)
+            every = {"entries": seed.entries, "milliseconds": _WARMING_LIMIT_MILLISECONDS}
+            work = {"do": "lookup", "key": seed.key, "jobs": 64, "count": seed.entries}
+            self.generate(server.url, work | every)
 
     def _complete_seed(self, seed: Seed, server: Product) -> bool:
         """Carries on from where an earlier run stopped. False if nothing was left to do."""
