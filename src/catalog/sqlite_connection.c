@@ -43,7 +43,7 @@ static const char *const pragmas[] = {
                       "PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 4000;"
                       "PRAGMA journal_size_limit = 33554432",
     [SQLITE_READER] = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;"
-                      "PRAGMA cache_size = -2048; PRAGMA busy_timeout = 5000",
+                      "PRAGMA cache_size = -1024; PRAGMA busy_timeout = 5000",
 };
 
 static enum status describe_failure(const struct sqlite_connection *connection, int code,
