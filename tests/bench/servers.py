@@ -68,6 +68,10 @@ class Nginx(Service):
     def command(self):
         return [find_tool("nginx"), "-e", "stderr", "-p", self.folder, "-c", "nginx.conf"]
 
+    def kill(self):
+        """The workers would outlive a master that was killed."""
+        self.stop()
+
     def is_ready(self):
         """The port opens before the workers exist, and a Meter must find both."""
         return len(Meter(self.process.pid).process_ids) == 3 and super().is_ready()
