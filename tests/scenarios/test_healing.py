@@ -1,5 +1,6 @@
 """An entry whose bytes are gone becomes a clean miss; a store that cannot tell deletes nothing."""
 
+import http.client
 import os
 import shutil
 
@@ -9,7 +10,7 @@ from harness import blob
 from harness.buildkit import BUILDKIT_VERSION, BuildKit
 from harness.client import VERSION
 from harness.job import job_environment
-from harness.payloads import KIB, make_payload
+from harness.payloads import KIB, MIB, make_payload
 from harness.toolkit import Toolkit
 from harness.waiting import wait_until
 from harness.web import request
@@ -68,6 +69,22 @@ def test_a_download_that_finds_its_bytes_gone_fails_visibly(server, damage):
     url = client.lookup("key").url
     damage(*server.stored_files())
     blob.refusal(request("GET", url), 404)
+    assert client.lookup("key") is None
+
+
+@pytest.mark.parametrize("part_size", [BLOCK_SIZE, 3 * MIB], ids=["copied", "sendfile"])
+def test_a_download_that_meets_a_missing_part_is_cut_short(server, part_size):
+    client, payload = server.client("v1"), make_payload(3 * part_size)
+    upload = client.reserve("key")
+    client.write(upload, payload, part_size)
+    middle = next(f for f in server.stored_files() if payload.find(f.read_bytes()) == part_size)
+    client.finalize(upload, len(payload))
+    url = client.lookup("key").url
+    middle.unlink()
+
+    with pytest.raises(http.client.IncompleteRead) as cut:
+        request("GET", url)
+    assert cut.value.partial == payload[:part_size]
     assert client.lookup("key") is None
 
 
