@@ -120,7 +120,9 @@ static ssize_t send_spans(void *context, uint64_t position, char *data, size_t s
         if (status == STATUS_OK)
             status = send_span(socket, body->unsent, error);
     }
-    body->exchange->course.status = status;
+    /* A client that leaves is no failure of ours: BuildKit drops a response at each seek. */
+    if (status != STATUS_CONFLICT)
+        body->exchange->course.status = status;
     return status == STATUS_OK ? MHD_CONTENT_READER_END_OF_STREAM
                                : MHD_CONTENT_READER_END_WITH_ERROR;
 }

@@ -210,7 +210,7 @@ static size_t download(const struct bench *bench, int client, size_t size)
 static void every_shape_of_body_arrives_whole_on_one_connection(void **state)
 {
     struct bench *bench = *state;
-    static const size_t sizes[] = {0, 1, 16 * KIB, 16 * KIB + 1, FILE_BYTES};
+    static const size_t sizes[] = {0, 1, 16 * KIB, 16 * KIB + 1, 8 * MIB - 1};
     static const int64_t span_sizes[] = {FILE_BYTES, MIB + 1, 4099};
     int client = dial(bench);
     for (size_t cut = 0; cut < COUNT_OF(span_sizes); cut++) {
@@ -218,6 +218,22 @@ static void every_shape_of_body_arrives_whole_on_one_connection(void **state)
         for (size_t index = 0; index < COUNT_OF(sizes); index++)
             assert_int_equal(download(bench, client, sizes[index]), sizes[index]);
     }
+    close(client);
+}
+
+static void a_large_body_ends_its_connection_only_if_it_has_many_spans(void **state)
+{
+    struct bench *bench = *state;
+    int client = dial(bench);
+    bench->span_bytes = FILE_BYTES;
+    assert_int_equal(download(bench, client, FILE_BYTES), FILE_BYTES);
+    bench->span_bytes = 4099;
+    assert_int_equal(download(bench, client, FILE_BYTES), FILE_BYTES);
+    assert_hung_up(client);
+
+    client = dial(bench);
+    ask(client, "GET /spans/8388608", "");
+    assert_int_equal(hear_head(client, "Connection: close"), 8 * MIB);
     close(client);
 }
 
@@ -378,6 +394,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(every_shape_of_body_arrives_whole_on_one_connection),
+        TEST(a_large_body_ends_its_connection_only_if_it_has_many_spans),
         TEST(a_failure_is_a_refusal_before_the_first_span_and_a_cut_after_it),
         TEST(a_file_that_ends_early_cuts_the_connection),
         TEST(a_file_that_ends_early_under_sendfile_is_cut_once_it_has_stood_still),
