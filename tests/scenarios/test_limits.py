@@ -7,10 +7,25 @@ import pytest
 from harness import blob
 from harness.client import CACHE_SERVICE, VERSION
 from harness.payloads import GIB, KIB, MIB, make_payload
+from harness.repository import Repository
 from harness.tokens import READ_WRITE
 from harness.web import UnfinishedRequest, request
 
 BLOCK_ID = "YQ=="
+MEMORY_CAP_MIB = 160
+
+
+@pytest.fixture
+def backend_settings(backend_settings):
+    """Under AddressSanitizer, which takes part of the cap, a server that passes it is ended."""
+    cap = f"quarantine_size_mb=4:hard_rss_limit_mb={MEMORY_CAP_MIB}"
+    return backend_settings | {"ASAN_OPTIONS": cap}
+
+
+@pytest.fixture
+def repository(server):
+    """On a server of its own, so that the cap applies."""
+    return Repository(server)
 
 
 def test_the_longest_key_version_and_scope_fit_together(repository, protocol):
