@@ -48,3 +48,12 @@ struct span {
     int64_t offset;
     int64_t length;
 };
+
+/* What the extents add up to, whatever `size` says. */
+static inline int64_t payload_measure(const struct payload *payload)
+{
+    int64_t size = 0;
+    for (size_t index = 0; index < payload->extent_count; index++)
+        size += payload->extents[index].length;
+    return size;
+}

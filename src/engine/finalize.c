@@ -90,8 +90,7 @@ static enum status commit(struct engine *engine, const struct finalization *fina
     struct payload payload = {.location = upload->id,
                               .extents = (const struct extent *)extents->data,
                               .extent_count = extents->size / sizeof(struct extent)};
-    for (size_t index = 0; index < payload.extent_count; index++)
-        payload.size += payload.extents[index].length;
+    payload.size = payload_measure(&payload);
 
     enum status status = check_size(finalization->size, payload.size, error);
     if (status == STATUS_OK)

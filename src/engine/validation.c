@@ -33,10 +33,7 @@ enum status payload_load(struct engine *engine, const struct location *location,
     loaded->payload.extents = loaded->parts.data;
     loaded->payload.extent_count = loaded->parts.size / sizeof(struct extent);
 
-    int64_t size = 0;
-    for (size_t index = 0; index < loaded->payload.extent_count; index++)
-        size += loaded->payload.extents[index].length;
-    if (size != location->size)
+    if (payload_measure(&loaded->payload) != location->size)
         return fail(error, STATUS_UNAVAILABLE, "a list of Parts does not add up to its payload");
     return STATUS_OK;
 }
