@@ -44,7 +44,7 @@ struct query {
     enum query_mode mode;
     const struct value *arguments; /* must last until the rows have been read */
     size_t width;                  /* arguments in a set */
-    size_t set_count;
+    size_t set_count;              /* at least 1, unless the mode is QUERY_EACH */
 };
 
 struct driver;
@@ -62,6 +62,15 @@ struct session {
  * so it sets all of its outputs each time, and a second run must be harmless. */
 typedef enum status session_work(struct session *session, void *context);
 
+/* A whole read that is one QUERY_FIRST. */
+struct finding {
+    struct query query;
+    /* Called once if there is a row, perhaps on another thread. It starts no query. */
+    void (*read_row)(struct session *session, void *context);
+    void *context;
+    bool is_brief; /* so that others may be made to wait for it */
+};
+
 enum work_kind {
     WORK_READ,          /* no transaction; each statement sees every commit before it */
     WORK_WRITE,         /* one transaction */
@@ -76,6 +85,9 @@ struct driver_type {
     /* Returns the session's failure if there was one, else the work's own status. */
     enum status (*run)(struct driver *driver, enum work_kind kind, session_work *work,
                        void *context, struct error *error);
+    /* Runs a brief finding along with other threads', in a statement that starts after the call.
+     * NULL if that would save nothing. */
+    enum status (*find)(struct driver *driver, const struct finding *finding, struct error *error);
     /* Failures go to session->status and session->error. A statement that gives no rows has run
      * when this returns, and the result is the number of rows that it changed. */
     int64_t (*start)(struct session *session, const struct query *query);

@@ -25,6 +25,11 @@ struct match {
 MUST_CHECK enum status catalog_match(struct catalog *catalog, const struct search *search,
                                      struct match *match, struct error *error);
 
+/* Also gives the generation of that answer, hit or miss, in the same round trip. It may be NULL. */
+MUST_CHECK enum status catalog_match_dated(struct catalog *catalog, const struct search *search,
+                                           struct match *match, int64_t *generation,
+                                           struct error *error);
+
 /* Several versions of a repository may share one generation, which bounds their number. */
 struct generation_name {
     char text[REPOSITORY_MAX_BYTES + 8];

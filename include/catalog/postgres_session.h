@@ -27,6 +27,13 @@ void postgres_session_close(struct postgres_session *session);
 MUST_CHECK enum status postgres_session_run(struct postgres_session *session, bool in_transaction,
                                             session_work *work, void *context, struct error *error);
 
+/* Runs queries of mode QUERY_FIRST that differ only in their sets as one statement. Each gives at
+ * most one row, and the rows come in any order. */
+void postgres_start_together(struct postgres_session *session, const struct query *queries,
+                             size_t count);
+/* The index of the query that the current row answers. */
+size_t postgres_answered_query(struct postgres_session *session);
+
 /* As struct driver_type describes them. */
 int64_t postgres_start(struct session *base, const struct query *query);
 bool postgres_next_row(struct session *base);

@@ -46,6 +46,10 @@ struct location_id sql_location_id(struct session *session, int column);
 MUST_CHECK enum status catalog_run(struct catalog *catalog, enum work_kind kind, session_work *work,
                                    void *context, struct error *error);
 
+/* Succeeds whether or not there is a row. */
+MUST_CHECK enum status catalog_find(struct catalog *catalog, const struct finding *finding,
+                                    struct error *error);
+
 /* Whole pieces of work that are one constant statement. `result`, which may be NULL, gets the
  * first column of the first row, or else the number of rows changed. */
 #define catalog_run_statement(catalog, kind, result, error, sql, ...)                          \

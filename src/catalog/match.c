@@ -12,6 +12,7 @@ enum {
     GENERATIONS_PER_REPOSITORY = 1024,
     FIRST_REACH = 128,
     REACH_GROWTH = 16,
+    BRIEF_PROBES = 16,
     LISTING_SCAN_ROWS = 1000,
     LISTING_ROWS = 20,
 };
@@ -24,79 +25,122 @@ enum {
  * location, and is run again with a longer reach ($5). The cost is thus in proportion to the lesser
  * of the entries under the prefix and the entries newer than the answer. */
 #define IN_KEY_RANGE "FROM cached_entries WHERE shelf = $1 AND key >= $2 AND key < $3 ORDER BY key"
-static const char probe_sql[] =
-    "SELECT " LOCATION_COLUMNS ", CAST($4 AS BIGINT),"
-    "  CASE WHEN number = lowest.location THEN lowest.key"
-    "  ELSE (SELECT key FROM cached_entries WHERE location = number) END"
-    " FROM (SELECT key, location " IN_KEY_RANGE " LIMIT 1) AS lowest"
-    " LEFT JOIN cached_locations ON number = CASE WHEN lowest.key = $2 THEN lowest.location"
-    "  ELSE coalesce("
-    "   (SELECT CASE WHEN count(*) < $5 THEN max(location) END"
-    "    FROM (SELECT location " IN_KEY_RANGE " LIMIT $5) AS by_key),"
-    "   (SELECT location"
-    "    FROM (SELECT location, key FROM cached_entries WHERE shelf >= $1 AND shelf <= $1"
-    "     AND length(shelf) > 0 ORDER BY shelf DESC, location DESC LIMIT $5 * 8) AS by_commit"
-    "    WHERE key >= $2 AND key < $3 LIMIT 1)) END";
+#define PROBE                                                                                  \
+    "SELECT " LOCATION_COLUMNS ", CAST($4 AS BIGINT),"                                         \
+    "  CASE WHEN number = lowest.location THEN lowest.key"                                     \
+    "  ELSE (SELECT key FROM cached_entries WHERE location = number) END, 1 AS is_found"       \
+    " FROM (SELECT key, location " IN_KEY_RANGE " LIMIT 1) AS lowest"                          \
+    " LEFT JOIN cached_locations ON number = CASE WHEN lowest.key = $2 THEN lowest.location"   \
+    "  ELSE coalesce("                                                                         \
+    "   (SELECT CASE WHEN count(*) < $5 THEN max(location) END"                                \
+    "    FROM (SELECT location " IN_KEY_RANGE " LIMIT $5) AS by_key),"                         \
+    "   (SELECT location"                                                                      \
+    "    FROM (SELECT location, key FROM cached_entries WHERE shelf >= $1 AND shelf <= $1"     \
+    "     AND length(shelf) > 0 ORDER BY shelf DESC, location DESC LIMIT $5 * 8) AS by_commit" \
+    "    WHERE key >= $2 AND key < $3 LIMIT 1)) END"
+
+static const char probe_sql[] = PROBE;
+/* Adds the generation that $6 names. The last probe ($4 = $7) gives a row even if it finds none. */
+static const char dated_probe_sql[] =
+    "SELECT probe.*, (SELECT generation FROM cached_generations WHERE name = $6)"
+    " FROM (SELECT 1) AS one LEFT JOIN (" PROBE ") AS probe ON TRUE"
+    " WHERE probe.is_found = 1 OR $4 = $7";
 
 enum {
-    PROBE_WIDTH = 5
+    PROBE_WIDTH = 5,
+    DATED_PROBE_WIDTH = 7,
+};
+
+enum {
+    COLUMN_PROBE = LOCATION_COLUMN_COUNT,
+    COLUMN_KEY,
+    COLUMN_FOUND,
+    COLUMN_GENERATION,
 };
 
 struct matching {
     const struct search *search;
     struct match *match;
+    int64_t *generation; /* NULL if it is not wanted */
+    struct generation_name generation_name;
     struct shelf shelves[JOB_MAX_SCOPES];
     struct bytes range_ends[LOOKUP_MAX_KEYS];
-    struct value *probes;
+    bool is_found; /* some entry matches, though the reach may be too short to tell which */
 };
 
-static size_t lay_probes(const struct matching *matching, int64_t reach)
+static void lay_probes(const struct matching *matching, int64_t reach, const struct query *query,
+                       struct value *probes)
 {
-    const struct search *search = matching->search;
-    size_t count = 0;
-    for (size_t scope = 0; scope < search->scope_count; scope++) {
-        for (size_t key = 0; key < search->key_count; key++, count++) {
-            struct value *probe = &matching->probes[count * PROBE_WIDTH];
-            struct bytes end = matching->range_ends[key];
-            probe[0] = BYTES(BYTES_OF(matching->shelves[scope]));
-            probe[1] = BYTES(((struct bytes){end.data, end.size - 1}));
-            probe[2] = BYTES(end);
-            probe[3] = INTEGER(count);
-            probe[4] = INTEGER(reach);
-        }
+    size_t key_count = matching->search->key_count;
+    for (size_t index = 0; index < query->set_count; index++) {
+        struct bytes end = matching->range_ends[index % key_count];
+        const struct value probe[DATED_PROBE_WIDTH] = {
+            BYTES(BYTES_OF(matching->shelves[index / key_count])),
+            BYTES(((struct bytes){end.data, end.size - 1})),
+            BYTES(end),
+            INTEGER(index),
+            INTEGER(reach),
+            TEXT(matching->generation_name.text),
+            INTEGER(query->set_count - 1),
+        };
+        memcpy(&probes[index * query->width], probe, query->width * sizeof *probe);
     }
-    return count;
 }
 
-static enum status run_probes(struct session *session, void *context)
+static void read_probe(struct session *session, void *context)
 {
-    const struct matching *matching = context;
+    struct matching *matching = context;
     struct match *match = matching->match;
 
-    for (int64_t reach = FIRST_REACH; reach < INT32_MAX; reach *= REACH_GROWTH) {
-        sql_start(session, &(struct query){probe_sql, QUERY_FIRST, matching->probes, PROBE_WIDTH,
-                                           lay_probes(matching, reach)});
-        if (!sql_next(session))
-            break;
-        match->location = sql_location(session);
-        if (match->location.number == 0)
-            continue;
-        size_t probe = (size_t)sql_integer(session, LOCATION_COLUMN_COUNT);
-        match->scope_index = probe / matching->search->key_count;
-        match->key_index = probe % matching->search->key_count;
-        sql_text(session, LOCATION_COLUMN_COUNT + 1, match->key, sizeof match->key);
-        return STATUS_OK;
-    }
-    return sql_fail(session, STATUS_ABSENT, "no entry matches");
+    if (matching->generation)
+        *matching->generation = sql_integer(session, COLUMN_GENERATION);
+    matching->is_found = sql_integer(session, COLUMN_FOUND);
+    if (!matching->is_found)
+        return;
+    size_t probe = (size_t)sql_integer(session, COLUMN_PROBE);
+    match->location = sql_location(session);
+    match->scope_index = probe / matching->search->key_count;
+    match->key_index = probe % matching->search->key_count;
+    sql_text(session, COLUMN_KEY, match->key, sizeof match->key);
 }
 
-enum status catalog_match(struct catalog *catalog, const struct search *search, struct match *match,
-                          struct error *error)
+static enum status run_probes(struct catalog *catalog, struct matching *matching,
+                              struct error *error)
+{
+    size_t count = matching->search->scope_count * matching->search->key_count;
+    size_t width = matching->generation ? DATED_PROBE_WIDTH : PROBE_WIDTH;
+    struct value *probes = reallocate(NULL, count * width, sizeof *probes);
+    struct finding finding = {
+        {matching->generation ? dated_probe_sql : probe_sql, QUERY_FIRST, probes, width, count},
+        read_probe,
+        matching,
+        .is_brief = count <= BRIEF_PROBES};
+    enum status status = STATUS_OK;
+    bool is_settled = false;
+
+    for (int64_t reach = FIRST_REACH; !is_settled && reach < INT32_MAX; reach *= REACH_GROWTH) {
+        lay_probes(matching, reach, &finding.query, probes);
+        matching->is_found = false;
+        status = catalog_find(catalog, &finding, error);
+        is_settled = !matching->is_found || matching->match->location.number != 0;
+        finding.is_brief = false;
+    }
+    free(probes);
+    if (status == STATUS_OK && !(matching->is_found && is_settled))
+        return fail(error, STATUS_ABSENT, "no entry matches");
+    return status;
+}
+
+enum status catalog_match_dated(struct catalog *catalog, const struct search *search,
+                                struct match *match, int64_t *generation, struct error *error)
 {
     REQUIRE(search->scope_count > 0 && search->scope_count <= JOB_MAX_SCOPES);
     REQUIRE(search->key_count > 0 && search->key_count <= LOOKUP_MAX_KEYS);
     struct matching matching = {.search = search, .match = match};
 
+    matching.generation = generation;
+    if (generation)
+        matching.generation_name = generation_name_of(search->repository, search->version);
     for (size_t scope = 0; scope < search->scope_count; scope++)
         matching.shelves[scope] =
             shelf_of(search->repository, search->scopes[scope], search->version);
@@ -110,12 +154,15 @@ enum status catalog_match(struct catalog *catalog, const struct search *search, 
         end += matching.range_ends[key].size;
     }
 
-    matching.probes = reallocate(NULL, search->scope_count * search->key_count * PROBE_WIDTH,
-                                 sizeof(struct value));
-    enum status status = catalog_run(catalog, WORK_READ, run_probes, &matching, error);
-    free(matching.probes);
+    enum status status = run_probes(catalog, &matching, error);
     buffer_free(&ends);
     return status;
+}
+
+enum status catalog_match(struct catalog *catalog, const struct search *search, struct match *match,
+                          struct error *error)
+{
+    return catalog_match_dated(catalog, search, match, NULL, error);
 }
 
 struct generation_name generation_name_of(const char *repository, const char *version)

@@ -8,6 +8,7 @@
 #include "base/pool.h"
 #include "base/worker.h"
 #include "catalog/postgres_session.h"
+#include "catalog/postgres_sharing.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -22,6 +23,7 @@ enum {
 struct postgres {
     struct driver base;
     struct pool *sessions;
+    struct batch *sharing;
     struct worker *prober;
     atomic_int open_sessions;
     atomic_bool is_down;
@@ -163,11 +165,18 @@ static enum status postgres_run(struct driver *driver, enum work_kind kind, sess
     }
 }
 
+static enum status postgres_find(struct driver *driver, const struct finding *finding,
+                                 struct error *error)
+{
+    return postgres_share(((struct postgres *)driver)->sharing, finding, error);
+}
+
 static void postgres_close(struct driver *driver)
 {
     struct postgres *postgres = (struct postgres *)driver;
 
     worker_stop(postgres->prober);
+    batch_close(postgres->sharing);
     pool_close(postgres->sessions);
     pthread_mutex_destroy(&postgres->lock);
     free(postgres);
@@ -179,6 +188,7 @@ static const struct driver_type postgres_type = {
     .name = "postgres",
     .is_shared = true,
     .run = postgres_run,
+    .find = postgres_find,
     .start = postgres_start,
     .next_row = postgres_next_row,
     .integer = postgres_integer,
@@ -210,6 +220,7 @@ enum status postgres_open(const struct runtime *runtime, struct driver **driver,
     postgres->base = (struct driver){&postgres_type, runtime};
     pthread_mutex_init(&postgres->lock, NULL);
     postgres->sessions = pool_open(&session_type, postgres, settings->db_postgres_pool_size);
+    postgres->sharing = postgres_sharing_open(&postgres->base);
     postgres->prober = worker_start("postgres", probe, postgres, HOUR_MS);
     *driver = &postgres->base;
     return STATUS_OK;

@@ -52,23 +52,24 @@ static void expand(const char *sql, const struct clock *clock, const char *param
     sql_expand(sql, fragments, COUNT_OF(fragments), parameter_prefix, text);
 }
 
-static void append_numbered(struct buffer *text, const char *prefix, size_t count)
-{
-    for (size_t number = 1; number <= count; number++)
-        buffer_format(text, "%s%s%zu", number > 1 ? ", " : "", prefix, number);
-}
-
-/* The sets become the rows of a function scan, which the planner knows to be in order already; so
- * it sorts nothing, and stops at the first row found. */
+/* The parameters are as postgres_encode_together gives them. A query's sets are numbered by a
+ * function scan, which the planner knows to be in order already; so it sorts nothing, and stops at
+ * the first row found. */
 static void expand_first(const struct query *query, const struct clock *clock, struct buffer *text)
 {
-    buffer_append_text(text, "SELECT found.* FROM unnest(");
-    append_numbered(text, "$", query->width);
-    buffer_append_text(text, ") WITH ORDINALITY AS sets (");
-    append_numbered(text, "argument", query->width);
-    buffer_append_text(text, ", set_number) CROSS JOIN LATERAL (");
+    buffer_format(
+        text,
+        "SELECT answer.*, queries.number - 1"
+        " FROM unnest($%zu, $%zu) WITH ORDINALITY AS queries (first_set, last_set, number)"
+        " CROSS JOIN LATERAL (SELECT found.*"
+        " FROM generate_series(first_set, last_set) WITH ORDINALITY AS turns (place, turn)"
+        " CROSS JOIN LATERAL (SELECT",
+        query->width + 1, query->width + 2);
+    for (size_t number = 1; number <= query->width; number++)
+        buffer_format(text, "%s $%zu[place] AS argument%zu", number > 1 ? "," : "", number, number);
+    buffer_append_text(text, ") AS sets CROSS JOIN LATERAL (");
     expand(query->sql, clock, "sets.argument", text);
-    buffer_append_text(text, ") AS found ORDER BY sets.set_number LIMIT 1");
+    buffer_append_text(text, ") AS found ORDER BY turns.turn LIMIT 1) AS answer");
 }
 
 static struct postgres_statement *make_statement(const struct query *query,
@@ -147,7 +148,7 @@ static void queue_preamble(struct postgres_session *session,
 }
 
 static int64_t run_statement(struct postgres_session *session, struct postgres_statement *statement,
-                             const struct query *query)
+                             const struct query *query, size_t query_count)
 {
     struct postgres_connection *connection = &session->connection;
     struct postgres_arguments arguments = {0};
@@ -157,15 +158,18 @@ static int64_t run_statement(struct postgres_session *session, struct postgres_s
     queue_preamble(session, statement);
     size_t preamble_length = connection->queued;
     for (size_t set = 0; set < runs; set++) {
-        postgres_encode(query, set, &arguments);
+        if (query->mode == QUERY_FIRST)
+            postgres_encode_together(query, query_count, &arguments);
+        else
+            postgres_encode(query, set, &arguments);
         if (set == 0 && !statement->is_prepared)
             postgres_note_queued(connection, PQsendPrepare(connection->link, statement->name,
-                                                           statement->text.data, (int)query->width,
+                                                           statement->text.data, arguments.count,
                                                            arguments.types));
-        postgres_note_queued(connection, PQsendQueryPrepared(connection->link, statement->name,
-                                                             (int)query->width, arguments.values,
-                                                             arguments.sizes, arguments.formats,
-                                                             POSTGRES_BINARY));
+        postgres_note_queued(connection,
+                             PQsendQueryPrepared(connection->link, statement->name, arguments.count,
+                                                 arguments.values, arguments.sizes,
+                                                 arguments.formats, POSTGRES_BINARY));
     }
     buffer_free(&arguments.arrays);
 
@@ -184,21 +188,36 @@ static void forget_rows(struct postgres_session *session)
     session->row = -1;
 }
 
-int64_t postgres_start(struct session *base, const struct query *query)
+static int64_t start(struct postgres_session *session, const struct query *query,
+                     size_t query_count)
 {
-    struct postgres_session *session = (struct postgres_session *)base;
-    const struct clock *clock = base->driver->runtime->clock;
+    const struct clock *clock = session->base.driver->runtime->clock;
 
     forget_rows(session);
-    if (query->set_count == 0 && (query->mode == QUERY_EACH || query->mode == QUERY_FIRST))
-        return 0;
     if (query->mode != QUERY_UNPREPARED && !clock_is_stepped(clock))
-        return run_statement(session, remembered_statement(session, query), query);
+        return run_statement(session, remembered_statement(session, query), query, query_count);
 
     struct postgres_statement *statement = make_statement(query, clock);
-    int64_t changed = run_statement(session, statement, query);
+    int64_t changed = run_statement(session, statement, query, query_count);
     free_statement(statement);
     return changed;
+}
+
+int64_t postgres_start(struct session *base, const struct query *query)
+{
+    return start((struct postgres_session *)base, query, 1);
+}
+
+void postgres_start_together(struct postgres_session *session, const struct query *queries,
+                             size_t count)
+{
+    REQUIRE(count > 0 && queries->mode == QUERY_FIRST);
+    start(session, queries, count);
+}
+
+size_t postgres_answered_query(struct postgres_session *session)
+{
+    return (size_t)postgres_integer(&session->base, PQnfields(session->rows) - 1);
 }
 
 bool postgres_next_row(struct session *base)

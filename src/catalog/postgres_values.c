@@ -29,57 +29,70 @@ static struct bytes encode_value(const struct value *value, uint64_t *integer)
     return BYTES_OF(*integer);
 }
 
-static void append_word(struct buffer *buffer, size_t word)
+static void begin_array(struct postgres_arguments *arguments, enum value_type type, size_t length)
 {
-    uint32_t encoded = htobe32((uint32_t)word);
+    const uint32_t header[] = {htobe32(1) /* dimension */, 0 /* NULLs */,
+                               htobe32(oids[type].element), htobe32((uint32_t)length),
+                               htobe32(1) /* the first subscript */};
 
-    buffer_append(buffer, &encoded, sizeof encoded);
+    REQUIRE(arguments->count < POSTGRES_MAX_PARAMETERS);
+    buffer_append(&arguments->arrays, header, sizeof header);
+    arguments->types[arguments->count] = oids[type].array;
+    arguments->formats[arguments->count] = POSTGRES_BINARY;
+    arguments->sizes[arguments->count++] = sizeof header;
 }
 
-static void append_array(const struct query *query, size_t parameter, struct buffer *array)
+static void append_element(struct postgres_arguments *arguments, const struct value *value)
 {
-    append_word(array, 1); /* dimensions */
-    append_word(array, 0); /* no NULLs */
-    append_word(array, oids[query->arguments[parameter].type].element);
-    append_word(array, query->set_count);
-    append_word(array, 1); /* the first index */
-    for (size_t set = 0; set < query->set_count; set++) {
-        uint64_t integer;
-        struct bytes element =
-            encode_value(&query->arguments[set * query->width + parameter], &integer);
+    uint64_t integer;
+    struct bytes element = encode_value(value, &integer);
+    uint32_t size = htobe32((uint32_t)element.size);
 
-        append_word(array, element.size);
-        buffer_append(array, element.data, element.size);
+    buffer_append(&arguments->arrays, &size, sizeof size);
+    buffer_append(&arguments->arrays, element.data, element.size);
+    arguments->sizes[arguments->count - 1] += (int)(sizeof size + element.size);
+}
+
+static void append_bounds(struct postgres_arguments *arguments, const struct query *queries,
+                          size_t count, bool are_last)
+{
+    size_t sets_before = 0;
+
+    begin_array(arguments, VALUE_INTEGER, count);
+    for (size_t index = 0; index < count; sets_before += queries[index++].set_count) {
+        size_t subscript = sets_before + (are_last ? queries[index].set_count : 1);
+
+        append_element(arguments, &(struct value){VALUE_INTEGER, .integer = (int64_t)subscript});
     }
 }
 
-static void encode_arrays(const struct query *query, struct postgres_arguments *arguments)
+void postgres_encode_together(const struct query *queries, size_t count,
+                              struct postgres_arguments *arguments)
 {
-    struct buffer *arrays = &arguments->arrays;
+    size_t set_count = 0;
 
-    *arrays = buffer_with_limit(INT_MAX);
-    for (size_t index = 0; index < query->width; index++) {
-        size_t start = arrays->size;
-
-        append_array(query, index, arrays);
-        arguments->types[index] = oids[query->arguments[index].type].array;
-        arguments->sizes[index] = (int)(arrays->size - start);
-        arguments->formats[index] = POSTGRES_BINARY;
+    for (size_t index = 0; index < count; index++)
+        set_count += queries[index].set_count;
+    arguments->arrays = buffer_with_limit(INT_MAX);
+    for (size_t parameter = 0; parameter < queries->width; parameter++) {
+        begin_array(arguments, queries->arguments[parameter].type, set_count);
+        for (const struct query *query = queries; query < queries + count; query++)
+            for (size_t set = 0; set < query->set_count; set++)
+                append_element(arguments, &query->arguments[set * query->width + parameter]);
     }
-    REQUIRE(!arrays->overflowed);
+    append_bounds(arguments, queries, count, false);
+    append_bounds(arguments, queries, count, true);
+    REQUIRE(!arguments->arrays.overflowed);
 
-    const char *next = arrays->data; /* only now has it stopped moving */
-    for (size_t index = 0; index < query->width; next += arguments->sizes[index++])
+    const char *next = arguments->arrays.data; /* only now has it stopped moving */
+    for (int index = 0; index < arguments->count; next += arguments->sizes[index++])
         arguments->values[index] = next;
 }
 
 void postgres_encode(const struct query *query, size_t set, struct postgres_arguments *arguments)
 {
     REQUIRE(query->width <= POSTGRES_MAX_PARAMETERS);
-    if (query->mode == QUERY_FIRST) {
-        encode_arrays(query, arguments);
-        return;
-    }
+    arguments->count = (int)query->width;
     for (size_t index = 0; index < query->width; index++) {
         const struct value *value = &query->arguments[set * query->width + index];
         struct bytes encoded = encode_value(value, &arguments->integers[index]);

@@ -91,14 +91,36 @@ struct location_id sql_location_id(struct session *session, int column)
     return id;
 }
 
+static enum status counted(const struct driver *driver, enum status status)
+{
+    if (status == STATUS_UNAVAILABLE || status == STATUS_NO_SPACE)
+        metric_add(driver->runtime->metrics, METRIC_DATABASE_ERRORS, 1);
+    return status;
+}
+
 enum status catalog_run(struct catalog *catalog, enum work_kind kind, session_work *work,
                         void *context, struct error *error)
 {
     struct driver *driver = catalog->driver;
-    enum status status = driver->type->run(driver, kind, work, context, error);
-    if (status == STATUS_UNAVAILABLE || status == STATUS_NO_SPACE)
-        metric_add(driver->runtime->metrics, METRIC_DATABASE_ERRORS, 1);
-    return status;
+    return counted(driver, driver->type->run(driver, kind, work, context, error));
+}
+
+static enum status find_alone(struct session *session, void *context)
+{
+    const struct finding *finding = context;
+    sql_start(session, &finding->query);
+    if (sql_next(session))
+        finding->read_row(session, finding->context);
+    return STATUS_OK;
+}
+
+enum status catalog_find(struct catalog *catalog, const struct finding *finding,
+                         struct error *error)
+{
+    struct driver *driver = catalog->driver;
+    if (finding->is_brief && driver->type->find)
+        return counted(driver, driver->type->find(driver, finding, error));
+    return catalog_run(catalog, WORK_READ, find_alone, (void *)finding, error);
 }
 
 struct lone_query {

@@ -5,6 +5,7 @@
 struct matching {
     struct engine *engine;
     const struct search *search;
+    struct bytes generation; /* zeroed until it is known */
 };
 
 static struct generation_name generation_of(const struct search *search)
@@ -22,14 +23,19 @@ static enum status fetch_generation(void *context, struct buffer *value, struct 
     return status;
 }
 
+static enum status pack_match(enum status status, const struct match *match, struct buffer *value)
+{
+    if (status == STATUS_OK)
+        buffer_append(value, match, offsetof(struct match, key) + strlen(match->key));
+    return status == STATUS_ABSENT ? STATUS_OK : status;
+}
+
 static enum status fetch_match(void *context, struct buffer *value, struct error *error)
 {
     const struct matching *matching = context;
     struct match match;
     enum status status = catalog_match(matching->engine->catalog, matching->search, &match, error);
-    if (status == STATUS_OK)
-        buffer_append(value, &match, offsetof(struct match, key) + strlen(match.key));
-    return status == STATUS_ABSENT ? STATUS_OK : status;
+    return pack_match(status, &match, value);
 }
 
 /* Everything that the answer depends on, the form in which it is kept included. */
@@ -61,11 +67,11 @@ static enum status unpack_match(const struct search *search, struct bytes value,
     return fail(error, STATUS_UNAVAILABLE, "the answer kept in Valkey is damaged");
 }
 
-static enum status match_at(struct matching *matching, struct bytes generation, struct match *match,
-                            struct error *error)
+static enum status kept_match(struct matching *matching, cache_fetch *fetch, struct match *match,
+                              struct error *error)
 {
-    const struct digest key = match_key(matching->search, generation);
-    const struct cache_request request = {CACHE_MATCHES, BYTES_OF(key), fetch_match, matching};
+    const struct digest key = match_key(matching->search, matching->generation);
+    const struct cache_request request = {CACHE_MATCHES, BYTES_OF(key), fetch, matching};
     struct bytes value = {0};
 
     enum status status = cache_get(matching->engine->cache, &request, &value, error);
@@ -75,58 +81,68 @@ static enum status match_at(struct matching *matching, struct bytes generation, 
     return status;
 }
 
-static enum status match_through_l2(struct matching *matching, struct match *match,
+/* Restore keys repeat from job to job while primary keys change, and prefixes are the costly part
+ * of a match. So the catalog is asked about the primary key alone, and the answer for the restore
+ * keys is kept. */
+static enum status match_keys_apart(const struct matching *whole, struct match *match,
                                     struct error *error)
 {
-    const struct generation_name name = generation_of(matching->search);
-    const struct cache_request request = {CACHE_GENERATIONS, bytes_of_text(name.text),
-                                          fetch_generation, matching};
-    struct bytes generation = {0};
+    struct catalog *catalog = whole->engine->catalog;
+    if (whole->search->key_count == 1)
+        return catalog_match(catalog, whole->search, match, error);
 
-    enum status status = cache_get(matching->engine->cache, &request, &generation, error);
-    if (status == STATUS_OK)
-        status = match_at(matching, generation, match, error);
-    cache_release(generation);
-    return status;
-}
-
-/* Restore keys repeat from job to job while primary keys change, and prefixes are the costly part
- * of a match. Where a query is no round trip, it pays to ask for the generation and keep their
- * answer in L1. */
-static enum status match_keys_apart(struct engine *engine, const struct search *search,
-                                    struct match *match, struct error *error)
-{
-    struct search primary = *search;
+    struct search primary = *whole->search;
     primary.key_count = 1;
-    enum status primary_status = catalog_match(engine->catalog, &primary, match, error);
+    int64_t generation = 0;
+    bool needs_generation = !whole->generation.data;
+    enum status primary_status =
+        catalog_match_dated(catalog, &primary, match, needs_generation ? &generation : NULL, error);
     if (primary_status != STATUS_OK && primary_status != STATUS_ABSENT)
         return primary_status;
 
     /* A restore key beats the primary key only in an earlier scope. */
-    struct search restore = *search;
+    struct search restore = *whole->search;
     restore.keys++;
     restore.key_count--;
     if (primary_status == STATUS_OK)
         restore.scope_count = match->scope_index;
-    if (restore.key_count == 0 || restore.scope_count == 0)
+    if (restore.scope_count == 0)
         return primary_status;
 
-    const struct generation_name name = generation_of(search);
-    int64_t generation = 0;
-    enum status status = catalog_generation(engine->catalog, &name, &generation, error);
-    if (status == STATUS_OK)
-        status = match_at(&(struct matching){engine, &restore}, BYTES_OF(generation), match, error);
+    struct matching rest = {whole->engine, &restore,
+                            needs_generation ? BYTES_OF(generation) : whole->generation};
+    enum status status = kept_match(&rest, fetch_match, match, error);
     if (status == STATUS_OK)
         match->key_index++;
     return status == STATUS_ABSENT ? primary_status : status;
 }
 
+static enum status fetch_keys_apart(void *context, struct buffer *value, struct error *error)
+{
+    struct match match;
+    return pack_match(match_keys_apart(context, &match, error), &match, value);
+}
+
+/* Where the generation is had for less than a query, the whole answer is worth keeping too. */
+static enum status match_by_generation(struct matching *matching, struct match *match,
+                                       struct error *error)
+{
+    const struct generation_name name = generation_of(matching->search);
+    const struct cache_request request = {CACHE_GENERATIONS, bytes_of_text(name.text),
+                                          fetch_generation, matching};
+
+    enum status status = cache_get(matching->engine->cache, &request, &matching->generation, error);
+    if (status == STATUS_OK)
+        status = kept_match(matching, fetch_keys_apart, match, error);
+    cache_release(matching->generation);
+    return status;
+}
+
 enum status search_answer(struct engine *engine, const struct search *search, struct match *match,
                           struct error *error)
 {
+    struct matching matching = {.engine = engine, .search = search};
     if (cache_has_l2(engine->cache))
-        return match_through_l2(&(struct matching){engine, search}, match, error);
-    if (catalog_is_shared(engine->catalog))
-        return catalog_match(engine->catalog, search, match, error);
-    return match_keys_apart(engine, search, match, error);
+        return match_by_generation(&matching, match, error);
+    return match_keys_apart(&matching, match, error);
 }

@@ -289,6 +289,24 @@ static void every_change_raises_the_generation_past_the_clock(void **state)
     assert_int_equal(generation(ledger), (FIXTURE_START_MS + 1) * 1000);
 }
 
+static void a_dated_match_gives_the_generation_whether_it_hits_or_misses(void **state)
+{
+    static const char *const scopes[] = {"own", "main", "last"};
+    static const char *const keys[] = {"absent", "ke"};
+    struct ledger *ledger = *state;
+    int64_t number = save(ledger, named("key"), 1).number;
+
+    for (size_t key_count = 1; key_count <= COUNT_OF(keys); key_count++) {
+        const struct search search = {"1", "version", scopes, COUNT_OF(scopes), keys, key_count};
+        struct match match = {0};
+        int64_t dated = -1;
+        assert_ledger(catalog_match_dated(ledger->catalog, &search, &match, &dated, &ledger->error),
+                      key_count == 1 ? STATUS_ABSENT : STATUS_OK);
+        assert_int_equal(match.location.number, key_count == 1 ? 0 : number);
+        assert_int_equal(dated, generation(ledger));
+    }
+}
+
 static bool removes(struct ledger *ledger, struct victim victim)
 {
     assert_ledger(
@@ -467,6 +485,7 @@ int main(void)
         ledger_test(matching_agrees_with_a_plain_model),
         ledger_test(the_last_commit_wins_under_a_long_prefix_and_beneath_many_newer_entries),
         ledger_test(every_change_raises_the_generation_past_the_clock),
+        ledger_test(a_dated_match_gives_the_generation_whether_it_hits_or_misses),
         ledger_test(a_removal_spares_an_entry_that_changed_since_it_was_examined),
         ledger_test(one_of_many_gets_a_key_and_one_its_merge),
         ledger_test(the_running_total_survives_concurrent_changes),

@@ -118,6 +118,107 @@ static void the_sets_after_the_first_that_gives_a_row_are_not_run(void **state)
     rig_close(rig);
 }
 
+enum {
+    ASKERS = 24,
+    TURNS = 12,
+    NO_ROW = -1,
+};
+
+struct asker {
+    struct rig *rig;
+    pthread_t thread;
+    int64_t number;
+    int64_t quotient;
+    int64_t started_at; /* of the statement, in microseconds */
+    int64_t starts[TURNS];
+    bool divides_by_zero;
+    int wrong_answers;
+};
+
+static void read_quotient(struct session *session, void *context)
+{
+    struct asker *asker = context;
+
+    asker->quotient = sql_integer(session, 0);
+    asker->started_at = sql_integer(session, 1);
+}
+
+#define QUOTIENT(sign)                                                                   \
+    "SELECT " sign "$1 / $2, (extract(epoch FROM statement_timestamp()) * 1e6)::bigint " \
+    "FROM pg_sleep(0.001) WHERE $2 < 3"
+
+/* With either of two statements and up to four sets, of which the third is the first with a row. */
+static void *keep_asking(void *context)
+{
+    struct asker *asker = context;
+    bool negates = asker->number % 3 == 0;
+
+    for (int turn = 0; turn < TURNS; turn++) {
+        int64_t dividend = 2 * (asker->number * TURNS + turn + 1);
+        struct value sets[4][2];
+        size_t set_count = asker->divides_by_zero ? 3 : 1 + (asker->number + turn) % COUNT_OF(sets);
+        struct error error;
+
+        for (size_t set = 0; set < set_count; set++) {
+            sets[set][0] = INTEGER(dividend);
+            sets[set][1] = INTEGER(asker->divides_by_zero ? 0 : 4 - set);
+        }
+        const struct finding finding = {
+            {negates ? QUOTIENT("-") : QUOTIENT(""), QUERY_FIRST, sets[0], 2, set_count},
+            read_quotient,
+            asker,
+            .is_brief = true};
+        asker->quotient = NO_ROW;
+        enum status status = catalog_find(&asker->rig->catalog, &finding, &error);
+        int64_t expected = set_count < 3 ? NO_ROW : (negates ? -dividend : dividend) / 2;
+        asker->wrong_answers += asker->divides_by_zero
+                                    ? status == STATUS_OK || !strstr(error.message, "by zero")
+                                    : status != STATUS_OK || asker->quotient != expected;
+        asker->starts[turn] = asker->started_at;
+    }
+    return NULL;
+}
+
+static void ask_at_once(struct rig *rig, struct asker askers[ASKERS])
+{
+    for (int index = 0; index < ASKERS; index++) {
+        askers[index].rig = rig;
+        askers[index].number = index;
+        assert_int_equal(pthread_create(&askers[index].thread, NULL, keep_asking, &askers[index]),
+                         0);
+    }
+    for (int index = 0; index < ASKERS; index++)
+        pthread_join(askers[index].thread, NULL);
+    for (int index = 0; index < ASKERS; index++)
+        assert_int_equal(askers[index].wrong_answers, 0);
+}
+
+static void findings_share_statements_and_each_gets_its_own_row(void **state)
+{
+    struct rig *rig = rig_open(state);
+    struct asker askers[ASKERS] = {0};
+    int shared = 0;
+
+    ask_at_once(rig, askers);
+    for (int index = 1; index < ASKERS; index++)
+        for (int pair = 0; pair < TURNS * TURNS; pair++) {
+            int64_t start = askers[0].starts[pair / TURNS];
+
+            shared += start != 0 && start == askers[index].starts[pair % TURNS];
+        }
+    assert_true(shared > 0);
+    rig_close(rig);
+}
+
+static void a_finding_that_is_refused_fails_no_other(void **state)
+{
+    struct rig *rig = rig_open(state);
+    struct asker askers[ASKERS] = {[1].divides_by_zero = true};
+
+    ask_at_once(rig, askers);
+    rig_close(rig);
+}
+
 static void a_plan_is_used_again_but_not_for_ever(void **state)
 {
     static const char sql[] = "SELECT driver_plan_number()";
@@ -242,6 +343,8 @@ int main(void)
         driver_test(integers_of_every_type_are_read_exactly),
         driver_test(a_batch_larger_than_the_sockets_buffers_goes_through),
         driver_test(the_sets_after_the_first_that_gives_a_row_are_not_run),
+        driver_test(findings_share_statements_and_each_gets_its_own_row),
+        driver_test(a_finding_that_is_refused_fails_no_other),
         driver_test(a_plan_is_used_again_but_not_for_ever),
         driver_test(a_statement_that_fails_rolls_back_and_can_be_run_again),
         driver_test(work_that_loses_its_connection_runs_again_on_another),
