@@ -28,7 +28,14 @@ struct postgres_statement {
     char name[16]; /* empty for the unnamed statement, which is prepared anew each time */
     bool is_prepared;
     bool starts_migration;
+    bool is_planned_for_once;
 };
+
+/* An operator's search may take in ten rows or a million, and only its values tell which. A hash
+ * join stays off: it would be built whole even for a page that needs a few rows. */
+static const char planning_for_once[] =
+    "SELECT set_config('plan_cache_mode', 'force_custom_plan', true),"
+    " set_config('enable_seqscan', 'on', true), set_config('enable_mergejoin', 'on', true)";
 
 static void expand(const char *sql, const struct clock *clock, const char *parameter_prefix,
                    struct buffer *text)
@@ -84,6 +91,7 @@ static struct postgres_statement *make_statement(const struct query *query,
         expand(query->sql, clock, "$", &statement->text);
     REQUIRE(!statement->text.overflowed);
     statement->starts_migration = strstr(query->sql, LOCK_SCHEMA) != NULL;
+    statement->is_planned_for_once = query->mode == QUERY_UNPREPARED;
     return statement;
 }
 
@@ -139,6 +147,8 @@ static void queue_preamble(struct postgres_session *session,
         postgres_queue(connection, connection->tuning);
     if (session->transaction == TRANSACTION_WANTED)
         session->transaction = TRANSACTION_BEGUN;
+    if (statement->is_planned_for_once)
+        postgres_queue(connection, planning_for_once);
 
     /* Building an index, or waiting for the replica that is, takes as long as it takes. */
     if (statement->starts_migration) {
