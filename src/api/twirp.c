@@ -25,8 +25,12 @@ static enum status create(struct request *request, const struct twirp_call *call
 
     /* The toolkit would hide the text of an error, and blame another job. This it shows. */
     answer->text = error->message;
-    request_note(request, LOG_TEXT("error", error->message));
-    metric_add(services_of(request)->runtime->metrics,
+    const struct runtime *runtime = services_of(request)->runtime;
+    log_event(runtime->log, LOG_WARNING, "v2 reserve refused",
+              LOG_TEXT("repository", job_of(request)->repository),
+              LOG_TEXT("error", error->message));
+    request_note(request, LOG_TEXT("result", "refused"));
+    metric_add(runtime->metrics,
                status == STATUS_DENIED ? METRIC_REFUSED_DENIED : METRIC_REFUSED_NO_SPACE, 1);
     return STATUS_OK;
 }

@@ -7,7 +7,7 @@ import pytest
 
 from harness import blob
 from harness.results_origin import ARTIFACT_SERVICE
-from harness.tokens import SigningKey
+from harness.tokens import MAIN, READ, SigningKey
 from harness.web import request
 
 
@@ -64,6 +64,18 @@ def test_each_api_call_is_one_json_line_whatever_the_key_holds(start_server):
     records = [json.loads(line) for line in server.log().splitlines()]
     calls = [record for record in records if "status" in record]
     assert [call["key"] for call in calls if "key" in call] == [key] * 4
+
+
+@pytest.mark.one_backend
+def test_a_refused_reservation_is_a_warning_in_every_protocol(start_server, protocol):
+    server = start_server(LOG_FORMAT="json")
+    server.client(protocol, scopes={MAIN: READ}).send_reserve("key")
+    server.stop()
+    records = [json.loads(line) for line in server.log().splitlines()]
+    [refusal] = [record for record in records if "error" in record]
+    assert refusal["level"] == "warning"
+    assert refusal["error"].startswith("cache write denied:")
+    assert refusal["repository"]
 
 
 @pytest.mark.one_backend
