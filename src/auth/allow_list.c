@@ -94,6 +94,16 @@ void allow_list_free(struct allow_list *list)
     free(list);
 }
 
+bool allow_list_has_star(const char *setting)
+{
+    struct allow_list *list = NULL;
+    if (allow_list_parse(setting, &list, &(struct error){0}) != STATUS_OK)
+        return false;
+    bool has_star = list->admits_all;
+    allow_list_free(list);
+    return has_star;
+}
+
 static bool matches(struct rule rule, const json_t *facts)
 {
     bool is_name =

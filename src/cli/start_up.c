@@ -76,7 +76,7 @@ void start_up_report(const struct runtime *runtime)
          "SKIP_TOKEN_VALIDATION is on: anyone who reaches this server can read and write caches"},
         {verifies && !allowed, LOG_INFO,
          "ALLOWED_REPOSITORIES is unset: only the tokens of `actions-cached token` are admitted"},
-        {verifies && allowed && strcmp(allowed, "*") == 0 &&
+        {verifies && allow_list_has_star(allowed) &&
              strcmp(settings->actions_token_issuer, GITHUB_ISSUER) == 0,
          LOG_WARNING, "ALLOWED_REPOSITORIES=* admits every repository on github.com"},
         {on_sqlite && (settings->db_postgres_url || settings->db_postgres_host), LOG_WARNING,
