@@ -55,10 +55,24 @@ struct entry_page {
     int64_t capacity;
 };
 
-/* Fills `entries`, which has room for the page's capacity. */
+/* Bounds the ids of a filter that names a scope or a version, so that the calls below read less.
+ * The filter may then leave out what is saved afterwards. */
+MUST_CHECK enum status catalog_narrow_filter(struct catalog *catalog, struct entry_filter *filter,
+                                             struct error *error);
+
+enum {
+    TOTAL_UNKNOWN = -1
+};
+
+struct entry_list {
+    struct entry *entries; /* the caller gives room for the page's capacity */
+    size_t count;
+    int64_t total; /* on all pages */
+};
+
+/* The total is TOTAL_UNKNOWN unless finding the page revealed it. */
 MUST_CHECK enum status catalog_list_entries(struct catalog *catalog, const struct entry_page *page,
-                                            struct entry *entries, size_t *count,
-                                            struct error *error);
+                                            struct entry_list *list, struct error *error);
 
 /* Need not count past `enough`, unless that is 0. */
 MUST_CHECK enum status catalog_count_entries(struct catalog *catalog,

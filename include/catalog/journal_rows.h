@@ -9,6 +9,12 @@
     "(" column " = " name " OR " column " IN" \
     " (SELECT id FROM cached_callers WHERE lower(name) = lower(" name ")))"
 
+/* For a parameter that sets no condition when it is empty. */
+static inline const char *or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
 /* Call these in the transaction that deletes the row, before it does. */
 void removal_record(struct session *session, const struct victim *victim,
                     enum removal_reason reason);

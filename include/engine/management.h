@@ -10,12 +10,6 @@
  * call here does so first. A failure, as on a full volume, keeps nobody from looking. */
 void engine_catch_up(struct engine *engine);
 
-struct entry_list {
-    struct entry *entries; /* the caller gives room for the page's capacity */
-    size_t count;
-    int64_t total;
-};
-
 /* The total need not go past `count_limit`, unless that is 0. */
 MUST_CHECK enum status engine_list_entries(struct engine *engine, const struct entry_page *page,
                                            int64_t count_limit, struct entry_list *list,

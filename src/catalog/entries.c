@@ -1,208 +1,57 @@
-/* Statements here are put together from constant pieces; users' text is only ever an argument.
- *
- * Each index slows saves, so only keys, repositories and runs have one. Where one of them leads to
- * few entries, those are sorted. Otherwise the table that holds the sorting column is walked,
- * joined to no table that the filter does not need. */
+/* Each index slows saves, so only keys, repositories and runs have one. Where one of them leads to
+ * few entries, those are sorted. Otherwise a table is walked, and the work is in keeping that walk
+ * short and in joining other tables to few of its rows. */
 #include "catalog/entries.h"
 
 #include "catalog/journal_rows.h"
-#include "catalog/shelf.h"
+#include "catalog/selection.h"
 
 #include <inttypes.h>
 
 enum {
     FEW_ENTRIES = 10000,
-    STATEMENT_MAX_BYTES = 4096,
-    STATEMENT_MAX_ARGUMENTS = 16,
+    FEW_SHELVES = 20000,
+    /* A larger sample takes longer to read, and leaves fewer entries to be read after it. */
+    LEAST_SAMPLE = 2000,
+    SAMPLED_FOR_EACH_PLACE = 5,
 };
 
-enum way {
-    BY_WALK,
-    BY_KEY, /* the index on (repository, key) */
-    BY_RUN,
-};
-
-enum table {
-    ENTRIES,
-    LOCATIONS,
-    ACCESSES,
-    TABLE_COUNT,
-};
-
-static const struct {
-    const char *name;
-    const char *id;
-    const char *has_entry;
-} tables[TABLE_COUNT] = {
-    [ENTRIES] = {"cached_entries AS entry", "entry.location", "TRUE"},
-    [LOCATIONS] = {"cached_locations", "number", "reap_at IS NULL"},
-    [ACCESSES] =
-        {"cached_accesses AS access", "access.location",
-         "access.location NOT IN (SELECT number FROM cached_locations WHERE reap_at >= 0)"},
-};
-
-static const struct {
+/* {unindexed} keeps SQLite from scanning some index merely because the id is in it. */
+static const struct order {
     enum table table;
     const char *rank; /* NULL for the id, which every table has */
     const char *clause;
+    char earlier_rank; /* how a rank, and an id of the same rank, compare with a later one's */
+    char earlier_id;
 } orders[ORDER_COUNT] = {
-    [ORDER_NEWEST] = {ENTRIES, NULL, "rank DESC"},
-    [ORDER_OLDEST] = {ENTRIES, NULL, "rank"},
-    [ORDER_LARGEST] = {LOCATIONS, "size", "rank DESC, chosen"},
-    [ORDER_MOST_HIT] = {ACCESSES, "hits", "rank DESC, chosen"},
-    [ORDER_MOST_RECENT] = {ACCESSES, "recency", "rank DESC, chosen DESC"},
-    [ORDER_LEAST_RECENT] = {ACCESSES, "recency", "rank, chosen"},
+    [ORDER_NEWEST] = {ENTRIES, NULL, "rank DESC", '>', '>'},
+    [ORDER_OLDEST] = {ENTRIES, NULL, "rank", '<', '<'},
+    [ORDER_LARGEST] = {LOCATIONS, "size", "rank DESC, {unindexed}chosen", '>', '<'},
+    [ORDER_MOST_HIT] = {ACCESSES, "hits", "rank DESC, {unindexed}chosen", '>', '<'},
+    [ORDER_MOST_RECENT] = {ACCESSES, "recency", "rank DESC, chosen DESC", '>', '>'},
+    [ORDER_LEAST_RECENT] = {ACCESSES, "recency", "rank, chosen", '<', '<'},
 };
-
-/* It points into itself, so it must not be moved. */
-struct statement {
-    struct buffer sql;
-    struct value arguments[STATEMENT_MAX_ARGUMENTS];
-    size_t argument_count;
-    char sql_space[STATEMENT_MAX_BYTES];
-    char range_end_space[KEY_MAX_BYTES + 2];
-};
-
-static void begin(struct statement *statement, const char *sql)
-{
-    statement->sql = buffer_over(statement->sql_space, sizeof statement->sql_space);
-    statement->argument_count = 0;
-    buffer_append_text(&statement->sql, sql);
-}
-
-/* Each ? in the condition stands for the value. */
-static void require(struct statement *statement, const char *condition, struct value value)
-{
-    REQUIRE(statement->argument_count < STATEMENT_MAX_ARGUMENTS);
-    statement->arguments[statement->argument_count++] = value;
-    buffer_append_text(&statement->sql, " AND ");
-    for (; *condition; condition++)
-        if (*condition == '?')
-            buffer_format(&statement->sql, "$%zu", statement->argument_count);
-        else
-            buffer_append(&statement->sql, condition, 1);
-}
-
-static void require_text(struct statement *statement, const char *condition, const char *text)
-{
-    if (text)
-        require(statement, condition, TEXT(text));
-}
-
-static void require_number(struct statement *statement, const char *condition, int64_t number)
-{
-    if (number != 0)
-        require(statement, condition, INTEGER(number));
-}
-
-static void execute(struct session *session, const struct statement *statement)
-{
-    REQUIRE(!statement->sql.overflowed);
-    sql_start(session, &(struct query){statement->sql.data, QUERY_UNPREPARED, statement->arguments,
-                                       statement->argument_count, 1});
-}
-
-static bool names_repository(const struct entry_filter *filter)
-{
-    return filter->repository || filter->repository_name;
-}
-
-static bool names_key(const struct entry_filter *filter)
-{
-    return filter->key || filter->prefix;
-}
 
 static bool fits_key_index(const struct entry_filter *filter)
 {
-    return names_repository(filter) || names_key(filter);
+    return filter_names_repository(filter) || filter_names_key(filter);
+}
+
+/* Whether it has a condition on a column that no index of the entries holds. */
+static bool needs_rows(const struct entry_filter *filter)
+{
+    return filter_names_shelves(filter) || filter_names_creation(filter) || filter->used_before;
+}
+
+static bool bounds_ids(const struct entry_filter *filter)
+{
+    return filter->least_id || filter->greatest_id;
 }
 
 /* Whether the repositories' running totals answer for it. */
 static bool takes_whole_repositories(const struct entry_filter *filter)
 {
-    return !(names_key(filter) || filter->version || filter->scope || filter->run ||
-             filter->created_after || filter->created_before || filter->used_before ||
-             filter->least_id || filter->greatest_id);
-}
-
-static void append_repositories(struct statement *statement, const struct entry_filter *filter)
-{
-    buffer_append_text(&statement->sql, " FROM cached_repositories WHERE entries > 0");
-    require_text(statement, "id = ?", filter->repository);
-    require_text(statement, REPOSITORY_IS_CALLED("id", "?"), filter->repository_name);
-}
-
-static void append_key_conditions(struct statement *statement, const struct entry_filter *filter)
-{
-    if (filter->key)
-        require(statement, "key = ?", BYTES(bytes_of_text(filter->key)));
-    if (!filter->prefix)
-        return;
-    struct buffer end = buffer_over(statement->range_end_space, sizeof statement->range_end_space);
-    key_range_end(filter->prefix, &end);
-    require(statement, "key >= ?", BYTES(bytes_of_text(filter->prefix)));
-    require(statement, "key < ?", BYTES(buffer_bytes(&end)));
-}
-
-/* SQLite keeps the order of a CROSS JOIN, so `first` is the table that it walks. */
-static void append_tables(struct statement *statement, const struct entry_filter *filter,
-                          enum table first, enum table wanted)
-{
-    bool joined[TABLE_COUNT] = {
-        [ENTRIES] = fits_key_index(filter) || filter->version || filter->scope || filter->run,
-        [LOCATIONS] = filter->created_after || filter->created_before,
-        [ACCESSES] = filter->used_before != 0,
-    };
-    joined[wanted] = true;
-    const char *has_entry = joined[ENTRIES] ? "TRUE" : tables[first].has_entry;
-    joined[first] = false;
-
-    buffer_format(&statement->sql, " FROM %s", tables[first].name);
-    for (enum table table = 0; table < TABLE_COUNT; table++)
-        if (joined[table])
-            buffer_format(&statement->sql, " CROSS JOIN %s", tables[table].name);
-    buffer_format(&statement->sql, " WHERE %s", has_entry);
-    for (enum table table = 0; table < TABLE_COUNT; table++)
-        if (joined[table])
-            buffer_format(&statement->sql, " AND %s = %s", tables[table].id, tables[first].id);
-}
-
-static void append_repository_condition(struct statement *statement,
-                                        const struct entry_filter *filter, enum way way)
-{
-    if (way != BY_KEY && !names_repository(filter))
-        return;
-    if (filter->repository && !filter->repository_name) {
-        require_text(statement, way == BY_KEY ? "repository = ?" : "{unindexed}repository = ?",
-                     filter->repository);
-        return;
-    }
-    buffer_format(&statement->sql, " AND %srepository IN (SELECT id",
-                  way == BY_KEY ? "" : "{unindexed}");
-    append_repositories(statement, filter);
-    buffer_append_text(&statement->sql, ")");
-}
-
-/* Appends FROM and WHERE, with the columns of `wanted`. */
-static void append_source(struct statement *statement, const struct entry_filter *filter,
-                          enum table wanted, enum way way)
-{
-    enum table first = way == BY_WALK ? wanted : ENTRIES;
-    append_tables(statement, filter, first, wanted);
-    append_repository_condition(statement, filter, way);
-    append_key_conditions(statement, filter);
-    require_text(statement, "version = ?", filter->version);
-    require_text(statement, "scope = ?", filter->scope);
-    require_text(statement, way == BY_RUN ? "run = ?" : "{unindexed}run = ?", filter->run);
-    require_number(statement, "created_at > ?", filter->created_after);
-    require_number(statement, "created_at < ?", filter->created_before);
-    require_number(statement, "recency < ?", filter->used_before);
-
-    const char *id = tables[first].id;
-    if (filter->least_id)
-        buffer_format(&statement->sql, " AND %s >= %" PRId64, id, filter->least_id);
-    if (filter->greatest_id)
-        buffer_format(&statement->sql, " AND %s <= %" PRId64, id, filter->greatest_id);
+    return !(filter_names_key(filter) || filter->run || needs_rows(filter) || bounds_ids(filter));
 }
 
 /* Where any table would do, the one that rules out the most with the least reading. */
@@ -210,7 +59,7 @@ static enum table narrowest_table(const struct entry_filter *filter)
 {
     if (filter->used_before)
         return ACCESSES;
-    return filter->created_after || filter->created_before ? LOCATIONS : ENTRIES;
+    return filter_names_creation(filter) ? LOCATIONS : ENTRIES;
 }
 
 static int64_t count_up_to(struct session *session, const struct entry_filter *filter,
@@ -218,16 +67,17 @@ static int64_t count_up_to(struct session *session, const struct entry_filter *f
 {
     struct statement statement;
     if (takes_whole_repositories(filter)) {
-        begin(&statement, "SELECT sum(entries)");
-        append_repositories(&statement, filter);
+        statement_begin(&statement, "SELECT sum(entries)");
+        statement_append_repositories(&statement, filter);
     } else {
-        begin(&statement, "SELECT count(*) FROM (SELECT 1 AS one");
-        append_source(&statement, filter, narrowest_table(filter), way);
+        enum table table = narrowest_table(filter);
+        statement_begin(&statement, "SELECT count(*) FROM (SELECT 1 AS one");
+        statement_append_entries(&statement, &(struct selection){filter, way, table, table});
         if (enough > 0)
             buffer_format(&statement.sql, " LIMIT %" PRId64, enough);
         buffer_append_text(&statement.sql, ") AS counted");
     }
-    execute(session, &statement);
+    statement_run(session, &statement);
     return sql_next(session) ? sql_integer(session, 0) : 0;
 }
 
@@ -263,6 +113,60 @@ static enum way choose_way(struct session *session, const struct entry_filter *f
     return BY_WALK;
 }
 
+/* Where the order does not matter, an index helps even if it leads to many. But that on keys would
+ * lead to their rows in no order, so it must do alone. */
+static enum way way_in_any_order(const struct entry_filter *filter, enum way chosen)
+{
+    if (chosen != BY_WALK)
+        return chosen;
+    if (filter->run)
+        return BY_RUN;
+    return fits_key_index(filter) && !needs_rows(filter) ? BY_KEY : BY_WALK;
+}
+
+#define ON_A_SHELF " FROM cached_entries WHERE length(shelf) > 0"
+#define ON_THIS_SHELF ON_A_SHELF " AND shelf >= name AND shelf <= name"
+
+/* It skips from shelf to shelf along their index, and judges each by one of its entries. */
+static const char shelves_sql[] =
+    "WITH RECURSIVE shelves (name, place) AS ("
+    "  SELECT (SELECT shelf" ON_A_SHELF " ORDER BY shelf, location LIMIT 1), 1"
+    "  UNION ALL SELECT"
+    "   (SELECT shelf" ON_A_SHELF " AND shelf > name ORDER BY shelf, location LIMIT 1), place + 1"
+    "  FROM shelves WHERE name IS NOT NULL AND place < $4)"
+    " SELECT (SELECT count(name) FROM shelves),"
+    "  min((SELECT location" ON_THIS_SHELF " ORDER BY shelf, location LIMIT 1)),"
+    "  max((SELECT location" ON_THIS_SHELF " ORDER BY shelf DESC, location DESC LIMIT 1))"
+    " FROM shelves WHERE (SELECT ($1 = '' OR repository = $1) AND ($2 = '' OR scope = $2)"
+    "  AND ($3 = '' OR version = $3)" ON_THIS_SHELF " ORDER BY shelf, location LIMIT 1)";
+
+static enum status narrow_filter(struct session *session, void *context)
+{
+    struct entry_filter *filter = context;
+    if (choose_way(session, filter) != BY_WALK ||
+        !sql_find(session, shelves_sql, TEXT(or_empty(filter->repository)),
+                  TEXT(or_empty(filter->scope)), TEXT(or_empty(filter->version)),
+                  INTEGER(FEW_SHELVES)) ||
+        sql_integer(session, 0) == FEW_SHELVES)
+        return STATUS_OK;
+
+    int64_t greatest = sql_integer(session, 2);
+    int64_t least = greatest > 0 ? sql_integer(session, 1) : INT64_MAX;
+    if (least > filter->least_id)
+        filter->least_id = least;
+    if (greatest > 0 && (filter->greatest_id == 0 || greatest < filter->greatest_id))
+        filter->greatest_id = greatest;
+    return STATUS_OK;
+}
+
+enum status catalog_narrow_filter(struct catalog *catalog, struct entry_filter *filter,
+                                  struct error *error)
+{
+    return filter_names_shelves(filter)
+               ? catalog_run(catalog, WORK_READ, narrow_filter, filter, error)
+               : STATUS_OK;
+}
+
 struct survey {
     const struct entry_filter *filter;
     int64_t enough;
@@ -272,14 +176,10 @@ struct survey {
 static enum status count_entries(struct session *session, void *context)
 {
     struct survey *survey = context;
-    const struct entry_filter *filter = survey->filter;
-    enum way way = choose_way(session, filter);
-    /* Counting needs no order, so an index helps even where it leads to many. */
-    if (way == BY_WALK && filter->run)
-        way = BY_RUN;
-    else if (way == BY_WALK && names_key(filter))
-        way = BY_KEY;
-    survey->totals.count = count_up_to(session, filter, survey->enough, way);
+    char repository[REPOSITORY_MAX_BYTES + 1];
+    const struct entry_filter filter = resolve_name(session, *survey->filter, repository);
+    enum way way = way_in_any_order(&filter, choose_way(session, &filter));
+    survey->totals.count = count_up_to(session, &filter, survey->enough, way);
     return STATUS_OK;
 }
 
@@ -295,16 +195,19 @@ enum status catalog_count_entries(struct catalog *catalog, const struct entry_fi
 static enum status total_entries(struct session *session, void *context)
 {
     struct survey *survey = context;
-    const struct entry_filter *filter = survey->filter;
+    char repository[REPOSITORY_MAX_BYTES + 1];
+    const struct entry_filter filter = resolve_name(session, *survey->filter, repository);
     struct statement statement;
-    if (takes_whole_repositories(filter)) {
-        begin(&statement, "SELECT sum(entries), sum(bytes)");
-        append_repositories(&statement, filter);
+    if (takes_whole_repositories(&filter)) {
+        statement_begin(&statement, "SELECT sum(entries), sum(bytes)");
+        statement_append_repositories(&statement, &filter);
     } else {
-        begin(&statement, "SELECT count(*), sum(size)");
-        append_source(&statement, filter, LOCATIONS, choose_way(session, filter));
+        const struct selection selection = {&filter, choose_way(session, &filter),
+                                            narrowest_table(&filter), LOCATIONS};
+        statement_begin(&statement, "SELECT count(*), sum(size)");
+        statement_append_entries(&statement, &selection);
     }
-    execute(session, &statement);
+    statement_run(session, &statement);
     if (sql_next(session))
         survey->totals = (struct entry_totals){sql_integer(session, 0), sql_integer(session, 1)};
     return STATUS_OK;
@@ -321,7 +224,7 @@ enum status catalog_total_entries(struct catalog *catalog, const struct entry_fi
 
 #define SELECT_ENTRY                                                                           \
     "SELECT number, id, size, created_at, accessed_at, hits, key, version, scope, repository," \
-    " repository_name, run, workflow, actor, client"
+    " repository_name, run, workflow, actor, client, rank, sampled FROM ("
 
 static void read_entry(struct session *session, struct entry *entry)
 {
@@ -342,46 +245,125 @@ static void read_entry(struct session *session, struct entry *entry)
     sql_text(session, 14, entry->client, sizeof entry->client);
 }
 
-struct listing {
-    const struct entry_page *page;
-    struct entry *entries;
-    size_t count;
+/* Where an entry stands in an order. */
+struct place {
+    int64_t rank;
+    int64_t id;
 };
 
-static enum status list_entries(struct session *session, void *context)
-{
-    struct listing *listing = context;
-    const struct entry_page *page = listing->page;
-    const char *rank = orders[page->order].rank;
-    const char *clause = orders[page->order].clause;
-    enum table table = rank ? orders[page->order].table : narrowest_table(&page->filter);
-    char repository[REPOSITORY_MAX_BYTES + 1];
-    const struct entry_filter filter = resolve_name(session, page->filter, repository);
-    enum way way = choose_way(session, &filter);
+struct listing {
+    const struct entry_page *page;
+    struct entry_list *list;
+    struct place last;
+    int64_t sampled; /* how many entries the page was chosen from, if that was a sample */
+};
 
-    struct statement statement;
-    begin(&statement, SELECT_ENTRY);
-    buffer_format(&statement.sql, " FROM (SELECT %s AS chosen, %s %s AS rank", tables[table].id,
-                  rank ? rank : tables[table].id, way == BY_WALK ? "" : "+ 0");
-    append_source(&statement, &filter, table, way);
-    buffer_format(&statement.sql,
+static void append_ranked(struct statement *statement, const struct selection *selection,
+                          const struct order *order, const char *more_columns)
+{
+    const char *id = selection_id(selection);
+    buffer_format(&statement->sql, "SELECT %s AS chosen, %s%s AS rank%s", id,
+                  order->rank ? order->rank : id, selection->way == BY_WALK ? "" : " + 0",
+                  more_columns);
+    statement_append_entries(statement, selection);
+}
+
+/* Ends the statement, whose innermost SELECT is still open, and runs it. */
+static void read_page(struct session *session, struct statement *statement, struct listing *listing)
+{
+    const struct entry_page *page = listing->page;
+    const char *clause = orders[page->order].clause;
+    struct entry_list *list = listing->list;
+    buffer_format(&statement->sql,
                   " ORDER BY %s LIMIT %" PRId64 " OFFSET %" PRId64 ") AS page"
                   " CROSS JOIN cached_entries AS entry CROSS JOIN cached_locations"
                   " CROSS JOIN cached_accesses AS access"
                   " WHERE entry.location = chosen AND number = chosen AND access.location = chosen"
                   " ORDER BY %s",
                   clause, page->capacity, page->skipped, clause);
-    execute(session, &statement);
-    for (listing->count = 0; sql_next(session);)
-        read_entry(session, &listing->entries[listing->count++]);
+    statement_run(session, statement);
+    listing->sampled = 0;
+    for (list->count = 0; sql_next(session);) {
+        read_entry(session, &list->entries[list->count++]);
+        listing->last = (struct place){sql_integer(session, 15), sql_integer(session, 0)};
+        listing->sampled = sql_integer(session, 16);
+    }
+}
+
+/* Reads the page as if the filter had no more entries than a sample. True if that is so. */
+static bool read_sample(struct session *session, const struct entry_filter *filter,
+                        struct listing *listing)
+{
+    const struct entry_page *page = listing->page;
+    const struct order *order = &orders[page->order];
+    const struct selection selection = {filter, way_in_any_order(filter, BY_WALK),
+                                        narrowest_table(filter), order->table};
+    int64_t size = LEAST_SAMPLE + SAMPLED_FOR_EACH_PLACE * (page->skipped + page->capacity);
+    struct statement statement;
+
+    statement_begin(&statement, SELECT_ENTRY "SELECT *, count(*) OVER () AS sampled FROM (");
+    append_ranked(&statement, &selection, order, "");
+    buffer_format(&statement.sql, " LIMIT %" PRId64 ") AS sample", size);
+    read_page(session, &statement, listing);
+    return listing->sampled < size;
+}
+
+/* `bar`, unless it is NULL, is a place that the page does not go past. Most rows fail that test
+ * before any other table is joined to them. */
+static void read_up_to(struct session *session, const struct selection *selection,
+                       const struct place *bar, struct listing *listing)
+{
+    const struct order *order = &orders[listing->page->order];
+    struct statement statement;
+
+    statement_begin(&statement, SELECT_ENTRY);
+    append_ranked(&statement, selection, order, ", 0 AS sampled");
+    if (bar)
+        buffer_format(&statement.sql,
+                      " AND %s %c= %" PRId64 " AND (%s <> %" PRId64 " OR %s %c= %" PRId64 ")",
+                      order->rank, order->earlier_rank, bar->rank, order->rank, bar->rank,
+                      selection_id(selection), order->earlier_id, bar->id);
+    read_page(session, &statement, listing);
+}
+
+/* The true page ends no later than a sample's does. False if it came out short, which means that
+ * entries of the sample changed meanwhile. */
+static bool read_by_sample(struct session *session, const struct selection *selection,
+                           struct listing *listing)
+{
+    if (read_sample(session, selection->filter, listing))
+        return true;
+    const struct place bar = listing->last;
+    read_up_to(session, selection, &bar, listing);
+    return (int64_t)listing->list->count == listing->page->capacity;
+}
+
+static enum status list_entries(struct session *session, void *context)
+{
+    struct listing *listing = context;
+    const struct entry_page *page = listing->page;
+    const struct order *order = &orders[page->order];
+    char repository[REPOSITORY_MAX_BYTES + 1];
+    const struct entry_filter filter = resolve_name(session, page->filter, repository);
+    enum table table = order->rank ? order->table : narrowest_table(&filter);
+    const struct selection selection = {&filter, choose_way(session, &filter), table, table};
+
+    bool sample_helps = order->rank && selection.way == BY_WALK && page->skipped < FEW_ENTRIES;
+    if (!sample_helps || !read_by_sample(session, &selection, listing))
+        read_up_to(session, &selection, NULL, listing);
     return STATUS_OK;
 }
 
 enum status catalog_list_entries(struct catalog *catalog, const struct entry_page *page,
-                                 struct entry *entries, size_t *count, struct error *error)
+                                 struct entry_list *list, struct error *error)
 {
-    struct listing listing = {page, entries, 0};
+    struct listing listing = {.page = page, .list = list};
+    list->count = 0;
     enum status status = catalog_run(catalog, WORK_READ, list_entries, &listing, error);
-    *count = listing.count;
+    int64_t count = (int64_t)list->count;
+    if (count < page->capacity && (count > 0 || page->skipped == 0))
+        list->total = page->skipped + count;
+    else
+        list->total = listing.sampled > 0 ? listing.sampled : TOTAL_UNKNOWN;
     return status;
 }

@@ -7,11 +7,6 @@
 #define OF_REPOSITORY_AND_KEY \
     "($2 = '' OR " REPOSITORY_IS_CALLED("repository", "$2") ") AND (length($3) = 0 OR key = $3)"
 
-static const char *or_empty(const char *text)
-{
-    return text ? text : "";
-}
-
 static void select_lookups(struct session *session, const struct report_order *order)
 {
     sql_run(session,

@@ -106,7 +106,7 @@ static void read_holders(struct session *session, const struct trace_search *sea
 enum status catalog_find_key_holders(struct catalog *catalog, const char *key, const char *called,
                                      struct key_holders *holders, struct error *error)
 {
-    const struct trace_search search = {called ? called : "", key, NULL, holders};
+    const struct trace_search search = {or_empty(called), key, NULL, holders};
     return catalog_run(catalog, WORK_READ, run_tracing,
                        &(struct tracing){holders_sql, search, read_holders}, error);
 }

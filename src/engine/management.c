@@ -24,25 +24,26 @@ void engine_catch_up(struct engine *engine)
 enum status engine_list_entries(struct engine *engine, const struct entry_page *page,
                                 int64_t count_limit, struct entry_list *list, struct error *error)
 {
+    struct entry_page narrowed = *page;
     engine_catch_up(engine);
-    enum status status =
-        catalog_list_entries(engine->catalog, page, list->entries, &list->count, error);
-    list->total = page->skipped + (int64_t)list->count;
-    bool is_last = (int64_t)list->count < page->capacity && (list->count > 0 || page->skipped == 0);
-    if (status != STATUS_OK || is_last)
+    enum status status = catalog_narrow_filter(engine->catalog, &narrowed.filter, error);
+    if (status == STATUS_OK)
+        status = catalog_list_entries(engine->catalog, &narrowed, list, error);
+    if (status != STATUS_OK || list->total != TOTAL_UNKNOWN)
         return status;
-    return catalog_count_entries(engine->catalog, &page->filter, count_limit, &list->total, error);
+    return catalog_count_entries(engine->catalog, &narrowed.filter, count_limit, &list->total,
+                                 error);
 }
 
 enum status engine_find_entry(struct engine *engine, int64_t id, struct entry *entry,
                               struct error *error)
 {
     const struct entry_page page = {.filter = {.least_id = id, .greatest_id = id}, .capacity = 1};
-    size_t count = 0;
+    struct entry_list list = {.entries = entry};
     engine_catch_up(engine);
     enum status status =
-        id > 0 ? catalog_list_entries(engine->catalog, &page, entry, &count, error) : STATUS_OK;
-    if (status == STATUS_OK && count == 0)
+        id > 0 ? catalog_list_entries(engine->catalog, &page, &list, error) : STATUS_OK;
+    if (status == STATUS_OK && list.count == 0)
         return fail(error, STATUS_ABSENT, "there is no such Cache Entry");
     return status;
 }
@@ -80,24 +81,23 @@ static enum status delete_entries(struct engine *engine, const struct entry *ent
 static enum status delete_in_batches(struct engine *engine, struct purge *purge,
                                      struct error *error)
 {
-    struct entry *entries = reallocate(NULL, PURGE_PAGE, sizeof *entries);
+    struct entry_list list = {.entries = reallocate(NULL, PURGE_PAGE, sizeof *list.entries)};
     struct entry_page page = {.filter = purge->filter, .order = ORDER_OLDEST};
     int64_t left = purge->limit > 0 ? purge->limit : INT64_MAX;
     struct progress deleted = {0};
     enum status status = STATUS_OK;
 
     for (purge->more = true; status == STATUS_OK && purge->more && left > 0;) {
-        size_t count = 0;
         page.capacity = left < PURGE_PAGE ? left : PURGE_PAGE;
-        status = catalog_list_entries(engine->catalog, &page, entries, &count, error);
+        status = catalog_list_entries(engine->catalog, &page, &list, error);
         if (status == STATUS_OK)
-            status = delete_entries(engine, entries, count, &deleted, error);
-        if (count > 0)
-            page.filter.least_id = entries[count - 1].id + 1;
-        left -= (int64_t)count;
-        purge->more = (int64_t)count == page.capacity;
+            status = delete_entries(engine, list.entries, list.count, &deleted, error);
+        if (list.count > 0)
+            page.filter.least_id = list.entries[list.count - 1].id + 1;
+        left -= (int64_t)list.count;
+        purge->more = (int64_t)list.count == page.capacity;
     }
-    free(entries);
+    free(list.entries);
     background_wake(engine, JOB_REAP);
     purge->totals = (struct entry_totals){deleted.items, deleted.bytes};
     if (status != STATUS_OK && deleted.items > 0)
@@ -116,9 +116,13 @@ enum status engine_purge(struct engine *engine, struct purge *purge, struct erro
 
     int64_t asked = purge->filter.greatest_id;
     purge->greatest_id = asked > 0 && asked < stock.newest_entry ? asked : stock.newest_entry;
+    if (!purge->is_dry_run)
+        purge->filter.greatest_id = purge->greatest_id;
+    status = catalog_narrow_filter(engine->catalog, &purge->filter, error);
+    if (status != STATUS_OK)
+        return status;
     if (purge->is_dry_run)
         return catalog_total_entries(engine->catalog, &purge->filter, &purge->totals, error);
-    purge->filter.greatest_id = purge->greatest_id;
     return delete_in_batches(engine, purge, error);
 }
 

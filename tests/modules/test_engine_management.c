@@ -1,7 +1,8 @@
-/* Listing and purging, against a plain model. There are enough entries that a filter takes either
- * way through the database: by the index, or by a walk. */
+/* Listing and purging, against a plain model. There are enough entries that a filter takes any
+ * way through the database: by an index, or by a walk, with or without a sample. */
 #include "base/memory.h"
 #include "base/text.h"
+#include "catalog/shelf.h"
 #include "engine/management.h"
 #include "support/dice.h"
 #include "support/site.h"
@@ -11,7 +12,7 @@
 enum {
     ENTRIES = 11000,
     PAGE = 7,
-    ROUNDS = 80,
+    ROUNDS = 160,
 };
 
 /* Its id is also the time of its save. One that is not live is a held location. */
@@ -23,16 +24,19 @@ struct row {
     bool is_live;
     const char *repository;
     const char *run;
+    const char *scope;
     char key[16];
 };
 
 static void insert_each(struct session *session, const char *sql, const struct row *rows)
 {
     enum {
-        WIDTH = 8
+        WIDTH = 10
     };
     struct value(*sets)[WIDTH] = reallocate(NULL, ENTRIES, sizeof *sets);
+    struct shelf *shelves = reallocate(NULL, ENTRIES, sizeof *shelves);
     for (const struct row *row = rows; row < rows + ENTRIES; row++) {
+        shelves[row - rows] = shelf_of(row->repository, row->scope, "version");
         const struct value set[WIDTH] = {INTEGER(row->id),
                                          INTEGER(row->size),
                                          INTEGER(row->hits),
@@ -40,11 +44,14 @@ static void insert_each(struct session *session, const char *sql, const struct r
                                          TEXT(row->repository),
                                          TEXT(row->run),
                                          BYTES(bytes_of_text(row->key)),
+                                         TEXT(row->scope),
+                                         BYTES(BYTES_OF(shelves[row - rows])),
                                          INTEGER(row->is_live)};
         memcpy(sets[row - rows], set, sizeof set);
     }
     sql_start(session, &(struct query){sql, QUERY_EACH, (struct value *)sets, WIDTH, ENTRIES});
     free(sets);
+    free(shelves);
 }
 
 static enum status insert_rows(struct session *session, void *rows)
@@ -52,17 +59,25 @@ static enum status insert_rows(struct session *session, void *rows)
     insert_each(
         session,
         "INSERT INTO cached_locations (number, id, size, object, created_at, part_count, reap_at)"
-        " VALUES ($1, $7, $2, 0, $1, 1, CASE WHEN $8 = 0 THEN {now} + 60000 END)",
+        " VALUES ($1, $7, $2, 0, $1, 1, CASE WHEN $10 = 0 THEN {now} + 60000 END)",
         rows);
-    insert_each(session, "INSERT INTO cached_accesses VALUES ($1, $4, $8, $3)", rows);
+    insert_each(session, "INSERT INTO cached_accesses VALUES ($1, $4, $10, $3)", rows);
     insert_each(session,
-                "INSERT INTO cached_entries SELECT $1, $7, $7, $5, 'main', 'version', $7, '', $6,"
-                " '', '', '' WHERE $8 = 1",
+                "INSERT INTO cached_entries SELECT $1, $9, $7, $5, $8, 'version', $7, '', $6,"
+                " '', '', '' WHERE $10 = 1",
                 rows);
     sql_run_bare(session, "INSERT INTO cached_repositories SELECT repository, sum(size), count(*)"
                           " FROM cached_entries, cached_locations WHERE number = location"
                           " GROUP BY repository");
     return STATUS_OK;
+}
+
+/* One scope is of a short stretch of time, and another is thinly spread. */
+static const char *scope_at(int index, struct dice *dice)
+{
+    if (index > ENTRIES / 3 && index < ENTRIES / 2 && roll(dice, 2) == 0)
+        return "brief";
+    return roll(dice, 30) == 0 ? "thin" : "main";
 }
 
 static struct row *populate(struct site *site, struct dice *dice)
@@ -72,11 +87,12 @@ static struct row *populate(struct site *site, struct dice *dice)
         struct row *row = &rows[index];
         row->id = index + 1;
         row->size = roll(dice, 500);
-        row->hits = roll(dice, 500);
+        row->hits = roll(dice, 1000) == 0 ? roll(dice, 500) : 0; /* so that pages end in ties */
         row->recency = 1 + roll(dice, ENTRIES);
         row->is_live = roll(dice, 30) != 0;
         row->repository = roll(dice, 30) == 0 ? "small" : "large";
         row->run = roll(dice, 30) == 0 ? "rare" : "common";
+        row->scope = scope_at(index, dice);
         text_format(row->key, sizeof row->key, "key-%d", index);
     }
     assert_site(site, catalog_run(site->catalog, WORK_WRITE, insert_rows, rows, &site->error),
@@ -99,6 +115,8 @@ static struct entry_filter pick_filter(struct dice *dice)
     struct entry_filter filter = {.prefix = pick_text(dice, "key-", "key-10")};
     filter.repository = pick_text(dice, "large", "small");
     filter.run = pick_text(dice, "common", "rare");
+    filter.scope = roll(dice, 2) ? pick_text(dice, "main", "brief") : pick_text(dice, "thin", "no");
+    filter.version = roll(dice, 4) == 0 ? pick_text(dice, "version", "other") : NULL;
     filter.created_after = pick_number(dice);
     filter.created_before = pick_number(dice);
     filter.used_before = pick_number(dice);
@@ -111,6 +129,8 @@ static bool fits(const struct entry_filter *filter, const struct row *row)
     return row->is_live && (!filter->prefix || text_after(row->key, filter->prefix)) &&
            (!filter->repository || strcmp(row->repository, filter->repository) == 0) &&
            (!filter->run || strcmp(row->run, filter->run) == 0) &&
+           (!filter->scope || strcmp(row->scope, filter->scope) == 0) &&
+           (!filter->version || strcmp("version", filter->version) == 0) &&
            row->id > filter->created_after &&
            (!filter->created_before || row->id < filter->created_before) &&
            (!filter->used_before || row->recency < filter->used_before) &&
@@ -193,8 +213,9 @@ static void pages_and_purges_agree_with_the_model(void **state)
 
     for (int round = 0; round < ROUNDS; round++) {
         if (round == ROUNDS * 3 / 4)
-            purge_in_two_calls(site, rows,
-                               (struct entry_filter){.prefix = "key-", .used_before = 700});
+            purge_in_two_calls(
+                site, rows,
+                (struct entry_filter){.prefix = "key-", .scope = "main", .used_before = 700});
         struct entry_page page = {.filter = pick_filter(&dice), .capacity = PAGE};
         page.order = round % ORDER_COUNT;
         page.skipped = roll(&dice, 3) * (int64_t)PAGE;
@@ -203,10 +224,39 @@ static void pages_and_purges_agree_with_the_model(void **state)
     free(rows);
 }
 
+static enum status insert_shelves(struct session *session, void *count)
+{
+    sql_run(session,
+            "WITH RECURSIVE counted (number) AS (SELECT CAST(1 AS BIGINT)"
+            "  UNION ALL SELECT number + 1 FROM counted WHERE number < $1)"
+            " INSERT INTO cached_entries"
+            " SELECT number, CAST('' || (100000 + number) AS {bytes}), $2, 'repository', 'main',"
+            "  '' || number, $2, '', '', '', '', '' FROM counted",
+            INTEGER(*(int64_t *)count), BYTES(bytes_of_text("key")));
+    return STATUS_OK;
+}
+
+static void a_filter_loses_nothing_when_shelves_are_too_many_to_visit(void **state)
+{
+    struct site *site = *state;
+    struct entry_filter filter = {.scope = "main"};
+    int64_t shelves = 21000;
+    int64_t count = 0;
+
+    assert_site(site,
+                catalog_run(site->catalog, WORK_WRITE, insert_shelves, &shelves, &site->error),
+                STATUS_OK);
+    assert_site(site, catalog_narrow_filter(site->catalog, &filter, &site->error), STATUS_OK);
+    assert_site(site, catalog_count_entries(site->catalog, &filter, 0, &count, &site->error),
+                STATUS_OK);
+    assert_int_equal(count, shelves);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         site_test(pages_and_purges_agree_with_the_model),
+        site_test(a_filter_loses_nothing_when_shelves_are_too_many_to_visit),
     };
     return run_on_each_database(tests);
 }
