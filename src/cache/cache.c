@@ -13,6 +13,7 @@
 #include <stdlib.h>
 
 enum {
+    RECENT_KEYS = 16 * 1024,
     VALUE_MAX_BYTES = 16 * MIB,
     HOT_HITS = 8, /* this many in one lifetime make a value worth refreshing ahead */
 };
@@ -32,6 +33,7 @@ struct cache {
     struct l2 *l2; /* NULL without Valkey */
     uint64_t hash_seed;
     struct section sections[CACHE_NAMESPACE_COUNT];
+    atomic_uint recent_hashes[RECENT_KEYS];
 };
 
 /* One call of cache_get. */
@@ -229,6 +231,13 @@ void cache_invalidate(struct cache *cache, enum cache_namespace namespace, struc
 
         l2_delete(cache->l2, &named);
     }
+}
+
+bool cache_note_key(struct cache *cache, struct bytes key)
+{
+    unsigned hash = hash_key(key, cache->hash_seed).hash;
+
+    return atomic_exchange(&cache->recent_hashes[hash % RECENT_KEYS], hash) == hash;
 }
 
 bool cache_has_l2(struct cache *cache)

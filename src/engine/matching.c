@@ -138,11 +138,18 @@ static enum status match_by_generation(struct matching *matching, struct match *
     return status;
 }
 
+/* A new primary key must go to the catalog anyway, and what is costly behind it is kept apart. A
+ * lone key may itself be a costly prefix, which one replica should match for all. */
+static bool is_worth_keeping_whole(struct cache *cache, const struct search *search)
+{
+    return search->key_count == 1 || cache_note_key(cache, bytes_of_text(search->keys[0]));
+}
+
 enum status search_answer(struct engine *engine, const struct search *search, struct match *match,
                           struct error *error)
 {
     struct matching matching = {.engine = engine, .search = search};
-    if (cache_has_l2(engine->cache))
+    if (cache_has_l2(engine->cache) && is_worth_keeping_whole(engine->cache, search))
         return match_by_generation(&matching, match, error);
     return match_keys_apart(&matching, match, error);
 }

@@ -110,6 +110,19 @@ def test_two_hundred_lookups_of_a_cold_key_cost_at_most_a_match_query_a_replica(
     assert sum(count["misses"] for count in counts) in (1, 2)
 
 
+def test_replicas_match_the_restore_keys_behind_new_primary_keys_once(cluster):
+    one, other = cluster.start_pair()
+    one.client().save("deps-1", b"payload")
+
+    for number, replica in enumerate([one] * 5 + [other] * 5):
+        assert replica.client().matched_key(f"new-{number}", "deps-") == "deps-1"
+    assert [replica.counts("matches")["misses"] for replica in (one, other)] == [1, 0]
+    assert len(keys_of(cluster.valkey, "matches")) == 1
+
+    one.client().save("deps-2", b"newer")
+    assert other.client().matched_key("newest", "deps-") == "deps-2"
+
+
 def test_every_key_has_a_jittered_lifetime_of_at_most_a_day(cluster):
     client = cluster.start_replica().client()
     for number in range(20):
