@@ -2,7 +2,8 @@
  *
  * 1. All writes and checkpoints use one connection: before SQLite 3.51.3, a checkpoint beside
  *    another connection's write can corrupt the log.
- * 2. Writers that arrive together share a commit, each inside a savepoint of its own.
+ * 2. Writers that arrive together share a commit. If one fails, each runs again alone: that costs
+ *    less than savepoints, which copy every page that changes.
  * 3. The process holds the file's lock for as long as it runs. That keeps a second server out, and
  *    spares each read its locking system calls. */
 #include "base/batch.h"
@@ -61,25 +62,21 @@ static void make_room(struct sqlite_driver *sqlite)
     sqlite_checkpoint(sqlite->writer);
 }
 
-/* Gives each write its work's status. A failure of the database undoes them all. */
+/* Commits all of the writes, or none. */
 static enum status transact(struct sqlite_connection *writer, void *const *writes, size_t count,
                             struct error *error)
 {
     struct session *session = sqlite_begin_session(writer, error);
+    enum status status = STATUS_OK;
 
     sql_run_bare(session, "BEGIN IMMEDIATE");
-    for (size_t index = 0; index < count && session->status == STATUS_OK; index++) {
-        struct write *write = writes[index];
-        sql_run_bare(session, "SAVEPOINT work");
-        write->status = write->work(session, write->context);
-        if (write->status != STATUS_OK) {
-            *write->error = *error;
-            sql_run_bare(session, "ROLLBACK TO work");
-        }
-        sql_run_bare(session, "RELEASE work");
+    for (size_t index = 0; index < count && status == STATUS_OK; index++) {
+        const struct write *write = writes[index];
+        status = write->work(session, write->context);
     }
-    sql_run_bare(session, "COMMIT");
-    return sqlite_end_session(writer, STATUS_OK);
+    if (status == STATUS_OK)
+        sql_run_bare(session, "COMMIT");
+    return sqlite_end_session(writer, status);
 }
 
 static void run_writes(void *context, void *const *writes, size_t count)
@@ -98,7 +95,8 @@ static void run_writes(void *context, void *const *writes, size_t count)
     /* One by one, so that none fails for another's sake. */
     for (size_t index = 0; index < count; index++) {
         struct write *write = writes[index];
-        status = transact(sqlite->writer, &writes[index], 1, &error);
+        if (count > 1 || status == STATUS_NO_SPACE)
+            status = transact(sqlite->writer, &writes[index], 1, &error);
         if (status != STATUS_OK) {
             write->status = status;
             *write->error = error;
