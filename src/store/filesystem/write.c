@@ -2,11 +2,10 @@
 #include "store/filesystem/filesystem.h"
 
 #include "base/crypto.h"
-#include "base/files.h"
-#include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "store/disk.h"
+#include "store/gatherer.h"
 #include "store/names.h"
 
 #include <errno.h>
@@ -21,12 +20,6 @@ enum {
     CREATE_ATTEMPTS = 64
 };
 
-/* Pieces come off the network small and uneven. Gathered into aligned writes of this size they get
- * large pages in the kernel's cache, which are much cheaper to write and to send. */
-enum {
-    WRITE_BYTES = 256 * KIB
-};
-
 struct new_file {
     const struct filesystem *filesystem;
     int descriptor;
@@ -36,8 +29,7 @@ struct new_file {
 struct part_writer {
     struct store_writer writer;
     struct new_file file;
-    size_t gathered_size;
-    char gathered[WRITE_BYTES];
+    struct gatherer *gatherer;
 };
 
 /* Cuts the last name off a path below the root. False if it was the root already. */
@@ -115,58 +107,45 @@ static enum status sync_folders(const struct new_file *file, struct error *error
     return status;
 }
 
-static enum status write_gathered(struct part_writer *part, struct error *error)
-{
-    struct bytes gathered = {part->gathered, part->gathered_size};
-    part->gathered_size = 0;
-    if (!write_fully(part->file.descriptor, gathered))
-        return disk_failure(error, "write", part->file.path.text);
-    return STATUS_OK;
-}
-
 static enum status append_to_part(struct store_writer *writer, struct bytes piece,
                                   struct error *error)
 {
     struct part_writer *part = (struct part_writer *)writer;
-    enum status status = STATUS_OK;
-    for (size_t taken = 0; status == STATUS_OK && taken < piece.size;) {
-        size_t room = WRITE_BYTES - part->gathered_size;
-        size_t size = piece.size - taken < room ? piece.size - taken : room;
-        memcpy(part->gathered + part->gathered_size, (const char *)piece.data + taken, size);
-        part->gathered_size += size;
-        taken += size;
-        if (size == room)
-            status = write_gathered(part, error);
-    }
-    return status;
+    if (!gatherer_append(part->gatherer, piece))
+        return disk_failure(error, "write", part->file.path.text);
+    return STATUS_OK;
 }
 
 static void abort_part(struct store_writer *writer)
 {
-    discard_file(&((struct part_writer *)writer)->file);
-    free(writer);
+    struct part_writer *part = (struct part_writer *)writer;
+    discard_file(&part->file);
+    free(part->gatherer);
+    free(part);
 }
 
 static enum status commit_part(struct store_writer *writer, struct error *error)
 {
-    struct new_file *file = &((struct part_writer *)writer)->file;
+    struct part_writer *part = (struct part_writer *)writer;
+    struct new_file *file = &part->file;
     bool durably = file->filesystem->sync_parts;
-    enum status status = write_gathered((struct part_writer *)writer, error);
+    enum status status =
+        gatherer_flush(part->gatherer) ? STATUS_OK : disk_failure(error, "write", file->path.text);
     if (status == STATUS_OK)
         status = close_file(file, durably, error);
     if (status == STATUS_OK && durably)
         status = sync_folders(file, error);
     if (status != STATUS_OK)
         discard_file(file);
-    free(writer);
+    free(part->gatherer);
+    free(part);
     return status;
 }
 
 enum status filesystem_create(struct store *store, struct location_id location, int64_t part,
                               struct store_writer **writer, struct error *error)
 {
-    struct part_writer *created = reallocate(NULL, 1, sizeof *created); /* too large to zero */
-    created->gathered_size = 0;
+    struct part_writer *created = allocate(sizeof *created);
     enum status status = create_file(&created->file, (struct filesystem *)store,
                                      name_object(location, part).text, error);
     if (status != STATUS_OK) {
@@ -174,6 +153,7 @@ enum status filesystem_create(struct store *store, struct location_id location, 
         return status;
     }
     created->writer = (struct store_writer){store, append_to_part, commit_part, abort_part};
+    created->gatherer = gatherer_open(created->file.descriptor, 0);
     *writer = &created->writer;
     return STATUS_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "store/cursor.h"
+#include "store/gatherer.h"
 
 #include <pthread.h>
 
@@ -22,6 +23,7 @@ struct fetch {
     struct copy *copy;
     struct chunk *chunk;
     int64_t start; /* of the chunk, in the copy */
+    struct gatherer *gatherer;
     int64_t written_bytes;
     int64_t announced_bytes;
     int64_t announced_ms;
@@ -69,19 +71,25 @@ static int64_t chunk_length(const struct copy *copy, int64_t start)
     return lesser(copy->length - start, CHUNK_BYTES);
 }
 
+static bool note_write(struct fetch *fetch, bool succeeded)
+{
+    if (!succeeded) {
+        fetch->status = disk_failure(&fetch->error, "write to", "the local tier");
+        tier_spoil(fetch->fetcher->remote->tier, fetch->copy, &fetch->error);
+    }
+    fetch->written_bytes = gatherer_position(fetch->gatherer) - fetch->start;
+    return succeeded;
+}
+
 static bool take_bytes(void *context, struct bytes piece)
 {
     struct fetch *fetch = context;
-    if (fetch->fetcher->is_closing)
+    bool is_due = monotonic_ms() - fetch->announced_ms >= ANNOUNCE_MS;
+    if (fetch->fetcher->is_closing ||
+        !note_write(fetch, gatherer_append(fetch->gatherer, piece) &&
+                               (!is_due || gatherer_flush(fetch->gatherer))))
         return false;
-    if (!disk_write(fetch->copy->file.descriptor, piece, fetch->start + fetch->written_bytes)) {
-        fetch->status = disk_failure(&fetch->error, "write to", "the local tier");
-        tier_spoil(fetch->fetcher->remote->tier, fetch->copy, &fetch->error);
-        return false;
-    }
-    fetch->written_bytes += (int64_t)piece.size;
-    if (fetch->written_bytes - fetch->announced_bytes >= ANNOUNCE_BYTES ||
-        monotonic_ms() - fetch->announced_ms >= ANNOUNCE_MS)
+    if (is_due || fetch->written_bytes - fetch->announced_bytes >= ANNOUNCE_BYTES)
         announce(fetch, false);
     return true;
 }
@@ -100,8 +108,11 @@ static void run_fetch(struct task *task)
     };
     struct error error;
     struct bucket *bucket = remote->bucket;
+    fetch->gatherer = gatherer_open(copy->file.descriptor, fetch->start + fetch->written_bytes);
     enum status status =
         bucket->type->get(bucket, range, (struct bucket_sink){take_bytes, fetch}, &error);
+    note_write(fetch, gatherer_flush(fetch->gatherer));
+    free(fetch->gatherer);
     if (status != STATUS_OK && fetch->status == STATUS_OK) {
         fetch->status = status;
         fetch->error = error;

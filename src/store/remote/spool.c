@@ -1,8 +1,8 @@
 #include "store/remote/spool.h"
 
-#include "base/files.h"
 #include "base/memory.h"
 #include "store/cursor.h"
+#include "store/gatherer.h"
 #include "store/remote/backlog.h"
 
 #include <inttypes.h>
@@ -63,6 +63,11 @@ static void take_room(struct spooled_part *part, int64_t size, int64_t limit_byt
     part->key.object.size += size;
 }
 
+static enum status write_failure(struct error *error)
+{
+    return disk_failure(error, "spool a Part under", "DATA_DIR");
+}
+
 static enum status append(struct store_writer *writer, struct bytes piece, struct error *error)
 {
     struct spooled_part *part = (struct spooled_part *)writer;
@@ -72,9 +77,7 @@ static enum status append(struct store_writer *writer, struct bytes piece, struc
                     "one block is larger than SPOOL_MAX_SIZE_BYTES (%" PRId64 " bytes)",
                     limit_bytes);
     take_room(part, (int64_t)piece.size, limit_bytes);
-    if (!write_fully(part->file.descriptor, piece))
-        return disk_failure(error, "spool a Part under", "DATA_DIR");
-    return STATUS_OK;
+    return gatherer_append(part->gatherer, piece) ? STATUS_OK : write_failure(error);
 }
 
 void spool_release(struct spooled_part *part, bool keep)
@@ -91,12 +94,20 @@ void spool_release(struct spooled_part *part, bool keep)
     metric_set(remote->store.runtime->metrics, METRIC_SPOOL_BYTES, spool->bytes);
     pthread_cond_broadcast(&spool->released);
     pthread_mutex_unlock(&spool->lock);
+    free(part->gatherer);
     free(part);
 }
 
 static enum status commit(struct store_writer *writer, struct error *error)
 {
     struct spooled_part *part = (struct spooled_part *)writer;
+    if (!gatherer_flush(part->gatherer)) {
+        enum status status = write_failure(error);
+        spool_release(part, false);
+        return status;
+    }
+    free(part->gatherer);
+    part->gatherer = NULL;
     return backlog_add(remote_of(part)->backlog, part, error);
 }
 
@@ -117,6 +128,7 @@ enum status spool_create(struct store *store, struct location_id location, int64
     part->writer = (struct store_writer){store, append, commit, abort_part};
     part->key = (struct object_key){location, {name, 0}};
     part->file = file;
+    part->gatherer = gatherer_open(file.descriptor, 0);
     pthread_mutex_lock(&remote->spool->lock);
     DL_APPEND(remote->spool->parts, part);
     pthread_mutex_unlock(&remote->spool->lock);
