@@ -28,7 +28,7 @@ enum removal_reason {
 /* An entry as it was examined. It is spared if what the decision rested on has changed. */
 struct victim {
     int64_t location;
-    int64_t size;
+    int64_t size;          /* 0 if not known, which costs its removal a query */
     int64_t recency;       /* unless 0, it must still have this Cache Recency */
     bool only_if_unmerged; /* its Parts were found missing */
     bool removed;

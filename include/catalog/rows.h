@@ -32,5 +32,6 @@ int64_t repository_adjust(struct session *session, const char *repository, int64
 
 /* These two need the repository's lock. */
 void generation_raise(struct session *session, const char *repository, const char *version);
-/* Sets victim->removed and victim->size, and leaves totals and generation to the caller. */
-void entry_retire(struct session *session, struct victim *victim, enum removal_reason reason);
+/* Sets each victim's `removed` and `size`, and leaves totals and generation to the caller. */
+void entries_retire(struct session *session, struct victim *victims, size_t count,
+                    enum removal_reason reason);

@@ -105,7 +105,7 @@ static void replace_namesake(struct session *session, struct new_entry *entry)
     if (!found)
         return;
     struct victim namesake = {.location = sql_integer(session, 0)};
-    entry_retire(session, &namesake, REMOVAL_REPLACED);
+    entries_retire(session, &namesake, 1, REMOVAL_REPLACED);
     entry->repository_bytes = repository_adjust(session, entry->repository, -namesake.size, -1);
 }
 

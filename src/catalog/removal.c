@@ -1,28 +1,68 @@
 #include "catalog/removal.h"
 
+#include "base/memory.h"
 #include "catalog/journal_rows.h"
 #include "catalog/rows.h"
 
 #include <stdlib.h>
 
-void entry_retire(struct session *session, struct victim *victim, enum removal_reason reason)
+/* Returns how many locations it changed. */
+static size_t begin_holds(struct session *session, const struct victim *victims, size_t count,
+                          enum removal_reason reason)
 {
-    bool is_held = reason <= REMOVAL_REPLACED;
-    victim->removed =
-        sql_find(session,
-                 "UPDATE cached_locations SET reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
-                 "  {now} + $3, (SELECT accessed_at + $4 FROM cached_accesses WHERE location = $1))"
-                 "  END"
-                 " WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
-                 "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))"
-                 " RETURNING size",
-                 INTEGER(victim->location), INTEGER(is_held), INTEGER(LEAST_HOLD_MS),
-                 INTEGER(HOLD_MS), INTEGER(victim->only_if_unmerged), INTEGER(victim->recency));
-    if (!victim->removed)
-        return;
-    victim->size = sql_integer(session, 0);
-    removal_record(session, victim, reason);
-    sql_run(session, "DELETE FROM cached_entries WHERE location = $1", INTEGER(victim->location));
+    enum {
+        WIDTH = 6
+    };
+    struct value(*rows)[WIDTH] = reallocate(NULL, count, sizeof *rows);
+    for (size_t index = 0; index < count; index++) {
+        const struct victim *victim = &victims[index];
+        const struct value row[WIDTH] = {INTEGER(victim->location),
+                                         INTEGER(reason <= REMOVAL_REPLACED),
+                                         INTEGER(LEAST_HOLD_MS),
+                                         INTEGER(HOLD_MS),
+                                         INTEGER(victim->only_if_unmerged),
+                                         INTEGER(victim->recency)};
+        memcpy(rows[index], row, sizeof row);
+    }
+    const struct query query = {
+        "UPDATE cached_locations SET reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
+        "  {now} + $3, (SELECT accessed_at + $4 FROM cached_accesses WHERE location = $1)) END"
+        " WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
+        "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))",
+        QUERY_EACH, (struct value *)rows, WIDTH, count};
+    int64_t changed = sql_start(session, &query);
+    free(rows);
+    return (size_t)changed;
+}
+
+/* Only this transaction can see a location that is to be reaped and still has its entry. */
+static bool read_size_if_taken(struct session *session, struct victim *victim)
+{
+    bool is_taken = sql_find(session,
+                             "SELECT size FROM cached_locations WHERE number ="
+                             " (SELECT location FROM cached_entries WHERE location = $1)"
+                             " AND coalesce(reap_at, -1) >= 0", /* off the index on reap_at */
+                             INTEGER(victim->location));
+    if (is_taken)
+        victim->size = sql_integer(session, 0);
+    return is_taken;
+}
+
+void entries_retire(struct session *session, struct victim *victims, size_t count,
+                    enum removal_reason reason)
+{
+    bool took_all = begin_holds(session, victims, count, reason) == count;
+    int64_t *locations = reallocate(NULL, count, sizeof *locations);
+    size_t removed = 0;
+    for (size_t index = 0; index < count; index++) {
+        struct victim *victim = &victims[index];
+        victim->removed = (took_all && victim->size > 0) || read_size_if_taken(session, victim);
+        if (victim->removed)
+            locations[removed++] = victim->location;
+    }
+    removals_record(session, locations, removed, reason);
+    sql_run_for_each(session, "DELETE FROM cached_entries WHERE location = $1", locations, removed);
+    free(locations);
 }
 
 struct removal {
@@ -41,10 +81,11 @@ static size_t remove_from_repository(struct session *session, struct victim *vic
     int64_t entries = 0;
     size_t taken = 0;
 
+    while (taken < count && strcmp(victims[taken].repository, repository) == 0)
+        taken++;
     repository_adjust(session, repository, 0, 0);
-    for (; taken < count && strcmp(victims[taken].repository, repository) == 0; taken++) {
-        struct victim *victim = &victims[taken];
-        entry_retire(session, victim, reason);
+    entries_retire(session, victims, taken, reason);
+    for (const struct victim *victim = victims; victim < victims + taken; victim++) {
         if (!victim->removed)
             continue;
         bytes += victim->size;

@@ -340,6 +340,31 @@ static void a_removal_spares_an_entry_that_changed_since_it_was_examined(void **
     assert_int_equal(match_key(ledger, "key"), successor);
 }
 
+static void one_spared_victim_spares_no_other_in_its_batch(void **state)
+{
+    struct ledger *ledger = *state;
+    struct victims victims;
+    int64_t before = 0;
+    int64_t after = 0;
+    save(ledger, named("first"), 1);
+    int64_t spared = save(ledger, named("spared"), 1).number;
+    save(ledger, named("last"), 1);
+    assert_ledger(catalog_usage(ledger->catalog, "", &before, &ledger->error), STATUS_OK);
+    assert_ledger(
+        catalog_least_recent(ledger->catalog, &(struct recency_walk){0}, &victims, &ledger->error),
+        STATUS_OK);
+
+    victims.items[1].only_if_unmerged = true;
+    assert_ledger(
+        catalog_remove_entries(ledger->catalog, victims.items, 3, REMOVAL_EVICTED, &ledger->error),
+        STATUS_OK);
+    for (size_t index = 0; index < 3; index++)
+        assert_int_equal(victims.items[index].removed, victims.items[index].location != spared);
+    assert_int_equal(match_key(ledger, "spared"), spared);
+    assert_ledger(catalog_usage(ledger->catalog, "", &after, &ledger->error), STATUS_OK);
+    assert_true(before > 0 && after * 3 == before);
+}
+
 struct racer {
     struct catalog *catalog;
     pthread_barrier_t *start;
@@ -487,6 +512,7 @@ int main(void)
         ledger_test(every_change_raises_the_generation_past_the_clock),
         ledger_test(a_dated_match_gives_the_generation_whether_it_hits_or_misses),
         ledger_test(a_removal_spares_an_entry_that_changed_since_it_was_examined),
+        ledger_test(one_spared_victim_spares_no_other_in_its_batch),
         ledger_test(one_of_many_gets_a_key_and_one_its_merge),
         ledger_test(the_running_total_survives_concurrent_changes),
         ledger_test(bytes_are_never_given_up_under_a_lease),
