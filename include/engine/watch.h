@@ -6,3 +6,7 @@
 #define DATABASE_WATCH_MS (2 * SECOND_MS)
 
 MUST_CHECK background_step database_watch;
+
+/* For a replica that is starting, and so has seen no outage. If there was one, the readers on other
+ * replicas are late with their renewals, and deleting pauses as it does there. */
+MUST_CHECK enum status database_look_back(struct engine *engine, struct error *error);

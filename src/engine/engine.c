@@ -7,6 +7,7 @@
 #include "engine/journal.h"
 #include "engine/leases.h"
 #include "engine/marker.h"
+#include "engine/watch.h"
 
 #include <stdlib.h>
 
@@ -27,6 +28,8 @@ static enum status prepare(struct engine *engine, struct error *error)
         status = floor_survey(engine, error);
     if (status == STATUS_OK)
         status = payloads_recover(engine, error);
+    if (status == STATUS_OK)
+        status = database_look_back(engine, error);
     if (status == STATUS_OK)
         status = engine_step(engine, JOB_WATCH_DATABASE, &(struct progress){0}, error);
     return status;

@@ -3,6 +3,7 @@
 #include "catalog/installation.h"
 #include "catalog/leases.h"
 #include "catalog/usage.h"
+#include "engine/leases.h"
 
 int64_t engine_token_epoch(const struct engine *engine)
 {
@@ -24,6 +25,24 @@ enum status engine_fresh_token_epoch(struct engine *engine, bool revoke, int64_t
     return STATUS_OK;
 }
 
+/* An outage may last until just before the next look. */
+static void pause_deleting(struct engine *engine)
+{
+    engine->deletes_paused_until = engine_now(engine) + DATABASE_WATCH_MS + LEASE_MS;
+}
+
+enum status database_look_back(struct engine *engine, struct error *error)
+{
+    int64_t lapsing = 0;
+    if (!catalog_is_shared(engine->catalog))
+        return STATUS_OK;
+    enum status status =
+        catalog_count_lapsing_readers(engine->catalog, LEASE_RENEWAL_MS, &lapsing, error);
+    if (lapsing > 0)
+        pause_deleting(engine);
+    return status;
+}
+
 enum status database_watch(struct engine *engine, struct progress *progress, struct error *error)
 {
     (void)progress;
@@ -36,8 +55,7 @@ enum status database_watch(struct engine *engine, struct progress *progress, str
         status = catalog_usage(engine->catalog, "", &usage, error);
     metric_set(metrics, METRIC_DATABASE_UP, status == STATUS_OK);
     if (status != STATUS_OK) {
-        /* The outage may last until just before the next look. */
-        engine->deletes_paused_until = engine_now(engine) + DATABASE_WATCH_MS + LEASE_MS;
+        pause_deleting(engine);
         return status;
     }
     metric_set(metrics, METRIC_STORAGE_BYTES, usage);

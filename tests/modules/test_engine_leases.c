@@ -135,12 +135,10 @@ static void readers_share_a_row_until_the_last_has_left(void **state)
 {
     struct site *site = *state;
     struct transfer transfers[2];
-    int64_t leases = 0;
     struct location_id location = site_save(site, "key", SIZE, 3);
     for (size_t index = 0; index < COUNT_OF(transfers); index++)
         assert_site(site, transfer_open(site, location, &transfers[index]), STATUS_OK);
-    assert_site(site, catalog_count_live_leases(site->catalog, &leases, &site->error), STATUS_OK);
-    assert_int_equal(leases, 1);
+    assert_int_equal(site_live_leases(site), 1);
 
     transfer_close(&transfers[0]);
     assert_int_equal(site_run(site, JOB_TEND_LEASES), 0);
@@ -291,6 +289,36 @@ static void deleting_pauses_after_a_database_outage_until_readers_have_renewed(v
     assert_site(site, transfer_finish(site, &transfer), STATUS_OK);
 }
 
+/* The reader is on another replica, which has not renewed its lease for this long. */
+static int64_t reap_after_starting(struct site *site, const char *key, int64_t silence_ms)
+{
+    struct location location;
+    struct location_id id = site_save(site, key, SIZE, 1);
+    assert_site(site,
+                catalog_take_reader_lease(site->catalog, id, 1, LEASE_MS, &location, &site->error),
+                STATUS_OK);
+    assert_site(site, site_delete(site, key), STATUS_OK);
+    site_advance(site, silence_ms);
+    site_restart(site);
+    site_advance(site, LEASE_MS);
+    return site_run(site, JOB_REAP);
+}
+
+static void a_replica_that_starts_after_an_outage_pauses_deleting_too(void **state)
+{
+    struct site *site = *state;
+    assert_int_equal(reap_after_starting(site, "no outage", LEASE_RENEWAL_MS), 1);
+
+    const int64_t outages_ms[] = {LEASE_MS - 1, 5 * MINUTE_MS};
+    for (size_t index = 0; index < COUNT_OF(outages_ms); index++) {
+        /* SQLite has no other replica, so the reader is dead. */
+        bool is_shared = catalog_is_shared(site->catalog);
+        assert_int_equal(reap_after_starting(site, "outage", outages_ms[index]), !is_shared);
+        if (is_shared)
+            site_assert_edge(site, DATABASE_WATCH_MS, JOB_REAP);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -310,6 +338,7 @@ int main(void)
         site_test(an_access_that_arrives_after_a_replacement_lengthens_the_hold),
         site_test(a_repeated_access_waits_a_minute_and_then_lengthens_the_hold),
         site_test(deleting_pauses_after_a_database_outage_until_readers_have_renewed),
+        site_test(a_replica_that_starts_after_an_outage_pauses_deleting_too),
     };
     return run_on_each_database(tests);
 }

@@ -1,8 +1,8 @@
 #include "support/site.h"
 
 #include "base/memory.h"
-#include "catalog/leases.h"
 #include "catalog/match.h"
+#include "catalog/stock.h"
 #include "catalog/usage.h"
 #include "engine/removal.h"
 #include "engine/validation.h"
@@ -98,10 +98,8 @@ void site_settle(struct site *site)
         for (enum background_job job = 0; job < JOB_COUNT; job++)
             site_run(site, job);
     }
-    int64_t leases = -1;
     site_run(site, JOB_TEND_LEASES);
-    assert_site(site, catalog_count_live_leases(site->catalog, &leases, &site->error), STATUS_OK);
-    assert_int_equal(leases, 0);
+    assert_int_equal(site_live_leases(site), 0);
     assert_int_equal(stored_bytes(site->store), site_usage(site));
 }
 
@@ -204,6 +202,13 @@ int64_t site_usage(struct site *site)
     int64_t usage = -1;
     assert_site(site, catalog_usage(site->catalog, "", &usage, &site->error), STATUS_OK);
     return usage;
+}
+
+int64_t site_live_leases(struct site *site)
+{
+    struct stock stock;
+    assert_site(site, catalog_take_stock(site->catalog, &stock, &site->error), STATUS_OK);
+    return stock.leases;
 }
 
 void site_damage(struct site *site, struct location_id id)

@@ -58,6 +58,7 @@ bool site_entry(struct site *site, const char *key, struct location *location);
 bool site_has(struct site *site, const char *key);
 enum status site_delete(struct site *site, const char *key);
 int64_t site_usage(struct site *site);
+int64_t site_live_leases(struct site *site);
 
 /* Removes one of the location's objects behind the engine's back. */
 void site_damage(struct site *site, struct location_id id);
