@@ -172,17 +172,17 @@ static enum status end_merge(struct session *session, void *context)
         sql_run(session,
                 "UPDATE cached_locations SET object = $2, merged_at = {now} WHERE number = $1",
                 location, INTEGER(MERGED_OBJECT));
-    else
-        sql_run(session, "UPDATE cached_parts SET due_at = {now} + $2 WHERE location = $1",
-                location, INTEGER(end->delay_ms));
+    sql_run(session, "UPDATE cached_parts SET due_at = {now} + $2 WHERE location = $1", location,
+            INTEGER(end->delay_ms));
     return STATUS_OK;
 }
 
 enum status catalog_commit_merge(struct catalog *catalog, struct lease_row lease,
                                  struct error *error)
 {
+    /* The delay keeps its Parts, until they are dropped, out of the search for the next Merge. */
     return catalog_run(catalog, WORK_PATIENT_WRITE, end_merge,
-                       &(struct merge_end){.lease = lease, .is_merged = true}, error);
+                       &(struct merge_end){lease, true, DAY_MS}, error);
 }
 
 enum status catalog_postpone_merge(struct catalog *catalog, struct lease_row lease,
