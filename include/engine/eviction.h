@@ -6,7 +6,8 @@
 /* STATUS_TOO_LARGE if no payload of this size may be kept. */
 MUST_CHECK enum status budget_admit(const struct engine *engine, int64_t payload_bytes,
                                     struct error *error);
-/* Starts an eviction if this save has gone over a budget. */
+/* Starts an eviction if this save has gone over a budget. If usage was a tenth over before it, also
+ * waits for one step of that eviction. */
 void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repository_bytes);
 
 /* Removes the walk's next `victims`, from the front, until they add up to `wanted_bytes`, and

@@ -1,6 +1,7 @@
 /* Each job has threads of its own, so a hung store or a long Merge delays no lease renewal. */
 #include "engine/background.h"
 
+#include "base/batch.h"
 #include "base/memory.h"
 #include "base/worker.h"
 #include "engine/accesses.h"
@@ -22,7 +23,9 @@
 #define REPEATED_FAILURE_LOG_MS MINUTE_MS
 
 enum {
-    BUCKET_DELETERS = 4
+    BUCKET_DELETERS = 4,
+    /* Well below VICTIM_BATCH, so that saves that wait for eviction cannot outrun it. */
+    CALLERS_PER_STEP = 8,
 };
 
 enum staffing {
@@ -60,7 +63,7 @@ static const struct {
 struct crew {
     struct engine *engine;
     enum background_job job;
-    pthread_mutex_t one_at_a_time;
+    struct batch *turns; /* unlike a mutex, it lets no busy thread keep a request waiting */
     _Atomic int64_t failure_logged_at; /* 0 while it succeeds */
     pthread_mutex_t state_lock;
     struct job_state state;
@@ -97,20 +100,41 @@ static void note_step(struct crew *crew, enum status status, const struct error 
     pthread_mutex_unlock(&crew->state_lock);
 }
 
+struct turn {
+    struct progress *progress;
+    struct error *error;
+    enum status status;
+};
+
+/* Callers that have queued together share a step, and the first of them counts its work. */
+static void take_turns(void *context, void *const *turns, size_t count)
+{
+    struct crew *crew = context;
+    struct turn *first = turns[0];
+    first->status = jobs[crew->job].step(crew->engine, first->progress, first->error);
+    note_step(crew, first->status, first->error);
+
+    for (size_t index = 1; index < count; index++) {
+        struct turn *turn = turns[index];
+        turn->status = first->status;
+        turn->progress->more = first->progress->more;
+        if (first->status != STATUS_OK)
+            *turn->error = *first->error;
+    }
+}
+
 enum status engine_step(struct engine *engine, enum background_job job, struct progress *progress,
                         struct error *error)
 {
     struct crew *crew = &engine->background->crews[job];
-    bool is_exclusive = jobs[job].staffing == ONE_THREAD || jobs[job].staffing == CLEANUP_THREAD;
+    struct turn turn = {progress, error, STATUS_OK};
 
     progress->more = false;
-    if (is_exclusive)
-        pthread_mutex_lock(&crew->one_at_a_time);
-    enum status status = jobs[job].step(engine, progress, error);
-    note_step(crew, status, error);
-    if (is_exclusive)
-        pthread_mutex_unlock(&crew->one_at_a_time);
-    return status;
+    if (jobs[job].staffing == ONE_THREAD || jobs[job].staffing == CLEANUP_THREAD)
+        batch_submit(crew->turns, &turn);
+    else
+        take_turns(crew, (void *[]){&turn}, 1);
+    return turn.status;
 }
 
 enum status engine_run(struct engine *engine, enum background_job job, struct progress *progress,
@@ -165,7 +189,7 @@ struct background *background_open(struct engine *engine)
         struct crew *crew = &background->crews[job];
         crew->engine = engine;
         crew->job = job;
-        pthread_mutex_init(&crew->one_at_a_time, NULL);
+        crew->turns = batch_open(take_turns, crew, CALLERS_PER_STEP, 1);
         pthread_mutex_init(&crew->state_lock, NULL);
     }
     return background;
@@ -203,7 +227,7 @@ void background_close(struct background *background)
 {
     for (enum background_job job = 0; job < JOB_COUNT; job++) {
         free(background->crews[job].workers);
-        pthread_mutex_destroy(&background->crews[job].one_at_a_time);
+        batch_close(background->crews[job].turns);
         pthread_mutex_destroy(&background->crews[job].state_lock);
     }
     free(background);

@@ -34,10 +34,23 @@ static bool is_over(int64_t usage, int64_t budget)
     return budget > 0 && usage > budget;
 }
 
+static bool is_far_over(int64_t usage, int64_t budget)
+{
+    return is_over(usage - budget / 10, budget);
+}
+
 void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repository_bytes)
 {
-    if (is_over(usage_adjust(engine, payload_bytes), engine->budget_bytes) ||
-        is_over(repository_bytes, engine->settings->cache_repository_max_size_bytes))
+    int64_t bytes = usage_adjust(engine, payload_bytes);
+    int64_t repository_budget = engine->settings->cache_repository_max_size_bytes;
+
+    /* Many requests can outrun the job's one thread. So while it is behind, each save waits for a
+     * step of it. A failure is the job's to report. */
+    struct error error;
+    if (is_far_over(bytes - payload_bytes, engine->budget_bytes) ||
+        is_far_over(repository_bytes - payload_bytes, repository_budget))
+        (void)!engine_step(engine, JOB_EVICT, &(struct progress){0}, &error);
+    if (is_over(bytes, engine->budget_bytes) || is_over(repository_bytes, repository_budget))
         background_wake(engine, JOB_EVICT);
 }
 

@@ -53,14 +53,30 @@ static void withdraw_hits(struct model *model, struct location_id location)
             model->hits[hit].promised_until = 0;
 }
 
+static void finish_evicting(struct model *model, bool was_over)
+{
+    site_run(model->site, JOB_EVICT);
+    for (int key = 0; was_over && key < KEY_COUNT; key++)
+        model->entries[key].exists &= site_has(model->site, keys[key]);
+}
+
+static void evict(struct model *model)
+{
+    finish_evicting(model, site_usage(model->site) > BUDGET);
+}
+
 static void save(struct model *model)
 {
     int key = roll(&model->dice, KEY_COUNT);
+    int size = 200 + roll(&model->dice, 900);
+    bool may_evict = site_usage(model->site) + size > BUDGET;
     struct location_id location =
-        site_save(model->site, keys[key], 200 + roll(&model->dice, 900), 1 + roll(&model->dice, 4));
+        site_save(model->site, keys[key], size, 1 + roll(&model->dice, 4));
     model->entries[key].exists = true;
     model->entries[key].is_damaged = false;
     model->entries[key].location = location;
+    if (may_evict)
+        finish_evicting(model, true);
 }
 
 static void look_up(struct model *model)
@@ -107,15 +123,6 @@ static void run_a_job(struct model *model)
     /* A Merge may be the one to find the damage. */
     if (status != STATUS_ABSENT)
         assert_site(site, status, STATUS_OK);
-}
-
-static void evict(struct model *model)
-{
-    struct site *site = model->site;
-    bool is_over = site_usage(site) > BUDGET;
-    site_run(site, JOB_EVICT);
-    for (int key = 0; is_over && key < KEY_COUNT; key++)
-        model->entries[key].exists &= site_has(site, keys[key]);
 }
 
 static void delete_entry(struct model *model)

@@ -49,12 +49,34 @@ static void eviction_starts_past_the_budget_and_stops_at_nine_tenths(void **stat
     save_keys(site, 0, 100);
     assert_int_equal(site_run(site, JOB_EVICT), 0);
 
+    set_budget(site, 0);
     save_keys(site, 100, 170);
+    set_budget(site, 100L * SIZE);
     assert_int_equal(site_run(site, JOB_EVICT), 80);
     assert_int_equal(site_usage(site), 90 * SIZE);
     assert_false(has_key(site, 79));
     assert_true(has_key(site, 80));
     site_settle(site);
+}
+
+/* The job never gets a turn here, as if requests had all of the cores. */
+static void saves_cannot_outrun_eviction(void **state)
+{
+    struct site *site = *state;
+    int64_t *budgets[] = {&site->settings->cache_max_size_bytes,
+                          &site->settings->cache_repository_max_size_bytes};
+    int next = 0;
+    for (size_t index = 0; index < COUNT_OF(budgets); index++) {
+        int64_t peak = 0;
+        *budgets[index] = 20L * SIZE;
+        site_restart(site);
+        for (int end = next + 40; next < end; next++) {
+            save_keys(site, next, next + 1);
+            peak = site_usage(site) > peak ? site_usage(site) : peak;
+        }
+        assert_int_equal(peak, 23 * SIZE); /* a tenth over, and the save that passes that */
+        *budgets[index] = 0;
+    }
 }
 
 static void hits_duplicate_saves_and_leases_spare_an_entry(void **state)
@@ -105,7 +127,6 @@ static void a_payload_over_the_budget_is_refused_and_evicts_nothing(void **state
 static void a_repository_over_its_budget_evicts_only_its_own(void **state)
 {
     struct site *site = *state;
-    site->settings->cache_repository_max_size_bytes = 10L * SIZE;
     const struct {
         const char *repository;
         int saved, kept;
@@ -115,6 +136,7 @@ static void a_repository_over_its_budget_evicts_only_its_own(void **state)
         site->job.repository = cases[index].repository;
         save_keys(site, 0, cases[index].saved);
     }
+    site->settings->cache_repository_max_size_bytes = 10L * SIZE;
     site_run(site, JOB_EVICT);
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         site->job.repository = cases[index].repository;
@@ -276,6 +298,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         site_test(eviction_starts_past_the_budget_and_stops_at_nine_tenths),
+        site_test(saves_cannot_outrun_eviction),
         site_test(hits_duplicate_saves_and_leases_spare_an_entry),
         site_test(the_default_budget_is_nine_tenths_of_the_volume),
         site_test(a_payload_over_the_budget_is_refused_and_evicts_nothing),
