@@ -34,6 +34,7 @@ struct value {
 
 enum query_mode {
     QUERY_ONCE,
+    QUERY_DEFERRED,   /* once, in a transaction, and nothing is read: it may travel with the next */
     QUERY_UNPREPARED, /* once, and the text is not a constant */
     QUERY_EACH,       /* for each set of arguments, giving no rows, in one round trip */
     QUERY_FIRST,      /* a SELECT, for each set in turn until one gives a row, in one round trip */
@@ -88,8 +89,8 @@ struct driver_type {
     /* Runs a brief finding along with other threads', in a statement that starts after the call.
      * NULL if that would save nothing. */
     enum status (*find)(struct driver *driver, const struct finding *finding, struct error *error);
-    /* Failures go to session->status and session->error. A statement that gives no rows has run
-     * when this returns, and the result is the number of rows that it changed. */
+    /* Failures go to session->status and session->error. Unless deferred, a statement that gives no
+     * rows has run when this returns, and the result is the number of rows that it changed. */
     int64_t (*start)(struct session *session, const struct query *query);
     bool (*next_row)(struct session *session);
     /* NULL reads as 0 or as no bytes. Bytes last until the next row. */

@@ -21,6 +21,10 @@ struct catalog {
 /* Runs a constant statement. Gives the number of rows changed, if it returns none. */
 #define sql_run(session, sql, ...) \
     sql_start(session, &(struct query){sql, QUERY_ONCE, SQL_ARGUMENTS(__VA_ARGS__), 1})
+/* Runs it in its turn without waiting for it, so its failure may show only at a later statement or
+ * at the commit. For use in a transaction, where each round trip prolongs the locks. */
+#define sql_write(session, sql, ...) \
+    (void)sql_start(session, &(struct query){sql, QUERY_DEFERRED, SQL_ARGUMENTS(__VA_ARGS__), 1})
 /* Runs it, and moves to its first row if there is one. */
 #define sql_find(session, sql, ...) (sql_run(session, sql, __VA_ARGS__), sql_next(session))
 

@@ -53,10 +53,10 @@ static void store_list(struct session *session, struct value id, const struct ex
 {
     struct buffer encoded = buffer_with_limit(SIZE_MAX);
     extents_encode(&(struct payload){.extents = extents, .extent_count = count}, &encoded);
-    sql_run(session,
-            "UPDATE cached_uploads SET has_list = 1, extents = $2, revision = revision + 1,"
-            " active_at = {now} WHERE id = $1",
-            id, BYTES(buffer_bytes(&encoded)));
+    sql_write(session,
+              "UPDATE cached_uploads SET has_list = 1, extents = $2, revision = revision + 1,"
+              " active_at = {now} WHERE id = $1",
+              id, BYTES(buffer_bytes(&encoded)));
     buffer_free(&encoded);
 }
 
@@ -83,16 +83,16 @@ static enum status add_block(struct session *session, void *context)
     if (is_repeat && (!upload.has_list || block->is_payload))
         block->replaced = (struct object){sql_integer(session, 0), sql_integer(session, 1)};
 
-    sql_run(session,
-            "INSERT INTO cached_blocks VALUES ($1, $2, $3, $4, $5, $6)"
-            " ON CONFLICT (upload, name) DO UPDATE SET part = $3, size = $4, revision = $6",
-            id, BYTES(block->name), INTEGER(block->part.name), INTEGER(block->part.size),
-            INTEGER(block->position == NEXT_POSITION ? upload.bytes : block->position),
-            INTEGER(block->revision));
-    sql_run(session,
-            "UPDATE cached_uploads SET bytes = bytes + $2, block_count = block_count + $3,"
-            " revision = revision + 1, active_at = {now} WHERE id = $1",
-            id, INTEGER(block->part.size - block->replaced.size), INTEGER(!is_repeat));
+    sql_write(session,
+              "INSERT INTO cached_blocks VALUES ($1, $2, $3, $4, $5, $6)"
+              " ON CONFLICT (upload, name) DO UPDATE SET part = $3, size = $4, revision = $6",
+              id, BYTES(block->name), INTEGER(block->part.name), INTEGER(block->part.size),
+              INTEGER(block->position == NEXT_POSITION ? upload.bytes : block->position),
+              INTEGER(block->revision));
+    sql_write(session,
+              "UPDATE cached_uploads SET bytes = bytes + $2, block_count = block_count + $3,"
+              " revision = revision + 1, active_at = {now} WHERE id = $1",
+              id, INTEGER(block->part.size - block->replaced.size), INTEGER(!is_repeat));
     if (block->is_payload)
         store_list(session, id, &(struct extent){block->part, 0, block->part.size},
                    block->part.size > 0);

@@ -118,15 +118,16 @@ static void insert_location(struct session *session, struct new_entry *entry)
                  BYTES(BYTES_OF(payload->location)), INTEGER(payload->size), INTEGER(entry->object),
                  INTEGER(payload->extent_count)))
         entry->number = sql_integer(session, 0);
-    sql_run(session, "INSERT INTO cached_accesses (location, recency) VALUES ($1, {now})",
-            INTEGER(entry->number));
+    sql_write(session, "INSERT INTO cached_accesses (location, recency) VALUES ($1, {now})",
+              INTEGER(entry->number));
     if (!entry->has_parts_to_drop)
         return;
 
     struct buffer encoded = buffer_with_limit(SIZE_MAX);
     extents_encode(payload, &encoded);
-    sql_run(session, "INSERT INTO cached_parts VALUES ($1, {now} + $2, $3)", INTEGER(entry->number),
-            INTEGER(entry->merge_delay_ms), BYTES(buffer_bytes(&encoded)));
+    sql_write(session, "INSERT INTO cached_parts VALUES ($1, {now} + $2, $3)",
+              INTEGER(entry->number), INTEGER(entry->merge_delay_ms),
+              BYTES(buffer_bytes(&encoded)));
     buffer_free(&encoded);
 }
 
@@ -150,10 +151,10 @@ static enum status finalize(struct session *session, void *context)
         repository_adjust(session, entry->repository, entry->payload->size, 1);
     replace_namesake(session, entry);
     insert_location(session, entry);
-    sql_run(session,
-            "INSERT INTO cached_entries (location, " ENTRY_COLUMNS ")"
-            " SELECT $2, " ENTRY_COLUMNS " FROM cached_uploads WHERE id = $1",
-            id, INTEGER(entry->number));
+    sql_write(session,
+              "INSERT INTO cached_entries (location, " ENTRY_COLUMNS ")"
+              " SELECT $2, " ENTRY_COLUMNS " FROM cached_uploads WHERE id = $1",
+              id, INTEGER(entry->number));
     generation_raise(session, entry->repository, upload->version);
     upload_delete(session, upload->id);
     return STATUS_OK;

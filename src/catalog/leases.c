@@ -22,12 +22,12 @@ struct taking {
 
 static void insert_lease(struct session *session, const struct taking *taking, enum lease_kind kind)
 {
-    sql_run(session,
-            "INSERT INTO cached_leases VALUES ($1, $2, $3, {now} + $4)"
-            " ON CONFLICT (location, id) DO UPDATE"
-            " SET expires_at = {greatest}(cached_leases.expires_at, excluded.expires_at)",
-            INTEGER(taking->location->number), INTEGER(taking->lease), INTEGER(kind),
-            INTEGER(taking->duration_ms));
+    sql_write(session,
+              "INSERT INTO cached_leases VALUES ($1, $2, $3, {now} + $4)"
+              " ON CONFLICT (location, id) DO UPDATE"
+              " SET expires_at = {greatest}(cached_leases.expires_at, excluded.expires_at)",
+              INTEGER(taking->location->number), INTEGER(taking->lease), INTEGER(kind),
+              INTEGER(taking->duration_ms));
 }
 
 static enum status take_reader_lease(struct session *session, void *context)

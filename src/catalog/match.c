@@ -178,10 +178,11 @@ void generation_raise(struct session *session, const char *repository, const cha
 {
     /* At least the time in microseconds, so that a restored database repeats no value. */
     struct generation_name name = generation_name_of(repository, version);
-    sql_run(session,
-            "INSERT INTO cached_generations VALUES ($1, {now} * 1000) ON CONFLICT (name) DO UPDATE"
-            " SET generation = {greatest}(cached_generations.generation + 1, excluded.generation)",
-            TEXT(name.text));
+    sql_write(
+        session,
+        "INSERT INTO cached_generations VALUES ($1, {now} * 1000) ON CONFLICT (name) DO UPDATE"
+        " SET generation = {greatest}(cached_generations.generation + 1, excluded.generation)",
+        TEXT(name.text));
 }
 
 enum status catalog_generation(struct catalog *catalog, const struct generation_name *name,

@@ -172,8 +172,8 @@ static enum status record(struct postgres_connection *connection, PGresult *resu
         return fail_with(connection, fault_of(result),
                          message ? message : PQresultErrorMessage(result), error);
     }
-    outcome->succeeded++;
-    if (type == PGRES_COMMAND_OK && parse_count(PQcmdTuples(result), &changed))
+    bool is_counted = outcome->succeeded++ >= connection->first_counted;
+    if (is_counted && type == PGRES_COMMAND_OK && parse_count(PQcmdTuples(result), &changed))
         outcome->changed += changed;
     return STATUS_OK;
 }

@@ -1,5 +1,5 @@
 /* Each query is one round trip, which also carries whatever must come before it: BEGIN, the tuning
- * that a pooler would not keep, and the statement's preparation. */
+ * that a pooler would not keep, deferred queries, and the statement's preparation. */
 #include "catalog/postgres_session.h"
 
 #include "base/limits.h"
@@ -157,6 +157,14 @@ static void queue_preamble(struct postgres_session *session,
     }
 }
 
+/* The preparation of a named statement is waited for, to know whether it stands. */
+static bool may_be_deferred(const struct postgres_session *session,
+                            const struct postgres_statement *statement, const struct query *query)
+{
+    return query->mode == QUERY_DEFERRED && session->transaction == TRANSACTION_BEGUN &&
+           (statement->is_prepared || !statement->name[0]);
+}
+
 static int64_t run_statement(struct postgres_session *session, struct postgres_statement *statement,
                              const struct query *query, size_t query_count)
 {
@@ -166,7 +174,7 @@ static int64_t run_statement(struct postgres_session *session, struct postgres_s
     size_t runs = query->mode == QUERY_EACH ? query->set_count : 1;
 
     queue_preamble(session, statement);
-    size_t preamble_length = connection->queued;
+    connection->first_counted = connection->queued;
     for (size_t set = 0; set < runs; set++) {
         if (query->mode == QUERY_FIRST)
             postgres_encode_together(query, query_count, &arguments);
@@ -182,11 +190,13 @@ static int64_t run_statement(struct postgres_session *session, struct postgres_s
                                                  arguments.formats, POSTGRES_BINARY));
     }
     buffer_free(&arguments.arrays);
+    if (may_be_deferred(session, statement, query))
+        return 0;
 
     session->base.status = postgres_exchange(connection, &outcome, session->base.error);
     session->rows = outcome.last;
     /* A preparation outlives a failure of the statement, and a rollback. */
-    if (statement->name[0] && outcome.succeeded > preamble_length)
+    if (statement->name[0] && outcome.succeeded > connection->first_counted)
         statement->is_prepared = true;
     return outcome.changed;
 }
@@ -281,8 +291,9 @@ enum status postgres_session_run(struct postgres_session *session, bool in_trans
     if (session->transaction != TRANSACTION_BEGUN)
         return status;
     if (status == STATUS_OK)
-        return postgres_execute(connection, "COMMIT", error);
-    roll_back(connection);
+        status = postgres_execute(connection, "COMMIT", error);
+    if (status != STATUS_OK)
+        roll_back(connection);
     return status;
 }
 

@@ -255,6 +255,35 @@ static void a_statement_that_fails_rolls_back_and_can_be_run_again(void **state)
     rig_close(rig);
 }
 
+/* Run by run, a second row is new, new again, and then taken. */
+static enum status write_without_waiting(struct session *session, void *context)
+{
+    static const char insert_sql[] = "INSERT INTO driver_rows VALUES ($1)";
+    struct rig *rig = context;
+    int run = rig->runs++;
+
+    sql_write(session, insert_sql, INTEGER(10 + run));
+    rig->result = sql_run(session, "UPDATE driver_rows SET amount = 1 WHERE id >= $1", INTEGER(10));
+    sql_write(session, insert_sql, INTEGER(run % 2));
+    return STATUS_OK;
+}
+
+static void a_deferred_write_runs_in_its_turn_and_its_failure_undoes_the_work(void **state)
+{
+    struct rig *rig = rig_open(state);
+    struct error *error = &rig->fixture->error;
+
+    for (int64_t rows = 1; rows <= 2; rows++) {
+        assert_ok(run(rig, WORK_WRITE, write_without_waiting), error);
+        assert_int_equal(rig->result, rows);
+    }
+    assert_status(run(rig, WORK_WRITE, write_without_waiting), STATUS_UNAVAILABLE, error);
+    assert_contains(error->message, "duplicate key");
+    assert_int_equal(rig->runs, 3);
+    assert_int_equal(ask(rig, "SELECT count(*) FROM driver_rows"), 4);
+    rig_close(rig);
+}
+
 static enum status lose_the_connection_once(struct session *session, void *context)
 {
     struct rig *rig = context;
@@ -347,6 +376,7 @@ int main(void)
         driver_test(a_finding_that_is_refused_fails_no_other),
         driver_test(a_plan_is_used_again_but_not_for_ever),
         driver_test(a_statement_that_fails_rolls_back_and_can_be_run_again),
+        driver_test(a_deferred_write_runs_in_its_turn_and_its_failure_undoes_the_work),
         driver_test(work_that_loses_its_connection_runs_again_on_another),
         driver_test(the_loser_of_a_deadlock_runs_again),
         driver_test(a_bad_url_is_refused_without_showing_its_password),
