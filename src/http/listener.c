@@ -1,12 +1,14 @@
 #include "http/listener.h"
 
 #include "base/clock.h"
+#include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
 
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -17,6 +19,9 @@ enum {
     /* The kernel lowers this to its own maximum. */
     QUEUE_LENGTH = 65535,
     CROWDED_PAUSE_MS = 2,
+    /* For each connection, beyond what is in flight. Left alone, a few hundred downloads fill all
+     * the memory that the kernel allows TCP, and it starts to drop packets. */
+    UNSENT_MAX_BYTES = 512 * KIB,
 };
 
 struct listener {
@@ -43,6 +48,7 @@ static bool listen_on(struct listener *listener, const struct addrinfo *wanted)
         return false;
     listener->socket = descriptor;
     setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){true}, sizeof(int));
+    setsockopt(descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){UNSENT_MAX_BYTES}, sizeof(int));
     if (wanted->ai_family == AF_INET6)
         setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &(int){false}, sizeof(int));
 
