@@ -1,6 +1,8 @@
-/* How many connections this process can hold. Each has a thread, memory and descriptors. */
+/* How many connections this process can hold. Each has memory and descriptors, and may need a
+ * thread. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* INT64_MAX where there is no limit. */
@@ -19,3 +21,6 @@ struct allowance cgroup_allowance(const char *root, const char *membership);
 
 /* At least 1. If `wanted` is not 0 it stands in for the default and the cgroup's limits. */
 int64_t connections_within(struct allowance allowance, int64_t wanted);
+
+/* By the cores that the process may use. */
+size_t lanes_for_cores(void);

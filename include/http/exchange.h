@@ -74,7 +74,9 @@ void exchange_close(struct exchange *exchange);
 /* The steps of a request, in order. Once it has begun, exchange_end always follows. Those that
  * return false want the connection cut. */
 void exchange_set_target(struct exchange *exchange, const char *target);
-bool exchange_begin(struct exchange *exchange, const char *method, const char *path);
+/* Finds the route, runs none of it, and returns whether it is brief. May be repeated. */
+bool exchange_route(struct exchange *exchange, const char *method, const char *path);
+bool exchange_begin(struct exchange *exchange);
 bool exchange_take_body(struct exchange *exchange, struct bytes piece);
 bool exchange_answer(struct exchange *exchange, bool then_close);
 /* Logs the request and releases what it holds. Returns true if the client has its reply, but may

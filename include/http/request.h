@@ -1,4 +1,4 @@
-/* One request and its reply. It belongs to its connection's thread, and owns its resources: one
+/* One request and its reply. One thread at a time runs it, and it owns its resources: one
  * teardown runs after success, failure and disconnect alike. All text here lasts until then. */
 #pragma once
 

@@ -31,6 +31,9 @@ struct route_table {
     void (*refuse)(struct request *request, const struct refusal *refusal);
     const struct route *routes;
     size_t route_count;
+    /* Whether a route, guard and all, is a few microseconds' work that seldom waits. It then needs
+     * no thread of its own. May be NULL. */
+    bool (*is_brief)(const struct request *request, const struct route *route);
 };
 
 struct route_match {

@@ -1,4 +1,4 @@
-/* An HTTP/1.1 server on one port. Each connection has a thread, so routes may block. */
+/* An HTTP/1.1 server on one port. Routes may block: one that waits holds up no other connection. */
 #pragma once
 
 #include "base/runtime.h"
@@ -11,6 +11,7 @@ struct server_plan {
     const char *host;
     int port; /* with 0 the kernel picks one */
     int64_t connection_limit;
+    size_t lane_count;                       /* threads for brief requests; at least 1 */
     struct tls *tls;                         /* NULL for plain HTTP */
     const struct route_table *const *tables; /* ends with NULL */
     void *context;
@@ -29,5 +30,5 @@ void server_wind_down(struct server *server);
 /* Stops listening, and waits for running requests until a deadline on the monotonic clock.
  * Returns how many connections were still in use then. */
 size_t server_drain(struct server *server, int64_t deadline_ms);
-/* Cuts every connection, and waits for its thread. Accepts NULL. */
+/* Cuts every connection, and waits for its request to end. Accepts NULL. */
 void server_close(struct server *server);

@@ -143,7 +143,7 @@ static enum status admit(struct exchange *exchange, const struct framing *framin
     return status;
 }
 
-bool exchange_begin(struct exchange *exchange, const char *method, const char *path)
+bool exchange_route(struct exchange *exchange, const char *method, const char *path)
 {
     struct request *request = &exchange->request;
     struct course *course = &exchange->course;
@@ -154,6 +154,14 @@ bool exchange_begin(struct exchange *exchange, const char *method, const char *p
     request->method = method;
     request->target = buffer_text(&exchange->target);
     request->path = path;
+    const struct route_match *match = &course->match;
+    return match->route && match->table->is_brief && match->table->is_brief(request, match->route);
+}
+
+bool exchange_begin(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    struct course *course = &exchange->course;
     request->mount = arena_text(&request->arena, course->match.mount);
     request->parameter = arena_text(&request->arena, course->match.parameter);
     request->state = NULL;

@@ -114,6 +114,7 @@ static int set_up(void **state)
     assert_true(write_fully(bench->file, (struct bytes){bench->contents, FILE_BYTES}));
 
     struct server_plan plan = {.runtime = &fixture->runtime,
+                               .lane_count = 1,
                                .host = "127.0.0.1",
                                .connection_limit = CONNECTION_LIMIT,
                                .tables = tables,
