@@ -2,33 +2,31 @@
  * anybody may join it; one that has left may be joined only for an immutable value. Whoever comes
  * too late for a mutable one leads the next, which boards until the one before it lands.
  *
- * Nobody waits longer than PATIENCE_MS for another thread. The lock guards every field. */
+ * Nobody waits longer than PATIENCE_MS for another thread. The lock guards the table and
+ * boarding. A waiter wakes without it, or a landing would set them all queueing for it. */
 #include "cache/flights.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <uthash.h>
 
 enum {
     PATIENCE_MS = SECOND_MS
 };
 
-enum flight_state {
-    FLIGHT_BOARDING,
-    FLIGHT_LEFT,
-    FLIGHT_LANDED,
-};
-
 struct flight {
     UT_hash_handle hh; /* its key is the leader's */
-    enum flight_state state;
+    bool has_left;
     bool is_listed;
-    int references;
-    pthread_cond_t landed;
-    struct cached *value;
+    atomic_int references;
+    sem_t landed;
+    struct cached *_Atomic value;
 };
 
 struct flights {
@@ -65,56 +63,56 @@ static void leave(struct flight *flight)
     if (--flight->references > 0)
         return;
     cached_release(flight->value);
-    pthread_cond_destroy(&flight->landed);
+    sem_destroy(&flight->landed);
     free(flight);
 }
 
-/* A reference to the flight's value, or NULL if it failed or is too slow. */
+/* Gives up the lock. A reference to the flight's value, or NULL if it failed or is too slow. */
 static struct cached *await_landing(struct flights *flights, struct flight *flight)
 {
     int64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
+    const struct timespec deadline = {deadline_ms / SECOND_MS, deadline_ms % SECOND_MS * 1000000};
 
     flight->references++;
-    while (flight->state != FLIGHT_LANDED &&
-           condition_wait_until(&flight->landed, &flights->lock, deadline_ms))
-        continue;
+    pthread_mutex_unlock(&flights->lock);
+    TEMP_FAILURE_RETRY(sem_clockwait(&flight->landed, CLOCK_MONOTONIC, &deadline));
 
     struct cached *value = flight->value ? cached_retain(flight->value) : NULL;
     leave(flight);
     return value;
 }
 
+/* Gives up the lock. */
 static struct flight *lead(struct flights *flights, struct hashed_key key, struct flight *previous)
 {
     struct flight *flight = allocate(sizeof *flight);
 
     flight->references = 1;
     flight->is_listed = true;
-    condition_init(&flight->landed);
+    sem_init(&flight->landed, 0, 0);
     HASH_ADD_KEYPTR_BYHASHVALUE(hh, flights->newest, key.bytes.data, key.bytes.size, key.hash,
                                 flight);
     if (previous) {
         unlist(flights, previous);
         cached_release(await_landing(flights, previous));
+        pthread_mutex_lock(&flights->lock);
     }
-    flight->state = FLIGHT_LEFT;
+    flight->has_left = true;
+    pthread_mutex_unlock(&flights->lock);
     return flight;
 }
 
 struct cached *flights_join(struct flights *flights, struct hashed_key key, struct flight **led)
 {
-    struct cached *value = NULL;
     struct flight *flight;
 
     *led = NULL;
     pthread_mutex_lock(&flights->lock);
     HASH_FIND_BYHASHVALUE(hh, flights->newest, key.bytes.data, key.bytes.size, key.hash, flight);
-    if (flight && (flight->state == FLIGHT_BOARDING || !flights->values_are_mutable))
-        value = await_landing(flights, flight);
-    else
-        *led = lead(flights, key, flight);
-    pthread_mutex_unlock(&flights->lock);
-    return value;
+    if (flight && (!flight->has_left || !flights->values_are_mutable))
+        return await_landing(flights, flight);
+    *led = lead(flights, key, flight);
+    return NULL;
 }
 
 void flights_land(struct flights *flights, struct flight *led, struct cached *value)
@@ -122,10 +120,11 @@ void flights_land(struct flights *flights, struct flight *led, struct cached *va
     if (!led)
         return;
     pthread_mutex_lock(&flights->lock);
-    led->value = value ? cached_retain(value) : NULL;
-    led->state = FLIGHT_LANDED;
     unlist(flights, led);
-    pthread_cond_broadcast(&led->landed);
-    leave(led);
     pthread_mutex_unlock(&flights->lock);
+
+    led->value = value ? cached_retain(value) : NULL;
+    for (int waiters = led->references - 1; waiters > 0; waiters--)
+        sem_post(&led->landed);
+    leave(led);
 }
