@@ -236,20 +236,24 @@ static enum status insert_shelves(struct session *session, void *count)
     return STATUS_OK;
 }
 
-static void a_filter_loses_nothing_when_shelves_are_too_many_to_visit(void **state)
+static int64_t count_narrowed(struct site *site, struct entry_filter filter)
 {
-    struct site *site = *state;
-    struct entry_filter filter = {.scope = "main"};
-    int64_t shelves = 21000;
     int64_t count = 0;
-
-    assert_site(site,
-                catalog_run(site->catalog, WORK_WRITE, insert_shelves, &shelves, &site->error),
-                STATUS_OK);
     assert_site(site, catalog_narrow_filter(site->catalog, &filter, &site->error), STATUS_OK);
     assert_site(site, catalog_count_entries(site->catalog, &filter, 0, &count, &site->error),
                 STATUS_OK);
-    assert_int_equal(count, shelves);
+    return count;
+}
+
+static void a_filter_loses_nothing_when_shelves_are_too_many_to_visit(void **state)
+{
+    struct site *site = *state;
+    int64_t shelves = 21000;
+    assert_site(site,
+                catalog_run(site->catalog, WORK_WRITE, insert_shelves, &shelves, &site->error),
+                STATUS_OK);
+    assert_int_equal(count_narrowed(site, (struct entry_filter){.scope = "main"}), shelves);
+    assert_int_equal(count_narrowed(site, (struct entry_filter){.version = "21000"}), 1);
 }
 
 int main(void)
