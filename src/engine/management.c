@@ -66,7 +66,7 @@ static enum status delete_entries(struct engine *engine, const struct entry *ent
     enum status status = STATUS_OK;
     for (size_t index = 0; status == STATUS_OK && index < count; index++) {
         struct victim *victim = &victims.items[victims.count++];
-        *victim = (struct victim){.location = entries[index].id};
+        *victim = (struct victim){.location = entries[index].id, .size = entries[index].size};
         text_copy(victim->repository, sizeof victim->repository, entries[index].repository);
         text_copy(victim->version, sizeof victim->version, entries[index].version);
         if (victims.count < VICTIM_BATCH && index + 1 < count)
