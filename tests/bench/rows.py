@@ -1,6 +1,6 @@
 """Every speed target, in groups. Ratios are of ours to nginx unless a row says otherwise."""
 
-from bench import bucket_sides, sides
+from bench import bucket_sides, client_rows, route_rows, sides
 from bench.generator import GIB, KIB, MIB, Work
 from bench.servers import Seed
 from bench.sides import Question, exact, later, lookups, missing, once, prefixed, repeated, saving
@@ -214,6 +214,8 @@ GROUPS = {
             at_least=0.9,
         ),
     ],
+    "routes": route_rows.rows(MILLION),
+    "clients": client_rows.ROWS,
     "million": [
         *(
             _variant(f"million-{name}", f"Lookups at a million entries: {work}", question, MILLION)
