@@ -26,6 +26,9 @@ void search_end(const struct request *request);
 
 /* Answers 200, and releases the value. */
 enum status reply_with_json(struct request *request, json_t *value);
+/* Its two halves, for a reply that is written piece by piece. */
+void reply_append_json(struct request *request, json_t *value);
+enum status reply_as_json(struct request *request);
 
 /* Both are null where the catalog has 0 or empty text. */
 json_t *json_unless_zero(int64_t number);

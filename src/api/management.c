@@ -30,13 +30,23 @@ static int append_piece(const char *piece, size_t size, void *reply)
     return 0;
 }
 
-enum status reply_with_json(struct request *request, json_t *value)
+void reply_append_json(struct request *request, json_t *value)
 {
     json_dump_callback(value, append_piece, &request->reply, JSON_COMPACT | JSON_ENCODE_ANY);
     json_decref(value);
+}
+
+enum status reply_as_json(struct request *request)
+{
     reply_header(request, "Cache-Control", "no-store");
     reply_with(request, HTTP_OK, JSON_TYPE);
     return STATUS_OK;
+}
+
+enum status reply_with_json(struct request *request, json_t *value)
+{
+    reply_append_json(request, value);
+    return reply_as_json(request);
 }
 
 json_t *json_unless_zero(int64_t number)

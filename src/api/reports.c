@@ -98,19 +98,20 @@ static json_t *period_row(const void *row)
     return with_totals(json_pack("{s:I}", "start", (json_int_t)period->start), period->totals);
 }
 
+static const struct {
+    json_t *(*describe)(const void *row);
+    size_t size;
+} kinds[] = {
+    [REPORT_LOOKUPS] = {lookup_row, sizeof(struct recorded_lookup)},
+    [REPORT_REMOVALS] = {removal_row, sizeof(struct recorded_removal)},
+    [REPORT_REPOSITORIES] = {repository_row, sizeof(struct repository)},
+    [REPORT_REFUSED] = {repository_row, sizeof(struct repository)},
+    [REPORT_ACTIVITY] = {period_row, sizeof(struct period)},
+};
+
 enum status report_json(struct engine *engine, const struct report_order *order, json_t **items,
                         struct error *error)
 {
-    static const struct {
-        json_t *(*describe)(const void *row);
-        size_t size;
-    } kinds[] = {
-        [REPORT_LOOKUPS] = {lookup_row, sizeof(struct recorded_lookup)},
-        [REPORT_REMOVALS] = {removal_row, sizeof(struct recorded_removal)},
-        [REPORT_REPOSITORIES] = {repository_row, sizeof(struct repository)},
-        [REPORT_REFUSED] = {repository_row, sizeof(struct repository)},
-        [REPORT_ACTIVITY] = {period_row, sizeof(struct period)},
-    };
     struct buffer rows = buffer_with_limit(SIZE_MAX);
     enum status status = engine_report(engine, order, &rows, error);
     *items = status == STATUS_OK ? json_array() : NULL;
@@ -120,15 +121,22 @@ enum status report_json(struct engine *engine, const struct report_order *order,
     return status;
 }
 
+/* Row by row: a month of minutes as one tree would be ten times the size of its text. */
 static enum status reply_with_report(struct request *request, const struct report_order *order,
                                      struct error *error)
 {
-    json_t *items = NULL;
+    struct buffer rows = buffer_with_limit(SIZE_MAX);
     search_begin(request);
-    enum status status = report_json(services_of(request)->engine, order, &items, error);
+    enum status status = engine_report(services_of(request)->engine, order, &rows, error);
+    buffer_append_text(&request->reply, "{\"items\":[");
+    for (size_t offset = 0; offset < rows.size; offset += kinds[order->kind].size) {
+        buffer_append_text(&request->reply, offset > 0 ? "," : "");
+        reply_append_json(request, kinds[order->kind].describe(rows.data + offset));
+    }
+    buffer_append_text(&request->reply, "]}");
+    buffer_free(&rows);
     search_end(request);
-    return status == STATUS_OK ? reply_with_json(request, json_pack("{s:o}", "items", items))
-                               : status;
+    return status == STATUS_OK ? reply_as_json(request) : status;
 }
 
 // clang-format off
