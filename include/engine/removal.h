@@ -9,9 +9,6 @@ MUST_CHECK enum status entries_remove(struct engine *engine, struct victim *vict
                                       enum removal_reason reason, struct progress *progress,
                                       struct error *error);
 
-/* Call after any change that can alter a match, even one whose outcome is unknown. */
-void matches_invalidate(struct engine *engine, const char *repository, const char *version);
-
 /* Writes the accesses and lease releases that this process is holding back. Call it before
  * choosing what to delete. */
 MUST_CHECK enum status removal_prepare(struct engine *engine, struct error *error);

@@ -4,6 +4,10 @@
 #include "catalog/removal.h"
 #include "engine/background.h"
 
+enum {
+    OWN_GENERATIONS = 1024
+};
+
 struct engine {
     const struct runtime *runtime;
     const struct settings *settings;
@@ -22,6 +26,10 @@ struct engine {
     int64_t eviction_target; /* negative between passes */
     struct recency_walk expiry_walk;
     int64_t disagreements; /* watches in a row that found a replica with another store */
+
+    /* With a catalog that no other process writes to, these stand in for its generations. They
+     * start at random, so that no answer that an earlier process left in Valkey is found again. */
+    _Atomic uint64_t own_generations[OWN_GENERATIONS];
 
     _Atomic int64_t budget_bytes; /* the Storage Budget, or 0 for none */
     _Atomic int64_t token_epoch;

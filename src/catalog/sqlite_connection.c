@@ -37,11 +37,12 @@ static const struct fragment fragments[] = {
     {"{lock_schema}", "SELECT 1"},
 };
 
+/* Every write waits while a checkpoint syncs, so they are few: one for about 64 MiB of log. */
 static const char *const pragmas[] = {
     [SQLITE_WRITER] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                       "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
-                      "PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 4000;"
-                      "PRAGMA journal_size_limit = 33554432",
+                      "PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 16000;"
+                      "PRAGMA journal_size_limit = 100663296",
     [SQLITE_READER] = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;"
                       "PRAGMA cache_size = -1024; PRAGMA busy_timeout = 5000",
 };

@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include "base/crypto.h"
 #include "base/memory.h"
 #include "engine/accesses.h"
 #include "engine/durability.h"
@@ -44,6 +45,7 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     opened->catalog = catalog;
     opened->store = store;
     opened->cache = cache;
+    random_fill((void *)opened->own_generations, sizeof opened->own_generations);
     opened->accesses = accesses_open();
     opened->leases = leases_open();
     opened->floor = floor_open();

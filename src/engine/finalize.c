@@ -5,6 +5,7 @@
 #include "engine/assembly.h"
 #include "engine/eviction.h"
 #include "engine/input.h"
+#include "engine/matching.h"
 #include "engine/merge.h"
 #include "engine/removal.h"
 

@@ -1,6 +1,7 @@
 #include "engine/matching.h"
 
 #include "base/crypto.h"
+#include "base/text.h"
 
 struct matching {
     struct engine *engine;
@@ -11,6 +12,19 @@ struct matching {
 static struct generation_name generation_of(const struct search *search)
 {
     return generation_name_of(search->repository, search->version);
+}
+
+static _Atomic uint64_t *own_generation(struct engine *engine, const char *repository,
+                                        const char *version)
+{
+    return &engine->own_generations[(text_hash(repository) ^ text_hash(version)) % OWN_GENERATIONS];
+}
+
+void matches_invalidate(struct engine *engine, const char *repository, const char *version)
+{
+    struct generation_name name = generation_name_of(repository, version);
+    cache_invalidate(engine->cache, CACHE_GENERATIONS, bytes_of_text(name.text));
+    ++*own_generation(engine, repository, version);
 }
 
 static enum status fetch_generation(void *context, struct buffer *value, struct error *error)
@@ -151,5 +165,10 @@ enum status search_answer(struct engine *engine, const struct search *search, st
     struct matching matching = {.engine = engine, .search = search};
     if (cache_has_l2(engine->cache) && is_worth_keeping_whole(engine->cache, search))
         return match_by_generation(&matching, match, error);
+    uint64_t generation = 0;
+    if (!catalog_is_shared(engine->catalog)) {
+        generation = *own_generation(engine, search->repository, search->version);
+        matching.generation = BYTES_OF(generation);
+    }
     return match_keys_apart(&matching, match, error);
 }

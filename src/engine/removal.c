@@ -1,15 +1,9 @@
 #include "engine/removal.h"
 
-#include "catalog/match.h"
 #include "catalog/uploads.h"
 #include "engine/accesses.h"
 #include "engine/leases.h"
-
-void matches_invalidate(struct engine *engine, const char *repository, const char *version)
-{
-    struct generation_name name = generation_name_of(repository, version);
-    cache_invalidate(engine->cache, CACHE_GENERATIONS, bytes_of_text(name.text));
-}
+#include "engine/matching.h"
 
 static bool share_generation(const struct victim *one, const struct victim *other)
 {

@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "base/worker.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -121,6 +122,8 @@ static void *run_alone(void *rider)
 static struct rider *next_rider(struct lane *lane)
 {
     while (lane->next_event >= lane->event_count) {
+        /* Lanes that share a core alternate by rounds, which are shorter than time slices. */
+        sched_yield();
         lane->event_count = epoll_wait(lane->poller, lane->events, EVENTS_AT_ONCE, -1);
         lane->next_event = 0;
     }
