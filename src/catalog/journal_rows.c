@@ -28,8 +28,8 @@ void removals_record(struct session *session, const int64_t *locations, size_t c
 
 void abandonment_record(struct session *session, struct location_id upload)
 {
-    sql_run(session,
-            INSERT_REMOVAL " SELECT {now}, $2, bytes, repository, key, version, scope"
-                           " FROM cached_uploads WHERE id = $1",
-            BYTES(BYTES_OF(upload)), INTEGER(REMOVAL_ABANDONED));
+    sql_write(session,
+              INSERT_REMOVAL " SELECT {now}, $2, bytes, repository, key, version, scope"
+                             " FROM cached_uploads WHERE id = $1",
+              BYTES(BYTES_OF(upload)), INTEGER(REMOVAL_ABANDONED));
 }

@@ -172,8 +172,8 @@ static enum status end_merge(struct session *session, void *context)
         sql_run(session,
                 "UPDATE cached_locations SET object = $2, merged_at = {now} WHERE number = $1",
                 location, INTEGER(MERGED_OBJECT));
-    sql_run(session, "UPDATE cached_parts SET due_at = {now} + $2 WHERE location = $1", location,
-            INTEGER(end->delay_ms));
+    sql_write(session, "UPDATE cached_parts SET due_at = {now} + $2 WHERE location = $1", location,
+              INTEGER(end->delay_ms));
     return STATUS_OK;
 }
 
