@@ -39,6 +39,7 @@ struct victim {
 enum {
     VICTIM_BATCH = 64,
     RECENCY_STRETCH = 2048, /* how far one step of a repository's walk looks */
+    SMALL_REPOSITORY_ENTRIES = 32 * 1024,
 };
 
 struct victims {

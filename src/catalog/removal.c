@@ -167,6 +167,20 @@ enum status catalog_find_victim(struct catalog *catalog, int64_t location, struc
                        &(struct victim_search){.location = location, .found = victim}, error);
 }
 
+/* The least Cache Recency in a small repository, else 0. Reading its own entries costs much less
+ * than passing over all the older ones of others. */
+static int64_t find_head_start(struct session *session, const char *repository)
+{
+    bool found = sql_find(
+        session,
+        "SELECT count(*), min((SELECT recency FROM cached_accesses WHERE location = own.location))"
+        " FROM (SELECT location FROM cached_entries WHERE repository = $1 ORDER BY key LIMIT $2)"
+        " AS own",
+        TEXT(repository), INTEGER(SMALL_REPOSITORY_ENTRIES));
+    return found && sql_integer(session, 0) < SMALL_REPOSITORY_ENTRIES ? sql_integer(session, 1)
+                                                                       : 0;
+}
+
 static int64_t find_stretch_end(struct session *session, const struct recency_walk *walk)
 {
     bool found = *walk->repository &&
@@ -181,10 +195,12 @@ static int64_t find_stretch_end(struct session *session, const struct recency_wa
 static enum status find_least_recent(struct session *session, void *context)
 {
     const struct victim_search *search = context;
-    const struct recency_walk *walk = search->walk;
+    struct recency_walk walk = *search->walk;
     struct victims *victims = search->found;
 
-    victims->stretch_end = find_stretch_end(session, walk);
+    if (*walk.repository && walk.after_location == 0)
+        walk.after_recency = find_head_start(session, walk.repository);
+    victims->stretch_end = find_stretch_end(session, &walk);
     /* SQLite keeps the order of a CROSS JOIN, and so walks the index on recency. */
     sql_run(session,
             "SELECT " VICTIM_COLUMNS ", recency"
@@ -194,9 +210,8 @@ static enum status find_least_recent(struct session *session, void *context)
             "  AND recency <= CASE WHEN $4 > 0 THEN {now} - $4 ELSE $5 END"
             "  AND NOT " LIVE_LEASE_ON("access.location", ANY_LEASE) //
             " ORDER BY recency, access.location LIMIT $6",
-            INTEGER(walk->after_recency), INTEGER(walk->after_location), TEXT(walk->repository),
-            INTEGER(walk->idle_ms),
-            INTEGER(victims->stretch_end ? victims->stretch_end : INT64_MAX),
+            INTEGER(walk.after_recency), INTEGER(walk.after_location), TEXT(walk.repository),
+            INTEGER(walk.idle_ms), INTEGER(victims->stretch_end ? victims->stretch_end : INT64_MAX),
             INTEGER(VICTIM_BATCH));
     read_victims(session, victims);
     return STATUS_OK;

@@ -146,10 +146,9 @@ static void a_repository_over_its_budget_evicts_only_its_own(void **state)
     }
 }
 
-static void each_step_for_a_repository_passes_only_so_many_older_entries_of_others(void **state)
+/* Takes the repository over its budget, behind three stretches of others' older entries. */
+static void crowd_a_repository(struct site *site)
 {
-    struct site *site = *state;
-    struct progress progress = {0};
     site->settings->cache_repository_max_size_bytes = 10L * SIZE;
     save_keys(site, 0, 11);
     assert_site(site,
@@ -160,10 +159,37 @@ static void each_step_for_a_repository_passes_only_so_many_older_entries_of_othe
                                       " SELECT number, number FROM others",
                                       INTEGER(1000 + 3 * RECENCY_STRETCH)),
                 STATUS_OK);
+}
 
+static int64_t evict_for_one_step(struct site *site)
+{
+    struct progress progress = {0};
     assert_site(site, engine_step(site->engine, JOB_EVICT, &progress, &site->error), STATUS_OK);
-    assert_int_equal(progress.items, 0);
-    assert_int_equal(site_run(site, JOB_EVICT), 2);
+    return progress.items;
+}
+
+static void a_repositorys_eviction_starts_at_its_own_least_recent_entry(void **state)
+{
+    struct site *site = *state;
+    crowd_a_repository(site);
+    assert_int_equal(evict_for_one_step(site), 2);
+    assert_false(has_key(site, 0) || has_key(site, 1));
+}
+
+static void each_step_for_a_repository_passes_only_so_many_older_entries_of_others(void **state)
+{
+    struct site *site = *state;
+    struct location first;
+    crowd_a_repository(site);
+    assert_true(site_entry(site, "key-000", &first));
+    assert_site(site,
+                catalog_run_statement(site->catalog, WORK_WRITE, NULL, &site->error,
+                                      "UPDATE cached_accesses SET recency = 2 WHERE location = $1",
+                                      INTEGER(first.number)),
+                STATUS_OK);
+
+    assert_int_equal(evict_for_one_step(site), 1);
+    assert_int_equal(site_run(site, JOB_EVICT), 1);
     assert_false(has_key(site, 0) || has_key(site, 1));
 }
 
@@ -303,6 +329,7 @@ int main(void)
         site_test(the_default_budget_is_nine_tenths_of_the_volume),
         site_test(a_payload_over_the_budget_is_refused_and_evicts_nothing),
         site_test(a_repository_over_its_budget_evicts_only_its_own),
+        site_test(a_repositorys_eviction_starts_at_its_own_least_recent_entry),
         site_test(each_step_for_a_repository_passes_only_so_many_older_entries_of_others),
         site_test(a_repositorys_unfinished_uploads_share_its_budget),
         site_test(entries_expire_by_their_save_or_their_last_access),
