@@ -90,10 +90,6 @@ class Lab:
             server.restart()
         return server
 
-    def mark_seed_incomplete(self, seed: Seed):
-        """The next row that uses the seed first saves whatever it lacks."""
-        self._progress_path(seed).unlink()
-
     def _progress_path(self, seed: Seed) -> Path:
         return self.folder / seed.name / "entries-saved"
 

@@ -2,6 +2,7 @@
 
 from bench import bucket_sides, client_rows, route_rows, sides
 from bench.generator import GIB, KIB, MIB, Work
+from bench.job_rows import job_rows
 from bench.servers import Seed
 from bench.sides import Question, exact, later, lookups, missing, once, prefixed, repeated, saving
 from bench.table import Row
@@ -229,18 +230,5 @@ GROUPS = {
             ceilings={TIME: 50},
         ),
     ],
-    # Last, since the next row that needs the million entries must first save the evicted ones.
-    "eviction": [
-        Row(
-            "evicting",
-            "Lookups while 100,000 of a million entries are evicted",
-            RATE,
-            sides.lookups_while_evicting(MILLION),
-            lookups(MILLION, exact),
-            against="not evicting",
-            at_least=0.5,
-            ceilings=LEAN,
-            heavy=True,
-        ),
-    ],
+    "jobs": job_rows(USUAL, MILLION),
 }

@@ -18,8 +18,6 @@ from harness.web import request
 Side = Callable[[Lab], Sample]
 
 _BRIEFLY = {"milliseconds": 250}
-# Beside 64 busy connections, eviction gets one thread's share of the cores, and takes minutes.
-_EVICTION_LIMIT_SECONDS = 30
 
 # Which keys a lookup asks for, given the seed.
 Question = Callable[[Seed], Work]
@@ -76,36 +74,6 @@ def nginx_lookups(seed: Seed, question: Question) -> Side:
     """The same requests, byte for byte, answered by `return 200`."""
     work = _lookup_work(seed, question) | {"expect": "either"}
     return lambda lab: lab.measure(lab.keep(Nginx, Nginx), work, _token(lab, question))
-
-
-def _stored_bytes(server: Product) -> int:
-    return int(server.metrics()["cache_storage_bytes"])
-
-
-def lookups_while_evicting(seed: Seed) -> Side:
-    """With the Storage Budget exactly used, one more save evicts a tenth of the entries."""
-    work = _lookup_work(seed, exact) | {"expect": "either"} | _BRIEFLY
-
-    def evict(lab: Lab, server: Product, budget: int) -> Sample:
-        lab.generate(server.url, {"do": "save", "key": "Extra-{unique}", "size": 128, "count": 1})
-        deadline = time.monotonic() + _EVICTION_LIMIT_SECONDS
-        slices = [lab.generate(server.url, work)]
-        while _stored_bytes(server) > 0.9 * budget and time.monotonic() < deadline:
-            slices.append(lab.generate(server.url, work))
-        operations = sum(each["operations"] for each in slices)
-        return {
-            "operations": operations,
-            "operations_a_second": operations / sum(each["seconds"] for each in slices),
-            "p99_ms": max(each["p99_ms"] for each in slices),
-        }
-
-    def take(lab: Lab) -> Sample:
-        budget = _stored_bytes(lab.seeded(seed))
-        server = lab.seeded(seed, CACHE_MAX_SIZE_BYTES=budget)
-        lab.mark_seed_incomplete(seed)
-        return lab.watch(server, lambda: evict(lab, server, budget))
-
-    return take
 
 
 def _server_and_dialect(lab: Lab, nginx: bool, tls: bool):
