@@ -16,9 +16,10 @@
 #include <utlist.h>
 
 enum {
-    /* Holds the headers and a piece of the body, and is wiped after every request: a smaller one
-     * slows uploads, a larger one lookups. */
-    POOL_BYTES = 36 * KIB,
+    /* Holds the headers, the library's list of them, and pieces of the body. It is wiped after
+     * every request, which also empties the processor's cache, so it is no larger than it must be.
+     */
+    POOL_BYTES = HEADERS_MAX_BYTES + 8 * KIB,
     /* For a transfer that stands still. The server cuts idle connections before this. */
     STALL_SECONDS = PATIENCE_MS / SECOND_MS + 4,
     /* One request that needs a thread is mostly followed by another. */

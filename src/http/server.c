@@ -29,8 +29,9 @@ static void admit(void *server, int socket, const struct sockaddr *peer, socklen
     connection_open(server, socket, peer, peer_size);
 }
 
-/* If a file is truncated under sendfile, libmicrohttpd sends no bytes over and over, and takes that
- * for activity. So the kernel is asked, and with no answer the body counts as moving. */
+/* libmicrohttpd sees nothing of a body that reply.c sends itself, and takes a sendfile of no bytes
+ * from a truncated file for activity. So the kernel is asked, and with no answer the body counts as
+ * moving. */
 static bool stands_still(struct connection *connection, int64_t time)
 {
     struct tcp_info facts = {0};

@@ -7,6 +7,7 @@
 #include "support/fixture.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -24,6 +25,7 @@ struct bench {
     int file;
     char *contents;
     atomic_int begun, torn_down;
+    atomic_bool is_stalled;
 
     /* How GET /spans cuts up the file. */
     _Atomic int64_t span_bytes, fails_at;
@@ -90,7 +92,24 @@ static enum status send_spans(struct request *request, struct error *error)
     return reply_with_spans(request, HTTP_OK, reading->size, read_span, reading, error);
 }
 
+static enum status name_thread(struct request *request, struct error *error)
+{
+    const struct bench *bench = request->context;
+    while (request_query(request, "stall") && bench->is_stalled)
+        sleep_ms(1);
+    char name[16];
+    pthread_getname_np(pthread_self(), name, sizeof name);
+    buffer_append_text(&request->reply, name);
+    return echo(request, error);
+}
+
+static bool is_brief(const struct request *request, const struct route *route)
+{
+    return route->handle != send_spans && !request_query(request, "slow");
+}
+
 static const struct route routes[] = {
+    {"GET", "/thread", "thread", name_thread, NULL},
     {"POST", "/echo", "echo", echo, NULL},
     {"POST", "/full", "full", echo, open_full_disk},
     {"GET", "/spans/*", "spans", send_spans, NULL},
@@ -99,7 +118,8 @@ static const struct route_table table = {.prefix = "",
                                          .guard = guard,
                                          .refuse = refuse_in_v1_form,
                                          .routes = routes,
-                                         .route_count = COUNT_OF(routes)};
+                                         .route_count = COUNT_OF(routes),
+                                         .is_brief = is_brief};
 static const struct route_table *const tables[] = {&table, NULL};
 
 static int set_up(void **state)
@@ -334,6 +354,111 @@ static void wait_for_requests(const struct bench *bench, int count)
         assert_true(monotonic_ms() < deadline);
 }
 
+static void headers_at_the_limit_leave_room_for_the_rest(void **state)
+{
+    struct bench *bench = *state;
+    struct buffer request = buffer_with_limit(MIB);
+    buffer_format(&request, "POST /echo HTTP/1.1\r\nHost: test\r\nX: %031000d\r\n", 0);
+    for (int index = 0; index < 100; index++)
+        buffer_format(&request, "X-%02d: 0\r\n", index);
+    buffer_append_text(&request, "Content-Length: 100000\r\n");
+    buffer_format(&request, "Y: %0*d\r\n\r\n", (int)(HEADERS_MAX_BYTES - request.size - 7), 0);
+    assert_int_equal(request.size, HEADERS_MAX_BYTES);
+    buffer_append(&request, bench->contents, 100000);
+
+    int client = dial(bench);
+    say(client, buffer_bytes(&request));
+    assert_int_equal(hear_head(client, " 200 "), 100000);
+    close(client);
+    buffer_free(&request);
+}
+
+/* On a busy machine any one turn may be overdue, and so leave its lane. */
+static void wait_until_in_a_lane(int client)
+{
+    char name[16] = "";
+    for (int64_t deadline = monotonic_ms() + PATIENCE_MS; strcmp(name, "lane") != 0; sleep_ms(1)) {
+        assert_true(monotonic_ms() < deadline);
+        ask(client, "GET /thread", "");
+        size_t size = hear_head(client, " 200 ");
+        assert_int_equal(recv(client, name, size, MSG_WAITALL), size);
+        name[size] = '\0';
+    }
+}
+
+static void a_connection_has_a_thread_only_while_its_requests_need_one(void **state)
+{
+    int client = dial(*state);
+    for (int round = 0; round < 2; round++) {
+        wait_until_in_a_lane(client);
+        ask(client, "GET /thread?slow=1", "");
+        hear(client, " 200 ", "connection");
+    }
+    close(client);
+}
+
+static void a_brief_request_that_stalls_holds_up_no_other(void **state)
+{
+    struct bench *bench = *state;
+    int clients[CONNECTION_LIMIT];
+    for (size_t index = 0; index < COUNT_OF(clients); index++)
+        clients[index] = dial(bench);
+    for (int round = 0; round < 2; round++) {
+        int begun = bench->begun;
+        bench->is_stalled = true;
+        ask(clients[0], "GET /thread?stall=1", "");
+        ask(clients[1], "GET /thread?stall=1", "");
+        wait_for_requests(bench, begun + 2);
+        assert_usable(clients[2]);
+
+        bench->is_stalled = false;
+        hear(clients[0], " 200 ", "");
+        hear(clients[1], " 200 ", "");
+    }
+    for (size_t index = 0; index < COUNT_OF(clients); index++)
+        close(clients[index]);
+}
+
+static void requests_that_come_in_one_packet_are_answered_in_order(void **state)
+{
+    struct buffer requests = buffer_with_limit(MIB);
+    for (int index = 0; index < 1000; index++)
+        buffer_format(&requests,
+                      "POST /echo?%s=1 HTTP/1.1\r\nHost: test\r\nContent-Length: 3\r\n\r\n%03d",
+                      index % 300 == 299 ? "slow" : "brief", index);
+    int client = dial(*state);
+    say(client, buffer_bytes(&requests));
+    for (int index = 0; index < 1000; index++) {
+        char body[16];
+        text_format(body, sizeof body, "%03d", index);
+        hear(client, " 200 ", body);
+    }
+    close(client);
+    buffer_free(&requests);
+}
+
+/* The cork makes one packet of the last bytes and the hang-up. */
+static int say_and_hang_up(const struct bench *bench, const char *text)
+{
+    int client = dial(bench);
+    setsockopt(client, IPPROTO_TCP, TCP_CORK, &(int){true}, sizeof(int));
+    say(client, bytes_of_text(text));
+    shutdown(client, SHUT_WR);
+    return client;
+}
+
+static void a_hang_up_that_comes_with_the_last_bytes_is_noticed(void **state)
+{
+    int whole = say_and_hang_up(*state, "GET /thread HTTP/1.1\r\nHost: test\r\n\r\n");
+    int in_headers = say_and_hang_up(*state, "GET /thread HTTP/1.1\r\nHo");
+    int in_body = say_and_hang_up(
+        *state, "POST /echo HTTP/1.1\r\nHost: test\r\nContent-Length: 9\r\n\r\npart");
+    hear(whole, " 200 ", "");
+    assert_hung_up(whole);
+    assert_hung_up(in_headers);
+    assert_hung_up(in_body);
+}
+
 static void slow_headers_are_cut_after_two_minutes_but_a_slow_body_is_not(void **state)
 {
     struct bench *bench = *state;
@@ -401,6 +526,11 @@ int main(void)
         TEST(a_file_that_ends_early_under_sendfile_is_cut_once_it_has_stood_still),
         TEST(a_refusal_reaches_a_client_that_is_still_sending),
         TEST(what_is_past_a_limit_or_ambiguous_is_refused_without_its_body),
+        TEST(headers_at_the_limit_leave_room_for_the_rest),
+        TEST(a_connection_has_a_thread_only_while_its_requests_need_one),
+        TEST(a_brief_request_that_stalls_holds_up_no_other),
+        TEST(requests_that_come_in_one_packet_are_answered_in_order),
+        TEST(a_hang_up_that_comes_with_the_last_bytes_is_noticed),
         TEST(slow_headers_are_cut_after_two_minutes_but_a_slow_body_is_not),
         TEST(past_the_connection_limit_a_client_waits_for_an_idle_one_to_go),
         TEST(draining_lets_a_running_request_finish_and_then_closes_it),
