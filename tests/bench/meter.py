@@ -27,9 +27,19 @@ class Meter:
     def __init__(self, process_id: int):
         children = Path(f"/proc/{process_id}/task/{process_id}/children").read_text().split()
         self.process_ids = [process_id, *map(int, children)]
+        self._sweeps = [thread for thread, stat in self._threads() if "(sweep-orphans)" in stat]
+
+    def _threads(self) -> Iterator[tuple[Path, str]]:
+        for number in self.process_ids:
+            for thread in Path(f"/proc/{number}/task").iterdir():
+                with suppress(FileNotFoundError, ProcessLookupError):
+                    yield thread, (thread / "stat").read_text()
 
     def cpu_seconds(self) -> float:
-        return sum(time.clock_gettime(_cpu_clock(number)) for number in self.process_ids)
+        """Without the daily sweep, which begins with every start whatever the work is."""
+        whole = sum(time.clock_gettime(_cpu_clock(number)) for number in self.process_ids)
+        sweeps = (int((each / "schedstat").read_text().split()[0]) for each in self._sweeps)
+        return whole - sum(sweeps) / 1e9
 
     def memory(self) -> dict[str, float]:
         """Private memory is what no file backs."""
@@ -45,12 +55,10 @@ class Meter:
         }
 
     def _waits_for_disk(self) -> bool:
-        for number in self.process_ids:
-            for thread in Path(f"/proc/{number}/task").iterdir():
-                with suppress(FileNotFoundError, ProcessLookupError):
-                    if (thread / "stat").read_text().rpartition(") ")[2].startswith("D"):
-                        return True
-        return False
+        return any(
+            stat.rpartition(") ")[2].startswith("D") and thread not in self._sweeps
+            for thread, stat in self._threads()
+        )
 
     def settle(self, quiet_seconds: float = _QUIET_SECONDS, limit_seconds: float = 15):
         """Waits for background work to end, or for the limit."""
