@@ -1,6 +1,7 @@
 /* Opens the layers from the bottom up, serves until told to stop, and closes them in reverse. */
 #include "api/api.h"
 #include "base/files.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "base/worker.h"
 #include "cli/command.h"
@@ -12,8 +13,12 @@
 #include <unistd.h>
 
 enum {
-    /* With a thread for each connection, glibc would make eight a core, and each keeps memory. */
+    /* For the threads of many connections, glibc would make eight a core, and each keeps memory. */
     MALLOC_ARENAS = 4,
+    /* Left alone, glibc raises both to suit the largest report so far, and then keeps its memory.
+     */
+    MALLOC_MAPPED_BYTES = 1 * MIB,
+    MALLOC_KEPT_BYTES = 2 * MIB,
     WATCH_PERIOD_MS = 50,
     /* For closing the layers, once requests have had their time. */
     CLOSING_SECONDS = 5,
@@ -44,6 +49,8 @@ static void prepare_process(sigset_t *awaited)
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     mallopt(M_ARENA_MAX, MALLOC_ARENAS);
+    mallopt(M_MMAP_THRESHOLD, MALLOC_MAPPED_BYTES);
+    mallopt(M_TRIM_THRESHOLD, MALLOC_KEPT_BYTES);
 }
 
 /* Starting may wait long for the database. No request has been taken, so there is none to finish.
