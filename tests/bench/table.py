@@ -127,7 +127,7 @@ def result_line(result: Result) -> str:
         ours(row.figure) + unit,
         *comparison,
         ", ".join(checks),
-        f"**no**: {', '.join(missed)}" if missed else "yes",
+        f"**no**: {', '.join(missed)}" if missed else "yes" if checks else "",
         ours("p50_ms", "p99_ms"),
         ", ".join(filter(None, map(_cpu_per_operation, (result.ours, result.theirs)))),
         ours("private_mib", "resident_mib"),
