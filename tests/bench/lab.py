@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+import time
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
@@ -17,6 +18,7 @@ from harness.tokens import MAIN, READ, READ_WRITE
 
 _TOKEN_BYTES = 2048
 _SEED_BATCH_ENTRIES = 20_000
+_TAKEOVER_SECONDS = 120
 _WARMING_LIMIT_MILLISECONDS = 120_000
 _PULL_REQUEST = {"refs/pull/7/merge": READ_WRITE, "refs/heads/release": READ, MAIN: READ}
 
@@ -122,6 +124,10 @@ class Lab:
         saved = int(progress.read_text()) if progress.exists() else 0
         if saved == seed.entries:
             return False
+        if progress.exists():
+            say(f"seeding {seed.name}: waiting until the Uploads that were cut off give way")
+            time.sleep(_TAKEOVER_SECONDS)
+        progress.write_text(str(saved))
         work = {"do": "save", "key": seed.key, "size": 128, "jobs": 64, "expect": "either"}
         for first in range(saved, seed.entries, _SEED_BATCH_ENTRIES):
             count = min(_SEED_BATCH_ENTRIES, seed.entries - first)
