@@ -25,6 +25,7 @@ struct connection {
     struct MHD_Daemon *daemon;
     struct MHD_Connection *handle; /* NULL unless the socket is open */
     struct certificate *certificate;
+    gnutls_session_t handshake; /* NULL unless one is under way */
     bool has_thread;
     bool is_suspended;
     bool is_brief; /* the latest request */

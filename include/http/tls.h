@@ -5,6 +5,7 @@
 #include "base/status.h"
 
 #include <gnutls/gnutls.h>
+#include <stdbool.h>
 
 struct tls;
 struct certificate;
@@ -22,3 +23,6 @@ MUST_CHECK enum status tls_reload(struct tls *tls, struct error *error);
 struct certificate *tls_equip(struct tls *tls, gnutls_session_t session);
 /* Accepts NULL. */
 void certificate_release(struct certificate *certificate);
+
+/* Whether the session's handshake is over. */
+bool tls_is_established(gnutls_session_t session);

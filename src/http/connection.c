@@ -34,10 +34,11 @@ static void note_opened(struct connection *connection, struct MHD_Connection *ha
     struct server *server = connection->server;
     connection->handle = handle;
     connection->waiting_since = connection->moved_at = server_now(server);
-    if (server->plan.tls)
-        connection->certificate = tls_equip(
-            server->plan.tls,
-            MHD_get_connection_info(handle, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session);
+    if (server->plan.tls) {
+        connection->handshake =
+            MHD_get_connection_info(handle, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+        connection->certificate = tls_equip(server->plan.tls, connection->handshake);
+    }
     exchange_open(&connection->exchange, &server->offering, handle);
 
     pthread_mutex_lock(&server->lock);
@@ -148,9 +149,20 @@ static void on_completed(void *context, struct MHD_Connection *handle, void **st
         linger(connection->socket);
 }
 
-/* Whether the library has work in hand, which no event will announce. */
-static bool has_work(const struct connection *connection)
+static bool is_ready(const struct connection *connection, short events)
 {
+    return poll(&(struct pollfd){connection->socket, events, 0}, 1, 0) > 0;
+}
+
+/* Whether the library has work in hand, which no event will announce. All through a handshake it
+ * says that it has, so then the socket is asked. */
+static bool has_work(struct connection *connection)
+{
+    if (connection->handshake && tls_is_established(connection->handshake))
+        connection->handshake = NULL;
+    if (connection->handshake)
+        return is_ready(connection,
+                        gnutls_record_get_direction(connection->handshake) ? POLLOUT : POLLIN);
     MHD_UNSIGNED_LONG_LONG wait_ms;
     return MHD_get_timeout(connection->daemon, &wait_ms) == MHD_YES && wait_ms == 0;
 }

@@ -123,3 +123,11 @@ struct certificate *tls_equip(struct tls *tls, gnutls_session_t session)
     gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, certificate->credentials);
     return certificate;
 }
+
+bool tls_is_established(gnutls_session_t session)
+{
+    char *description = gnutls_session_get_desc(session);
+    bool is_established = description != NULL;
+    gnutls_free(description);
+    return is_established;
+}

@@ -2,6 +2,7 @@
 
 import http.client
 import signal
+import socket
 import ssl
 from contextlib import closing
 
@@ -10,10 +11,11 @@ import pytest
 from harness import web
 from harness.certificate import Certificate
 from harness.payloads import KIB, MIB, make_payload
+from harness.resources import thread_count
 from harness.server import Server
 from harness.service import LOOPBACK, Service
 from harness.together import together
-from harness.waiting import PATIENCE_SECONDS
+from harness.waiting import PATIENCE_SECONDS, wait_until
 
 
 class TlsServer(Server):
@@ -73,6 +75,16 @@ def test_saves_restores_and_refusals_go_over_https(tls_server, protocol):
     url = client.lookup(key).url
     assert web.request("GET", url, None, {"Range": "bytes=5-"}).expect(206).body == payload[5:]
     web.request("PUT", url, bytes(16 * MIB)).expect(403)
+
+
+def test_a_handshake_that_waits_for_its_client_takes_no_thread(tls_server, certificate, cleanup):
+    threads = thread_count(tls_server)
+    for _ in range(12):
+        slow = cleanup.enter_context(socket.create_connection((LOOPBACK, tls_server.port)))
+        slow.sendall(b"\x16\x03")
+    assert tls_server.health(certificate) == "healthy"
+    wait_until(lambda: thread_count(tls_server) <= threads + 1, "the threads to end")
+    cleanup.close()
 
 
 @pytest.mark.concurrent
