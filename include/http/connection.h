@@ -57,3 +57,9 @@ extern const struct rider_type connection_type;
 /* Takes over a non-blocking socket, and gives it to a lane. */
 void connection_open(struct server *server, int socket, const struct sockaddr *peer,
                      socklen_t peer_size);
+
+/* The library waits for the next edge after any short read or write, and so overlooks a hang-up
+ * that came with the last bytes, a TLS record behind a key update, and the room left when a signal
+ * cuts sendfile short. If the socket is ready for `events`, those of poll, this raises the edge
+ * again. */
+void connection_remind(const struct connection *connection, short events);

@@ -10,6 +10,8 @@
 #include "base/limits.h"
 
 #include <gnutls/abstract.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -154,6 +156,21 @@ static bool is_ready(const struct connection *connection, short events)
     return poll(&(struct pollfd){connection->socket, events, 0}, 1, 0) > 0;
 }
 
+/* Setting this option, even to the value that it has, wakes whoever watches the socket. */
+void connection_remind(const struct connection *connection, short events)
+{
+    int mark;
+    socklen_t size = sizeof mark;
+    if (is_ready(connection, events) &&
+        getsockopt(connection->socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &mark, &size) == 0)
+        setsockopt(connection->socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &mark, size);
+}
+
+static bool awaits_body(const struct connection *connection)
+{
+    return is_in_request(connection) && !connection->exchange.course.code;
+}
+
 /* Whether the library has work in hand, which no event will announce. All through a handshake it
  * says that it has, so then the socket is asked. */
 static bool has_work(struct connection *connection)
@@ -187,6 +204,9 @@ static enum need run_alone(struct rider *rider)
 {
     struct connection *connection = (struct connection *)rider;
     connection->has_thread = true;
+    /* Aborted uploads would pile up, each with its thread, if they waited for the server's tick. */
+    if (awaits_body(connection) && !has_work(connection))
+        connection_remind(connection, POLLRDHUP);
     if (MHD_run_wait(connection->daemon, is_in_request(connection) ? -1 : KEEP_THREAD_MS) !=
             MHD_YES ||
         !connection->handle)

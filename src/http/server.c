@@ -42,15 +42,8 @@ static bool stands_still(struct connection *connection, int64_t time)
     return time - connection->moved_at >= PATIENCE_MS;
 }
 
-/* libmicrohttpd 0.9.75 overlooks a hang-up that comes with the last bytes. This raises the event
- * again, and loses none of what has arrived. */
-static void repeat_hang_up(const struct connection *connection)
-{
-    if (poll(&(struct pollfd){connection->socket, POLLRDHUP, 0}, 1, 0) > 0)
-        shutdown(connection->socket, SHUT_RD);
-}
-
-/* Cuts those that have waited since `cutoff` or before, and those that stand still. */
+/* Cuts those that have waited since `cutoff` or before, and those that stand still. The rest are
+ * reminded of what they may have overlooked. */
 static void cut_connections(struct server *server, int64_t cutoff)
 {
     int64_t time = server_now(server);
@@ -60,7 +53,7 @@ static void cut_connections(struct server *server, int64_t cutoff)
         if (connection->waiting_since <= cutoff || stands_still(connection, time))
             shutdown(connection->socket, SHUT_RDWR);
         else
-            repeat_hang_up(connection);
+            connection_remind(connection, connection->is_streaming ? POLLOUT : POLLIN);
     }
     pthread_mutex_unlock(&server->lock);
 }

@@ -3,6 +3,8 @@
 import resource
 import socket
 import struct
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -31,7 +33,7 @@ def head(server, method: str, url: str, size: int = 0) -> bytes:
 def test_4000_idle_and_1000_slow_connections_leave_other_clients_served(server, cleanup):
     _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
-    client, threads = server.client(), thread_count(server)
+    client, threads, descriptors = server.client(), thread_count(server), descriptor_count(server)
     upload = client.reserve("slow")
     block_ids = [blob.new_block_id() for _ in range(500)]
 
@@ -46,7 +48,8 @@ def test_4000_idle_and_1000_slow_connections_leave_other_clients_served(server, 
     ]
     for put in slow_bodies:
         put.send(b"a")
-    wait_until(lambda: thread_count(server) > threads + 4900, "the connections to be taken")
+    wait_until(lambda: descriptor_count(server) > descriptors + 10000, "all to be taken")
+    wait_until(lambda: thread_count(server) < threads + 550, "only the uploads to have threads")
 
     payload = make_payload(4 * MIB)
     client.save("key", payload, block_size=MIB)
@@ -101,6 +104,20 @@ def test_10000_aborted_transfers_return_descriptors_threads_and_memory(start_ser
     wait_until(lambda: descriptor_count(server) <= descriptors + 16, "the descriptors to close")
     assert resident_bytes(server) - memory < 24 * MIB
     assert client.restore("saved") == payload
+
+
+def test_a_download_goes_on_after_the_server_was_paused_in_the_midst_of_it(server):
+    client, payload = server.client(), make_payload(32 * MIB)
+    client.save("key", payload)
+    url = client.lookup("key").url
+    with ThreadPoolExecutor() as pool:
+        download = pool.submit(blob.download, url)
+        for _ in range(100):
+            server.freeze()
+            time.sleep(0.001)
+            server.thaw()
+            time.sleep(0.002)
+    assert download.result() == payload
 
 
 def test_running_out_of_descriptors_deletes_nothing(server, cleanup):

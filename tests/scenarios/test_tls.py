@@ -4,6 +4,7 @@ import http.client
 import signal
 import socket
 import ssl
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -84,6 +85,28 @@ def test_a_handshake_that_waits_for_its_client_takes_no_thread(tls_server, certi
         slow.sendall(b"\x16\x03")
     assert tls_server.health(certificate) == "healthy"
     wait_until(lambda: thread_count(tls_server) <= threads + 1, "the threads to end")
+    cleanup.close()
+
+
+def test_a_request_that_arrives_with_a_key_update_is_answered(tls_server, cleanup):
+    command = (
+        f"timeout {PATIENCE_SECONDS} openssl s_client -msg -connect {LOOPBACK}:{tls_server.port}"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    client = cleanup.enter_context(subprocess.Popen(command.split(), bufsize=0, **pipes))
+
+    def say(text: bytes, awaited: bytes):
+        client.stdin.write(text)
+        assert any(awaited in line for line in client.stdout)
+
+    request = b"GET /health HTTP/1.1\r\nHost: test\r\n\r\n"
+    say(request, b"HTTP/1.1 200")
+    tls_server.freeze()
+    say(b"k\n", b"KEYUPDATE")
+    say(request, b", KeyUpdate")
+    say(b"", b"InnerContent")
+    tls_server.thaw()
+    say(b"", b"HTTP/1.1 200")
     cleanup.close()
 
 
