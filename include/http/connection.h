@@ -30,6 +30,7 @@ struct connection {
     bool is_suspended;
     bool is_brief; /* the latest request */
     int64_t keeps_thread_until;
+    int fruitless_runs; /* since the last piece of the body */
     struct exchange exchange;
 };
 

@@ -27,6 +27,8 @@ enum {
     /* One request that needs a thread is mostly followed by another. */
     KEEP_THREAD_MS = 250,
     LINGER_MS = 30 * SECOND_MS,
+    /* Far more than the reads between two pieces of a body. */
+    MOST_FRUITLESS_RUNS = 1000,
 };
 
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
@@ -109,6 +111,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, 
 {
     (void)handle, (void)version, (void)state;
     struct connection *connection = context;
+    connection->fruitless_runs = 0;
     bool go_on;
     if (!is_in_request(connection)) {
         go_on = take_headers(connection, method, path);
@@ -184,12 +187,26 @@ static bool has_work(struct connection *connection)
     return MHD_get_timeout(connection->daemon, &wait_ms) == MHD_YES && wait_ms == 0;
 }
 
+/* A chunk's size line that fills the pool leaves the library with work that it can never do. */
+static bool is_jammed(struct connection *connection)
+{
+    return awaits_body(connection) && has_work(connection) &&
+           ++connection->fruitless_runs > MOST_FRUITLESS_RUNS;
+}
+
+/* False once the connection is over. */
+static bool run(struct connection *connection, int wait_ms)
+{
+    return MHD_run_wait(connection->daemon, wait_ms) == MHD_YES && connection->handle &&
+           !is_jammed(connection);
+}
+
 static enum need take_turn(struct rider *rider)
 {
     struct connection *connection = (struct connection *)rider;
     connection->has_thread = false;
     do {
-        if (MHD_run(connection->daemon) != MHD_YES || !connection->handle)
+        if (!run(connection, 0))
             return NEED_END;
     } while (!connection->is_suspended && has_work(connection));
 
@@ -207,9 +224,7 @@ static enum need run_alone(struct rider *rider)
     /* Aborted uploads would pile up, each with its thread, if they waited for the server's tick. */
     if (awaits_body(connection) && !has_work(connection))
         connection_remind(connection, POLLRDHUP);
-    if (MHD_run_wait(connection->daemon, is_in_request(connection) ? -1 : KEEP_THREAD_MS) !=
-            MHD_YES ||
-        !connection->handle)
+    if (!run(connection, is_in_request(connection) ? -1 : KEEP_THREAD_MS))
         return NEED_END;
     return is_in_request(connection) || monotonic_ms() < connection->keeps_thread_until ||
                    has_work(connection)

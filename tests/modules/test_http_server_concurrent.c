@@ -373,6 +373,37 @@ static void headers_at_the_limit_leave_room_for_the_rest(void **state)
     buffer_free(&request);
 }
 
+static void a_body_in_chunks_or_after_leave_arrives_in_a_lane_and_outside(void **state)
+{
+    static const char *const lines[] = {"POST /echo", "POST /echo?slow=1"};
+    for (size_t index = 0; index < COUNT_OF(lines); index++) {
+        int client = dial(*state);
+        ask(client, lines[index], "Transfer-Encoding: chunked\r\nExpect: 100-continue\r\n");
+        char leave[sizeof "HTTP/1.1 100 Continue\r\n\r\n"] = "";
+        recv(client, leave, sizeof leave - 1, MSG_WAITALL);
+        assert_contains(leave, " 100 ");
+        say(client, bytes_of_text("2\r\nin\r\n7\r\n chunks\r\n0\r\n\r\n"));
+        hear(client, " 200 ", "in chunks");
+        assert_usable(client);
+        close(client);
+    }
+}
+
+static void a_chunk_whose_size_line_never_ends_is_given_up(void **state)
+{
+    struct bench *bench = *state;
+    struct buffer line = buffer_with_limit(MIB);
+    buffer_format(&line, "1;%0*d", 2 * HEADERS_MAX_BYTES, 0);
+    int client = dial(bench);
+    ask(client, "POST /echo", "Transfer-Encoding: chunked\r\n");
+    wait_for_requests(bench, 1);
+    say(client, buffer_bytes(&line));
+    assert_int_equal(poll(&(struct pollfd){client, POLLIN, 0}, 1, PATIENCE_MS), 1);
+    close(client);
+    assert_int_equal(server_drain(bench->server, monotonic_ms() + PATIENCE_MS), 0);
+    buffer_free(&line);
+}
+
 /* On a busy machine any one turn may be overdue, and so leave its lane. */
 static void wait_until_in_a_lane(int client)
 {
@@ -527,6 +558,8 @@ int main(void)
         TEST(a_refusal_reaches_a_client_that_is_still_sending),
         TEST(what_is_past_a_limit_or_ambiguous_is_refused_without_its_body),
         TEST(headers_at_the_limit_leave_room_for_the_rest),
+        TEST(a_body_in_chunks_or_after_leave_arrives_in_a_lane_and_outside),
+        TEST(a_chunk_whose_size_line_never_ends_is_given_up),
         TEST(a_connection_has_a_thread_only_while_its_requests_need_one),
         TEST(a_brief_request_that_stalls_holds_up_no_other),
         TEST(requests_that_come_in_one_packet_are_answered_in_order),
