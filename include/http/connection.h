@@ -40,6 +40,7 @@ struct server {
     struct listener *listener;
     struct lanes *lanes;
     atomic_bool winding_down;
+    struct connection *vacant; /* the listener's: prepared for the next client, or NULL */
 
     /* A connection leaves the list before its socket is closed, so under the lock the socket of a
      * listed connection is its own. */
@@ -55,8 +56,13 @@ static inline int64_t server_now(const struct server *server)
 
 extern const struct rider_type connection_type;
 
-/* Takes over a non-blocking socket, and gives it to a lane. */
-void connection_open(struct server *server, int socket, const struct sockaddr *peer,
+/* A connection that lacks only its socket. NULL if there is no descriptor to spare. */
+struct connection *connection_prepare(struct server *server);
+/* For one that no lane holds. Accepts NULL. */
+void connection_free(struct connection *connection);
+
+/* Takes over a prepared connection and a non-blocking socket, and gives them to a lane. */
+void connection_open(struct connection *connection, int socket, const struct sockaddr *peer,
                      socklen_t peer_size);
 
 /* The library waits for the next edge after any short read or write, and so overlooks a hang-up

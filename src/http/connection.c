@@ -14,7 +14,6 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <utlist.h>
 
 enum {
@@ -232,14 +231,21 @@ static enum need run_alone(struct rider *rider)
                : NEED_EVENT;
 }
 
-static void end(struct rider *rider)
+void connection_free(struct connection *connection)
 {
-    struct connection *connection = (struct connection *)rider;
-    struct server *server = connection->server;
+    if (!connection)
+        return;
     MHD_stop_daemon(connection->daemon);
     exchange_close(&connection->exchange);
     certificate_release(connection->certificate);
     free(connection);
+}
+
+static void end(struct rider *rider)
+{
+    struct connection *connection = (struct connection *)rider;
+    struct server *server = connection->server;
+    connection_free(connection);
     server->admitted--;
 }
 
@@ -277,19 +283,26 @@ static struct MHD_Daemon *start_daemon(struct connection *connection)
                             MHD_OPTION_HTTPS_CERT_CALLBACK, no_certificate, MHD_OPTION_END);
 }
 
-void connection_open(struct server *server, int socket, const struct sockaddr *peer,
-                     socklen_t peer_size)
+struct connection *connection_prepare(struct server *server)
 {
     struct connection *connection = allocate(sizeof *connection);
-    server->admitted++;
     connection->server = server;
-    connection->socket = socket;
     connection->daemon = start_daemon(connection);
-    if (!connection->daemon)
-        close(socket);
+    if (connection->daemon)
+        return connection;
+    free(connection);
+    return NULL;
+}
+
+void connection_open(struct connection *connection, int socket, const struct sockaddr *peer,
+                     socklen_t peer_size)
+{
+    struct server *server = connection->server;
+    server->admitted++;
+    connection->socket = socket;
     /* From version 1.0 on, a socket is taken up only by the next run, which does nothing else. */
-    else if (MHD_add_connection(connection->daemon, socket, peer, peer_size) == MHD_YES &&
-             !connection->handle)
+    if (MHD_add_connection(connection->daemon, socket, peer, peer_size) == MHD_YES &&
+        !connection->handle)
         MHD_run(connection->daemon);
     if (!connection->handle) {
         end(&connection->rider);

@@ -18,15 +18,21 @@ enum {
     DRAIN_PAUSE_MS = 5,
 };
 
-static bool has_room(void *context)
+static bool make_room(void *context)
 {
-    const struct server *server = context;
-    return server->admitted < server->plan.connection_limit;
+    struct server *server = context;
+    if (server->admitted >= server->plan.connection_limit)
+        return false;
+    if (!server->vacant)
+        server->vacant = connection_prepare(server);
+    return server->vacant != NULL;
 }
 
-static void admit(void *server, int socket, const struct sockaddr *peer, socklen_t peer_size)
+static void admit(void *context, int socket, const struct sockaddr *peer, socklen_t peer_size)
 {
-    connection_open(server, socket, peer, peer_size);
+    struct server *server = context;
+    connection_open(server->vacant, socket, peer, peer_size);
+    server->vacant = NULL;
 }
 
 /* libmicrohttpd sees nothing of a body that reply.c sends itself, and takes a sendfile of no bytes
@@ -67,7 +73,7 @@ static void tick(void *context)
 
 enum status server_open(const struct server_plan *plan, struct server **server, struct error *error)
 {
-    static const struct listener_type listener_type = {has_room, admit, tick};
+    static const struct listener_type listener_type = {make_room, admit, tick};
     struct server *opened = allocate(sizeof *opened);
     opened->plan = *plan;
     opened->offering = (struct offering){plan->tables, plan->context, plan->runtime->log,
@@ -78,6 +84,9 @@ enum status server_open(const struct server_plan *plan, struct server **server, 
         listener_open(plan->host, plan->port, &listener_type, opened, &opened->listener, error);
     if (status == STATUS_OK)
         status = lanes_open(plan->lane_count, &connection_type, &opened->lanes, error);
+    /* Later, a library that cannot start would pass for a lack of descriptors. */
+    if (status == STATUS_OK && !make_room(opened))
+        status = fail(error, STATUS_UNAVAILABLE, "cannot start libmicrohttpd");
     if (status == STATUS_OK)
         *server = opened;
     else
@@ -130,6 +139,7 @@ void server_close(struct server *server)
         return;
     if (server->lanes)
         listener_stop(server->listener);
+    connection_free(server->vacant);
     cut_connections(server, IN_REQUEST);
     while (server->admitted > 0)
         sleep_ms(1);

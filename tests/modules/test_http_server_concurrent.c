@@ -11,6 +11,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -156,9 +157,8 @@ static int tear_down(void **state)
     return 0;
 }
 
-static int dial(const struct bench *bench)
+static int dial_from(const struct bench *bench, int client)
 {
-    int client = socket(AF_INET, SOCK_STREAM, 0);
     struct sockaddr_in address = {.sin_family = AF_INET,
                                   .sin_port = htons(server_port(bench->server)),
                                   .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -166,6 +166,11 @@ static int dial(const struct bench *bench)
     setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = PATIENCE_MS / 1000},
                sizeof(struct timeval));
     return client;
+}
+
+static int dial(const struct bench *bench)
+{
+    return dial_from(bench, socket(AF_INET, SOCK_STREAM, 0));
 }
 
 static void say(int client, struct bytes bytes)
@@ -530,6 +535,27 @@ static void past_the_connection_limit_a_client_waits_for_an_idle_one_to_go(void 
     close(late);
 }
 
+static void a_client_waits_while_there_is_a_descriptor_for_its_socket_alone(void **state)
+{
+    int first = dial(*state);
+    assert_usable(first);
+    int late = socket(AF_INET, SOCK_STREAM, 0);
+    int lowest_free = dup(late);
+    close(lowest_free);
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){lowest_free + 1, limit.rlim_max}),
+                     0);
+    dial_from(*state, late);
+    int event_count = poll(&(struct pollfd){late, POLLIN, 0}, 1, 100);
+    setrlimit(RLIMIT_NOFILE, &limit);
+    assert_int_equal(event_count, 0);
+    assert_usable(late);
+    close(first);
+    close(late);
+}
+
 static void draining_lets_a_running_request_finish_and_then_closes_it(void **state)
 {
     struct bench *bench = *state;
@@ -566,6 +592,7 @@ int main(void)
         TEST(a_hang_up_that_comes_with_the_last_bytes_is_noticed),
         TEST(slow_headers_are_cut_after_two_minutes_but_a_slow_body_is_not),
         TEST(past_the_connection_limit_a_client_waits_for_an_idle_one_to_go),
+        TEST(a_client_waits_while_there_is_a_descriptor_for_its_socket_alone),
         TEST(draining_lets_a_running_request_finish_and_then_closes_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
