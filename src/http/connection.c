@@ -274,7 +274,9 @@ static struct MHD_Daemon *start_daemon(struct connection *connection)
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, true, NULL}, /* or it would not use sendfile */
         {MHD_OPTION_END, 0, NULL},
     };
-    unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME;
+    /* No other thread needs to wake it, for which version 1.0 would open one more descriptor. */
+    unsigned flags =
+        (MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME) & ~MHD_USE_ITC;
     if (!connection->server->plan.tls)
         return MHD_start_daemon(flags, 0, NULL, NULL, on_request, connection, MHD_OPTION_ARRAY,
                                 options, MHD_OPTION_END);

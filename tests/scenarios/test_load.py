@@ -50,6 +50,8 @@ def test_4000_idle_and_1000_slow_connections_leave_other_clients_served(server, 
         put.send(b"a")
     wait_until(lambda: descriptor_count(server) > descriptors + 10000, "all to be taken")
     wait_until(lambda: thread_count(server) < threads + 550, "only the uploads to have threads")
+    # Two for each connection, and a file for each upload.
+    assert descriptor_count(server) < descriptors + 10600
 
     payload = make_payload(4 * MIB)
     client.save("key", payload, block_size=MIB)
