@@ -79,29 +79,25 @@ static enum status transact(struct sqlite_connection *writer, void *const *write
     return sqlite_end_session(writer, status);
 }
 
+static void write_alone(struct sqlite_driver *sqlite, struct write *write)
+{
+    void *const writes[] = {write};
+    write->status = transact(sqlite->writer, writes, 1, write->error);
+    if (write->status == STATUS_NO_SPACE) {
+        make_room(sqlite);
+        write->status = transact(sqlite->writer, writes, 1, write->error);
+    }
+}
+
 static void run_writes(void *context, void *const *writes, size_t count)
 {
     struct sqlite_driver *sqlite = context;
-    struct error error;
+    struct error ignored;
 
-    enum status status = transact(sqlite->writer, writes, count, &error);
-    if (status == STATUS_OK) {
-        keep_reserve(sqlite);
-        return;
-    }
-    if (status == STATUS_NO_SPACE)
-        make_room(sqlite);
-
-    /* One by one, so that none fails for another's sake. */
-    for (size_t index = 0; index < count; index++) {
-        struct write *write = writes[index];
-        if (count > 1 || status == STATUS_NO_SPACE)
-            status = transact(sqlite->writer, &writes[index], 1, &error);
-        if (status != STATUS_OK) {
-            write->status = status;
-            *write->error = error;
-        }
-    }
+    if (count == 1 || transact(sqlite->writer, writes, count, &ignored) != STATUS_OK)
+        for (size_t index = 0; index < count; index++)
+            write_alone(sqlite, writes[index]);
+    keep_reserve(sqlite);
 }
 
 static enum status run(struct driver *driver, enum work_kind kind, session_work *work,
