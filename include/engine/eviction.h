@@ -7,7 +7,7 @@
 MUST_CHECK enum status budget_admit(const struct engine *engine, int64_t payload_bytes,
                                     struct error *error);
 /* Starts an eviction if this save has gone over a budget. If usage was a tenth over before it, also
- * waits for one step of that eviction. */
+ * waits for one step of that eviction, unless its last step failed. */
 void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repository_bytes);
 
 /* Removes the walk's next `victims`, from the front, until they add up to `wanted_bytes`, and

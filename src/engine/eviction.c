@@ -43,12 +43,13 @@ void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repo
 {
     int64_t bytes = usage_adjust(engine, payload_bytes);
     int64_t repository_budget = engine->settings->cache_repository_max_size_bytes;
+    bool is_behind = is_far_over(bytes - payload_bytes, engine->budget_bytes) ||
+                     is_far_over(repository_bytes - payload_bytes, repository_budget);
 
     /* Many requests can outrun the job's one thread. So while it is behind, each save waits for a
-     * step of it. A failure is the job's to report. */
+     * step of it. Not while it is failing: each such step may take a whole timeout. */
     struct error error;
-    if (is_far_over(bytes - payload_bytes, engine->budget_bytes) ||
-        is_far_over(repository_bytes - payload_bytes, repository_budget))
+    if (is_behind && !background_job_state(engine, JOB_EVICT).is_failing)
         (void)!engine_step(engine, JOB_EVICT, &(struct progress){0}, &error);
     if (is_over(bytes, engine->budget_bytes) || is_over(repository_bytes, repository_budget))
         background_wake(engine, JOB_EVICT);

@@ -79,6 +79,22 @@ static void saves_cannot_outrun_eviction(void **state)
     }
 }
 
+static void no_save_waits_for_an_eviction_that_is_failing(void **state)
+{
+    struct site *site = *state;
+    set_budget(site, 20L * SIZE);
+    save_keys(site, 0, 23);
+    faults_arm(&site->faults, 1, FAULT_REFUSED);
+    assert_site(site, engine_step(site->engine, JOB_EVICT, &(struct progress){0}, &site->error),
+                STATUS_UNAVAILABLE);
+
+    save_keys(site, 23, 30);
+    assert_int_equal(site_usage(site), 30 * SIZE);
+    assert_int_equal(site_run(site, JOB_EVICT), 12);
+    save_keys(site, 30, 36);
+    assert_int_equal(site_usage(site), 18 * SIZE);
+}
+
 static void hits_duplicate_saves_and_leases_spare_an_entry(void **state)
 {
     struct site *site = *state;
@@ -325,6 +341,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         site_test(eviction_starts_past_the_budget_and_stops_at_nine_tenths),
         site_test(saves_cannot_outrun_eviction),
+        site_test(no_save_waits_for_an_eviction_that_is_failing),
         site_test(hits_duplicate_saves_and_leases_spare_an_entry),
         site_test(the_default_budget_is_nine_tenths_of_the_volume),
         site_test(a_payload_over_the_budget_is_refused_and_evicts_nothing),
