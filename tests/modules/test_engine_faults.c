@@ -91,7 +91,7 @@ static bool try_fault(struct site *site, const struct scenario *scenario, int ca
     enum status status = scenario->act(&trial);
     bool fired = faults_clear(&site->faults);
     /* A Merge that commits twice reports its lease lost, and is merged all the same. */
-    if (!fired || (kind == FAULT_RUN_TWICE && scenario->act != merge))
+    if (!fired || kind == FAULT_ROLLED_BACK || (kind == FAULT_RUN_TWICE && scenario->act != merge))
         assert_site(site, status, STATUS_OK);
     if (kind == FAULT_DEATH)
         site_crash(site);

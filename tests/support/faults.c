@@ -21,7 +21,8 @@ static enum verdict judge(struct faults *faults, bool is_down, struct error *err
         faults->fired = true;
     if (fires && faults->kind == FAULT_DEATH)
         faults->database_is_down = faults->store_is_down = true;
-    if ((!fires || faults->kind == FAULT_RUN_TWICE) && !is_down)
+    bool only_repeats = faults->kind == FAULT_RUN_TWICE || faults->kind == FAULT_ROLLED_BACK;
+    if ((!fires || only_repeats) && !is_down)
         return WORKS;
     error_describe(error, "injected fault");
     return !is_down && faults->kind == FAULT_ANSWER_LOST ? LOSES_ANSWER : DOES_NOTHING;
@@ -38,10 +39,25 @@ static enum verdict judge(struct faults *faults, bool is_down, struct error *err
     RETURN_FAULTY(faults, store_is_down,         \
                   faults->real_store->type->slot(faults->real_store, __VA_ARGS__))
 
+struct doomed_work {
+    session_work *work;
+    void *context;
+};
+
+static enum status work_in_vain(struct session *session, void *context)
+{
+    const struct doomed_work *doomed = context;
+    doomed->work(session, doomed->context);
+    return STATUS_CONFLICT;
+}
+
 static enum status run(struct driver *driver, enum work_kind kind, session_work *work,
                        void *context, struct error *error)
 {
     struct faults *faults = OWNER(driver->type, driver_type);
+    if (faults->kind == FAULT_ROLLED_BACK && faults->countdown == 1)
+        faults->real_driver_type->run(driver, kind, work_in_vain,
+                                      &(struct doomed_work){work, context}, error);
     if (faults->kind == FAULT_RUN_TWICE && faults->countdown == 1) {
         judge(faults, false, error);
         if (faults->before_runs)

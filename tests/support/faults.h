@@ -9,6 +9,7 @@ enum fault_kind {
     FAULT_ANSWER_LOST, /* one call has its effect, and fails all the same */
     FAULT_DEATH,       /* that call and every later one do nothing, as if the process had died */
     FAULT_RUN_TWICE,   /* the database commits one piece of work, and the driver runs it again */
+    FAULT_ROLLED_BACK, /* the driver rolls one piece of work back, and runs it again */
     FAULT_KIND_COUNT,
 };
 
