@@ -4,6 +4,9 @@
 #include "support/buckets.h"
 #include "support/samples.h"
 
+#include <signal.h>
+#include <sys/resource.h>
+
 struct subject {
     struct fixture *fixture;
     struct store *store;
@@ -177,6 +180,41 @@ static void an_aborted_part_leaves_nothing(void **state)
     assert_ok(store_append(writer, bytes_of_text("half"), &error), &error);
     store_abort(writer);
     assert_int_equal(take_census(store).count, 0);
+}
+
+/* Writes past that size fail, as on a volume that has filled. */
+static void limit_files(rlim_t bytes)
+{
+    struct rlimit limit;
+    assert_true(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &limit), 0);
+    limit.rlim_cur = bytes < limit.rlim_max ? bytes : limit.rlim_max;
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &limit), 0);
+}
+
+/* Writes are gathered, so the one that fails may come with a later piece, or after the last. */
+static void a_failed_write_to_the_disk_gives_no_short_part_and_no_wrong_bytes(void **state)
+{
+    struct store *store = store_of(state);
+    struct error error;
+    const int64_t size = 600 * KIB;
+    const rlim_t limits[] = {100 * KIB, 300 * KIB, size - 1};
+    for (size_t index = 0; index < COUNT_OF(limits); index++) {
+        struct sample saved;
+        struct sample refused;
+        sample_save(store, &saved, 2, size / 2);
+        sample_merge(store, &saved);
+        sample_make(&refused, 1, size);
+
+        limit_files(limits[index]);
+        enum status written = sample_write(store, &refused, 0, &error);
+        enum status read = sample_read(store, &saved.merged, 0, size, &error);
+        limit_files(RLIM_INFINITY);
+        assert_int_not_equal(written, STATUS_OK);
+        assert_int_not_equal(read, STATUS_INVALID);
+        assert_readable(store, &saved.merged);
+        assert_int_equal(take_census(store).count, index + 1);
+    }
 }
 
 static void a_join_gives_the_same_bytes_and_spares_the_parts(void **state)
@@ -362,6 +400,7 @@ static int run_contract(const struct backend *backend)
         CONTRACT(extents_may_be_slices_of_parts),
         CONTRACT(a_missing_object_or_a_wrong_size_is_absent),
         CONTRACT(an_aborted_part_leaves_nothing),
+        CONTRACT(a_failed_write_to_the_disk_gives_no_short_part_and_no_wrong_bytes),
         CONTRACT(a_join_gives_the_same_bytes_and_spares_the_parts),
         CONTRACT(a_join_can_be_done_again),
         CONTRACT(a_join_that_is_stopped_at_any_step_leaves_nothing),
