@@ -76,6 +76,10 @@ def _merged(server: Product) -> float:
     return server.metrics()['cache_merges_total{result="merged"}']
 
 
+def _folders(server: Product) -> int:
+    return sum(item.is_dir() for item in os.scandir(server.storage_folder))
+
+
 def _start_evicting(server: Product):
     real_bytes = _stored_bytes(server)
     a_day_ago = round((time.time() - 86400) * 1000)
@@ -176,11 +180,11 @@ def evicting_beside_lookups(seed: Seed) -> Side:
 
 
 def reaping(lab: Lab) -> Sample:
-    count = 10_000
-    with _holding(lab, _SMALL_SAVES, count) as server:
+    """The job begins as the server starts, so only the folders that are left then count."""
+    with _holding(lab, _SMALL_SAVES, 10_000) as server:
         _change_catalog(server, _REMOVE_ALL)
         server.start()
-        return _finish(lab, server, "reap", lambda: count)
+        return _finish(lab, server, "reap", lambda: _folders(server))
 
 
 def merging(lab: Lab) -> Sample:
