@@ -15,8 +15,7 @@
 enum {
     /* For the threads of many connections, glibc would make eight a core, and each keeps memory. */
     MALLOC_ARENAS = 4,
-    /* Left alone, glibc raises both to suit the largest report so far, and then keeps its memory.
-     */
+    /* Left alone, glibc raises both to suit the largest report, and then keeps its memory. */
     MALLOC_MAPPED_BYTES = 1 * MIB,
     MALLOC_KEPT_BYTES = 2 * MIB,
     WATCH_PERIOD_MS = 50,
