@@ -152,18 +152,17 @@ static enum status match_by_generation(struct matching *matching, struct match *
     return status;
 }
 
-/* A new primary key must go to the catalog anyway, and what is costly behind it is kept apart. A
- * lone key may itself be a costly prefix, which one replica should match for all. */
+/* Most new primary keys never come again, so Valkey would only add round trips to their query. */
 static bool is_worth_keeping_whole(struct cache *cache, const struct search *search)
 {
-    return search->key_count == 1 || cache_note_key(cache, bytes_of_text(search->keys[0]));
+    return cache_has_l2(cache) && cache_note_key(cache, bytes_of_text(search->keys[0]));
 }
 
 enum status search_answer(struct engine *engine, const struct search *search, struct match *match,
                           struct error *error)
 {
     struct matching matching = {.engine = engine, .search = search};
-    if (cache_has_l2(engine->cache) && is_worth_keeping_whole(engine->cache, search))
+    if (is_worth_keeping_whole(engine->cache, search))
         return match_by_generation(&matching, match, error);
     uint64_t generation = 0;
     if (!catalog_is_shared(engine->catalog)) {

@@ -49,6 +49,11 @@ def _cluster(name: str, work: str, question: Question, valkey: bool, target: flo
     return Row(name, work, RATE, *both, at_least=target)
 
 
+def _with_valkey(name: str, work: str, question: Question) -> Row:
+    both = lookups(CLUSTER, question, valkey=True), lookups(CLUSTER, question)
+    return Row(name, f"Postgres and Valkey: {work}", RATE, *both, "Postgres alone", at_least=2 / 3)
+
+
 def _save(name: str, work: str, load: Work, target: float) -> Row:
     both = once(load), once(load, nginx=True)
     return Row(name, work, THROUGHPUT, *both, at_least=target, ceilings=LEAN)
@@ -143,15 +148,8 @@ GROUPS = {
         _cluster("cluster-repeated", "Postgres and Valkey: repeated lookups", repeated, True, 0.45),
         _cluster("cluster-exact", "Postgres alone: exact hits on random keys", exact, False, 0.15),
         _cluster("cluster-new", "Postgres alone: lookups that never repeat", prefixed, False, 0.15),
-        Row(
-            "cluster-new-valkey",
-            "Postgres and Valkey: lookups that never repeat",
-            RATE,
-            lookups(CLUSTER, prefixed, valkey=True),
-            lookups(CLUSTER, prefixed),
-            against="Postgres alone",
-            at_least=2 / 3,
-        ),
+        _with_valkey("cluster-new-valkey", "lookups that never repeat", prefixed),
+        _with_valkey("cluster-lone-valkey", "single keys that never repeat", sides.lone),
     ],
     "bucket": [
         Row(

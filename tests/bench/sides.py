@@ -35,6 +35,11 @@ def prefixed(seed: Seed) -> Work:
     return {"key": (seed.prefix + "{unique}", seed.prefix)}
 
 
+def lone(seed: Seed) -> Work:
+    """As sccache asks for an object that nobody has built."""
+    return {"key": seed.prefix + "{unique}", "expect": "miss"}
+
+
 def missing(seed: Seed) -> Work:
     restore_keys = (seed.prefix + "next-", "Linux-build-next-", "Linux-test-", "macOS-")
     return {"key": (seed.prefix + "{unique}", *restore_keys), "expect": "miss"}

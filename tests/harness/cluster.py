@@ -101,7 +101,7 @@ class Cluster:
 
 
 class Load:
-    """Jobs that each save a new key and restore it, over and over, and fail on any error."""
+    """Jobs that each miss a new key, save it and restore it, over and over, and fail on any error."""
 
     def __init__(self, tolerates_misses: bool):
         self.saved: dict[str, bytes] = {}
@@ -114,6 +114,8 @@ class Load:
         while not self.stopping.is_set():
             key = f"load-{next(self._numbers)}."
             payload = make_payload(8 * KIB, key)
+            # Only a key that repeats goes through Valkey. The second miss is kept, until the save.
+            assert not any(reader.lookup(key) for _ in range(2)), key
             writer.save(key, payload, block_size=4 * KIB)
             restored = reader.restore(key)
             assert restored == payload or (restored is None and self._tolerates_misses), key

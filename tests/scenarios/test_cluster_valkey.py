@@ -99,15 +99,30 @@ def test_a_healed_entry_stays_gone_on_the_other_replica(cluster):
 
 
 @pytest.mark.concurrent
-def test_two_hundred_lookups_of_a_cold_key_cost_at_most_a_match_query_a_replica(cluster):
+def test_two_hundred_lookups_of_a_cold_key_cost_at_most_two_match_queries_a_replica(cluster):
     replicas = cluster.start_pair()
     replicas[0].client().save("cold", b"payload")
     clients = [replica.client() for replica in replicas] * 100
 
     assert together(lambda client: client.matched_key("cold"), clients) == ["cold"] * 200
     counts = [replica.counts("matches") for replica in replicas]
-    assert [count["hits"] + count["misses"] for count in counts] == [100, 100]
-    assert sum(count["misses"] for count in counts) in (1, 2)
+    # Each replica's first goes straight to the catalog, and so is not counted.
+    assert [count["hits"] + count["misses"] for count in counts] == [99, 99]
+    assert all(count["misses"] <= 1 for count in counts)
+    assert any(count["misses"] for count in counts)
+
+
+def test_single_keys_that_never_repeat_leave_valkey_alone(cluster):
+    replica = cluster.start_replica()
+    client = replica.client()
+    client.save("saved", b"payload")
+
+    assert client.matched_key("saved") == "saved"
+    assert not any(client.lookup(f"new-{number}") for number in range(20))
+    for namespace in ("generations", "matches"):
+        counts = replica.counts(namespace)
+        assert (counts["hits"], counts["misses"]) == (0, 0)
+        assert keys_of(cluster.valkey, namespace) == []
 
 
 def test_replicas_match_the_restore_keys_behind_new_primary_keys_once(cluster):
@@ -219,6 +234,7 @@ def test_a_replica_cut_off_from_valkey_makes_the_other_late_only_within_the_boun
         VALKEY_URL=relay.relayed(cluster.valkey.url), VALKEY_TIMEOUT_MS=None
     )
     other = cluster.start_replica()
+    assert cut_off.warm("key") is None
     relay.freeze()
     assert other.warm("key") is None
 
