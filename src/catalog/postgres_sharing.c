@@ -12,6 +12,7 @@ enum {
 struct asker {
     const struct finding *finding;
     struct error *error;
+    int64_t asked_at; /* monotonic */
     enum status status;
 };
 
@@ -63,6 +64,18 @@ static void serve_fairly(struct driver *driver, struct party *party)
         serve(driver, &(struct party){.askers = {party->askers[index]}, .count = 1});
 }
 
+/* While statements stall, a queue would else wait out one timeout after another. */
+static bool gives_up(const struct driver *driver, struct asker *asker)
+{
+    int64_t timeout_ms = driver->runtime->settings->db_postgres_timeout_seconds * SECOND_MS;
+
+    if (monotonic_ms() - asker->asked_at < timeout_ms)
+        return false;
+    asker->status = fail(asker->error, STATUS_UNAVAILABLE,
+                         "postgres: a query waited DB_POSTGRES_TIMEOUT_SECONDS for its turn");
+    return true;
+}
+
 static void serve_all(void *driver, void *const *askers, size_t count)
 {
     bool is_served[FINDINGS_PER_STATEMENT] = {false};
@@ -76,12 +89,14 @@ static void serve_all(void *driver, void *const *askers, size_t count)
         for (size_t index = first; index < count; index++) {
             struct asker *asker = askers[index];
 
-            if (asker->finding->query.sql == sql) {
+            if (asker->finding->query.sql != sql)
+                continue;
+            is_served[index] = true;
+            if (!gives_up(driver, asker))
                 party.askers[party.count++] = asker;
-                is_served[index] = true;
-            }
         }
-        serve_fairly(driver, &party);
+        if (party.count > 0)
+            serve_fairly(driver, &party);
     }
 }
 
@@ -93,7 +108,7 @@ struct batch *postgres_sharing_open(struct driver *driver)
 enum status postgres_share(struct batch *sharing, const struct finding *finding,
                            struct error *error)
 {
-    struct asker asker = {finding, error, STATUS_OK};
+    struct asker asker = {finding, error, monotonic_ms(), STATUS_OK};
 
     batch_submit(sharing, &asker);
     return asker.status;

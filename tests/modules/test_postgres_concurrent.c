@@ -132,6 +132,7 @@ struct asker {
     int64_t started_at; /* of the statement, in microseconds */
     int64_t starts[TURNS];
     bool divides_by_zero;
+    bool gave_up;
     int wrong_answers;
 };
 
@@ -179,13 +180,12 @@ static void *keep_asking(void *context)
     return NULL;
 }
 
-static void ask_at_once(struct rig *rig, struct asker askers[ASKERS])
+static void ask_at_once(struct rig *rig, struct asker askers[ASKERS], void *(*behaviour)(void *))
 {
     for (int index = 0; index < ASKERS; index++) {
         askers[index].rig = rig;
         askers[index].number = index;
-        assert_int_equal(pthread_create(&askers[index].thread, NULL, keep_asking, &askers[index]),
-                         0);
+        assert_int_equal(pthread_create(&askers[index].thread, NULL, behaviour, &askers[index]), 0);
     }
     for (int index = 0; index < ASKERS; index++)
         pthread_join(askers[index].thread, NULL);
@@ -199,7 +199,7 @@ static void findings_share_statements_and_each_gets_its_own_row(void **state)
     struct asker askers[ASKERS] = {0};
     int shared = 0;
 
-    ask_at_once(rig, askers);
+    ask_at_once(rig, askers, keep_asking);
     for (int index = 1; index < ASKERS; index++)
         for (int pair = 0; pair < TURNS * TURNS; pair++) {
             int64_t start = askers[0].starts[pair / TURNS];
@@ -215,7 +215,40 @@ static void a_finding_that_is_refused_fails_no_other(void **state)
     struct rig *rig = rig_open(state);
     struct asker askers[ASKERS] = {[1].divides_by_zero = true};
 
-    ask_at_once(rig, askers);
+    ask_at_once(rig, askers, keep_asking);
+    rig_close(rig);
+}
+
+#define STALL(seconds) "SELECT $1 FROM pg_sleep(" #seconds ")"
+
+static void *ask_in_vain(void *context)
+{
+    struct asker *asker = context;
+    const struct value number = INTEGER(asker->number);
+    const struct finding finding = {
+        {asker->number % 2 ? STALL(60) : STALL(61), QUERY_FIRST, &number, 1, 1},
+        read_quotient,
+        asker,
+        .is_brief = true};
+    struct error error;
+
+    asker->wrong_answers = catalog_find(&asker->rig->catalog, &finding, &error) == STATUS_OK;
+    asker->gave_up = !asker->wrong_answers && strstr(error.message, "its turn");
+    return NULL;
+}
+
+/* Those who queue have two statements, so half of them would start a whole timeout late. */
+static void findings_do_not_wait_out_one_stalled_statement_after_another(void **state)
+{
+    fixture_set(*state, SETTING_DB_POSTGRES_TIMEOUT_SECONDS, "1");
+    struct rig *rig = rig_open(state);
+    struct asker askers[ASKERS] = {0};
+    int gave_up = 0;
+
+    ask_at_once(rig, askers, ask_in_vain);
+    for (int index = 0; index < ASKERS; index++)
+        gave_up += askers[index].gave_up;
+    assert_in_range(gave_up, 1, ASKERS - 1);
     rig_close(rig);
 }
 
@@ -374,6 +407,7 @@ int main(void)
         driver_test(the_sets_after_the_first_that_gives_a_row_are_not_run),
         driver_test(findings_share_statements_and_each_gets_its_own_row),
         driver_test(a_finding_that_is_refused_fails_no_other),
+        driver_test(findings_do_not_wait_out_one_stalled_statement_after_another),
         driver_test(a_plan_is_used_again_but_not_for_ever),
         driver_test(a_statement_that_fails_rolls_back_and_can_be_run_again),
         driver_test(a_deferred_write_runs_in_its_turn_and_its_failure_undoes_the_work),
