@@ -267,6 +267,9 @@ static void roll_back(struct postgres_connection *connection)
 {
     struct error ignored;
 
+    /* Behind a deferred write that fails, the server skips the command, so it is given again. */
+    if (connection->queued > 0 && postgres_execute(connection, "ROLLBACK", &ignored) == STATUS_OK)
+        return;
     if (connection->fault < FAULT_LOST &&
         postgres_execute(connection, "ROLLBACK", &ignored) != STATUS_OK &&
         connection->fault < FAULT_LOST)

@@ -317,6 +317,30 @@ static void a_deferred_write_runs_in_its_turn_and_its_failure_undoes_the_work(vo
     rig_close(rig);
 }
 
+/* The first is waited for, since it prepares the statement. */
+static enum status write_twice_and_refuse(struct session *session, void *context)
+{
+    struct rig *rig = context;
+
+    rig->runs++;
+    for (int turn = 0; turn < 2; turn++)
+        sql_write(session, "INSERT INTO driver_rows VALUES ($1)", INTEGER(1));
+    return sql_fail(session, STATUS_CONFLICT, "the work thinks better of it");
+}
+
+static void a_deferred_write_that_fails_behind_a_rollback_costs_no_connection(void **state)
+{
+    struct rig *rig = rig_open(state);
+    int64_t backend = ask(rig, "SELECT pg_backend_pid()");
+
+    assert_status(run(rig, WORK_WRITE, write_twice_and_refuse), STATUS_CONFLICT,
+                  &rig->fixture->error);
+    assert_int_equal(rig->runs, 1);
+    assert_int_equal(ask(rig, "SELECT pg_backend_pid()"), backend);
+    assert_int_equal(ask(rig, "SELECT count(*) FROM driver_rows"), 0);
+    rig_close(rig);
+}
+
 static enum status lose_the_connection_once(struct session *session, void *context)
 {
     struct rig *rig = context;
@@ -411,6 +435,7 @@ int main(void)
         driver_test(a_plan_is_used_again_but_not_for_ever),
         driver_test(a_statement_that_fails_rolls_back_and_can_be_run_again),
         driver_test(a_deferred_write_runs_in_its_turn_and_its_failure_undoes_the_work),
+        driver_test(a_deferred_write_that_fails_behind_a_rollback_costs_no_connection),
         driver_test(work_that_loses_its_connection_runs_again_on_another),
         driver_test(the_loser_of_a_deadlock_runs_again),
         driver_test(a_bad_url_is_refused_without_showing_its_password),
