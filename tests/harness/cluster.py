@@ -101,7 +101,7 @@ class Cluster:
 
 
 class Load:
-    """Jobs that each miss a new key, save it and restore it, over and over, and fail on any error."""
+    """Jobs that each miss, save and restore a new key, over and over, and fail on any error."""
 
     def __init__(self, tolerates_misses: bool):
         self.saved: dict[str, bytes] = {}
