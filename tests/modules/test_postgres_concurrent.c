@@ -10,6 +10,7 @@ struct rig {
     struct catalog catalog;
     atomic_int runs;
     pthread_barrier_t both_hold_a_row;
+    pthread_barrier_t all_are_ready;
     int64_t result;
 };
 
@@ -154,6 +155,7 @@ static void *keep_asking(void *context)
     struct asker *asker = context;
     bool negates = asker->number % 3 == 0;
 
+    pthread_barrier_wait(&asker->rig->all_are_ready);
     for (int turn = 0; turn < TURNS; turn++) {
         int64_t dividend = 2 * (asker->number * TURNS + turn + 1);
         struct value sets[4][2];
@@ -182,6 +184,7 @@ static void *keep_asking(void *context)
 
 static void ask_at_once(struct rig *rig, struct asker askers[ASKERS], void *(*behaviour)(void *))
 {
+    pthread_barrier_init(&rig->all_are_ready, NULL, ASKERS);
     for (int index = 0; index < ASKERS; index++) {
         askers[index].rig = rig;
         askers[index].number = index;
@@ -193,6 +196,17 @@ static void ask_at_once(struct rig *rig, struct asker askers[ASKERS], void *(*be
         assert_int_equal(askers[index].wrong_answers, 0);
 }
 
+static bool shared_a_statement(const struct asker *one, const struct asker *other)
+{
+    for (int pair = 0; pair < TURNS * TURNS; pair++) {
+        int64_t start = one->starts[pair / TURNS];
+
+        if (start != 0 && start == other->starts[pair % TURNS])
+            return true;
+    }
+    return false;
+}
+
 static void findings_share_statements_and_each_gets_its_own_row(void **state)
 {
     struct rig *rig = rig_open(state);
@@ -200,12 +214,9 @@ static void findings_share_statements_and_each_gets_its_own_row(void **state)
     int shared = 0;
 
     ask_at_once(rig, askers, keep_asking);
-    for (int index = 1; index < ASKERS; index++)
-        for (int pair = 0; pair < TURNS * TURNS; pair++) {
-            int64_t start = askers[0].starts[pair / TURNS];
-
-            shared += start != 0 && start == askers[index].starts[pair % TURNS];
-        }
+    for (int one = 0; one < ASKERS; one++)
+        for (int other = 0; other < one; other++)
+            shared += shared_a_statement(&askers[one], &askers[other]);
     assert_true(shared > 0);
     rig_close(rig);
 }
@@ -232,6 +243,7 @@ static void *ask_in_vain(void *context)
         .is_brief = true};
     struct error error;
 
+    pthread_barrier_wait(&asker->rig->all_are_ready);
     asker->wrong_answers = catalog_find(&asker->rig->catalog, &finding, &error) == STATUS_OK;
     asker->gave_up = !asker->wrong_answers && strstr(error.message, "its turn");
     return NULL;
