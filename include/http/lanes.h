@@ -23,7 +23,7 @@ struct rider {
 struct rider_type {
     /* Should be brief. If it is not, the rider keeps the thread and the lane gets another. */
     enum need (*take_turn)(struct rider *rider);
-    /* May block, and is called until it wants something else. */
+    /* May block, and is called until it wants something else. It may also stand in for a turn. */
     enum need (*run_alone)(struct rider *rider);
     /* The last call. It also comes to a rider for which there was no thread to be had. */
     void (*end)(struct rider *rider);

@@ -2,7 +2,8 @@
  *    has a thread of its own. So no event outlives its rider, and no rider needs a lock.
  * 2. A turn that should have been brief can still wait, as for a cold disk or an issuer's keys. The
  *    watch then unseats that rider, leaves the thread to it, and starts a new driver, which goes on
- *    with the events that the old one had fetched.
+ *    with the events that the old one had fetched. If that happens twice in one round of events,
+ *    the rest of the round get threads at once, so that many stalls do not add up.
  * 3. Each thread that ends joins the one that ended before it, so at most one is left to join. */
 #include "http/lanes.h"
 
@@ -29,9 +30,10 @@ enum {
 struct lane {
     struct lanes *lanes;
     int poller;
-    struct epoll_event events[EVENTS_AT_ONCE]; /* these three are the driver's */
+    struct epoll_event events[EVENTS_AT_ONCE]; /* these four are the driver's */
     int event_count;
     int next_event;
+    int handovers; /* in this round */
 
     pthread_mutex_t lock;
     struct rider *running; /* NULL between turns */
@@ -125,7 +127,7 @@ static struct rider *next_rider(struct lane *lane)
         /* Lanes that share a core alternate by rounds, which are shorter than time slices. */
         sched_yield();
         lane->event_count = epoll_wait(lane->poller, lane->events, EVENTS_AT_ONCE, -1);
-        lane->next_event = 0;
+        lane->next_event = lane->handovers = 0;
     }
     return lane->events[lane->next_event++].data.ptr;
 }
@@ -151,6 +153,14 @@ static bool end_turn(struct lane *lane, const struct rider *rider)
     return is_driver;
 }
 
+static void send_off(struct rider *rider, enum need need)
+{
+    struct lanes *lanes = rider->lane->lanes;
+    unseat(rider);
+    if (need == NEED_END || !start_thread(lanes, run_alone, rider))
+        lanes->type->end(rider);
+}
+
 static void *drive(void *context)
 {
     struct lane *lane = context;
@@ -159,17 +169,19 @@ static void *drive(void *context)
     /* The watch holds this until it has handed the lane over. */
     pthread_mutex_lock(&lane->lock);
     pthread_mutex_unlock(&lane->lock);
+    lane->handovers++;
 
     for (struct rider *rider; (rider = next_rider(lane));) {
+        if (lane->handovers > 1) {
+            send_off(rider, NEED_THREAD);
+            continue;
+        }
         begin_turn(lane, rider);
         enum need need = lanes->type->take_turn(rider);
         if (!end_turn(lane, rider))
             return stay_with(rider, need);
-        if (need == NEED_EVENT)
-            continue;
-        unseat(rider);
-        if (need == NEED_END || !start_thread(lanes, run_alone, rider))
-            lanes->type->end(rider);
+        if (need != NEED_EVENT)
+            send_off(rider, need);
     }
     return end_thread(lanes);
 }
