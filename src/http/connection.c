@@ -2,8 +2,9 @@
  *
  * 1. The library runs a daemon on one thread at a time, and a route that waits stops that daemon.
  *    So each connection has a daemon to itself, which moves between threads with it.
- * 2. In a lane, only a brief request that has arrived whole is served. Any other is suspended
- * before its route starts, and from then to its teardown the connection has a thread of its own.
+ * 2. A lane starts only brief requests. Any other is suspended before its route starts. From then
+ *    to its teardown the connection has a thread of its own, as it has while it waits for the body
+ *    of a brief request or for room for the reply.
  * 3. A connection is either in a request, from its last header to its teardown, or waiting. */
 #include "http/connection.h"
 
@@ -17,9 +18,8 @@
 #include <utlist.h>
 
 enum {
-    /* Holds the headers, the library's list of them, and pieces of the body. It is wiped after
-     * every request, which also empties the processor's cache, so it is no larger than it must be.
-     */
+    /* Holds the headers, the library's list of them, and pieces of the body. Wiping it after every
+     * request also empties the processor's cache, so it is no larger than it must be. */
     POOL_BYTES = HEADERS_MAX_BYTES + 8 * KIB,
     /* For a transfer that stands still. The server cuts idle connections before this. */
     STALL_SECONDS = PATIENCE_MS / SECOND_MS + 4,

@@ -571,6 +571,23 @@ static void draining_lets_a_running_request_finish_and_then_closes_it(void **sta
     assert_int_equal(server_drain(bench->server, monotonic_ms() + PATIENCE_MS), 0);
 }
 
+static void while_a_request_holds_up_draining_other_connections_are_still_tended(void **state)
+{
+    struct bench *bench = *state;
+    int idle = dial(bench);
+    int running = dial(bench);
+    ask(running, "POST /echo", "Content-Length: 4\r\n");
+    wait_for_requests(bench, 1);
+    server_drain(bench->server, monotonic_ms());
+
+    clock_advance(&bench->fixture->clock, 2 * MINUTE_MS);
+    int64_t deadline = monotonic_ms() + PATIENCE_MS;
+    while (poll(&(struct pollfd){idle, POLLIN, 0}, 1, 0) == 0 && monotonic_ms() < deadline)
+        server_drain(bench->server, monotonic_ms() + 10);
+    assert_hung_up(idle);
+    close(running);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -594,6 +611,7 @@ int main(void)
         TEST(past_the_connection_limit_a_client_waits_for_an_idle_one_to_go),
         TEST(a_client_waits_while_there_is_a_descriptor_for_its_socket_alone),
         TEST(draining_lets_a_running_request_finish_and_then_closes_it),
+        TEST(while_a_request_holds_up_draining_other_connections_are_still_tended),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
