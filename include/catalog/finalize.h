@@ -25,9 +25,14 @@ MUST_CHECK enum status catalog_find_upload(struct catalog *catalog,
                                            block_assembler *assemble, struct upload *upload,
                                            struct buffer *extents, struct error *error);
 
+struct finalized {
+    struct location location;
+    char version[VERSION_MAX_BYTES + 1];
+};
+
 MUST_CHECK enum status catalog_find_finalized(struct catalog *catalog,
                                               const struct upload_selector *selector,
-                                              struct location *location, struct error *error);
+                                              struct finalized *finalized, struct error *error);
 
 struct new_entry {
     const struct upload *upload;

@@ -7,7 +7,7 @@ struct upload_search {
     block_assembler *assemble;
     struct upload *upload;
     struct buffer *extents;
-    struct location *location;
+    struct finalized *finalized;
 };
 
 /* Each statement takes the job as $1, and the shelf and key or the range of ids as $2 and $3. */
@@ -71,7 +71,9 @@ enum status catalog_find_upload(struct catalog *catalog, const struct upload_sel
                        &(struct upload_search){selector, assemble, upload, extents, NULL}, error);
 }
 
-#define SELECT_LOCATION "SELECT " LOCATION_COLUMNS " FROM cached_locations WHERE"
+#define SELECT_LOCATION                                                                         \
+    "SELECT " LOCATION_COLUMNS ", (SELECT version FROM cached_entries WHERE location = number)" \
+    " FROM cached_locations WHERE"
 
 static enum status find_finalized(struct session *session, void *context)
 {
@@ -84,15 +86,18 @@ static enum status find_finalized(struct session *session, void *context)
                                                    " FROM cached_entries WHERE location = number)",
                        &shelf))
         return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
-    *search->location = sql_location(session);
+    struct finalized *finalized = search->finalized;
+    finalized->location = sql_location(session);
+    sql_text(session, LOCATION_COLUMN_COUNT, finalized->version, sizeof finalized->version);
     return STATUS_OK;
 }
 
 enum status catalog_find_finalized(struct catalog *catalog, const struct upload_selector *selector,
-                                   struct location *location, struct error *error)
+                                   struct finalized *finalized, struct error *error)
 {
     return catalog_run(catalog, WORK_PATIENT_READ, find_finalized,
-                       &(struct upload_search){.selector = selector, .location = location}, error);
+                       &(struct upload_search){.selector = selector, .finalized = finalized},
+                       error);
 }
 
 static void replace_namesake(struct session *session, struct new_entry *entry)

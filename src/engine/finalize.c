@@ -123,12 +123,14 @@ static enum status answer_repeat(struct engine *engine, const struct finalizatio
                                  const struct upload_selector *selector, int64_t *entry,
                                  struct error *error)
 {
-    struct location location;
-    enum status status = catalog_find_finalized(engine->catalog, selector, &location, error);
+    struct finalized finalized;
+    enum status status = catalog_find_finalized(engine->catalog, selector, &finalized, error);
     if (status != STATUS_OK)
         return status;
-    *entry = location.number;
-    return check_size(finalization->size, location.size, error);
+    /* The first finalize may not have got this far yet. */
+    matches_invalidate(engine, finalization->job->repository, finalized.version);
+    *entry = finalized.location.number;
+    return check_size(finalization->size, finalized.location.size, error);
 }
 
 static enum status finalize_selected(struct engine *engine, const struct finalization *finalization,
