@@ -24,6 +24,7 @@ REPOSITORY_COUNT = 2
 MARKER = "actions-cached.marker"
 
 # Longer than any lease, hold or idle Upload lasts, and than the grace period below.
+MERGE_LEASE = 3
 LONG_AFTER_SECONDS = 2 * 3600
 
 
@@ -181,6 +182,8 @@ class ClusterSite(Site):
     def age_catalog(self):
         set_clock(self._postgres, ahead_seconds=LONG_AFTER_SECONDS)
         self._postgres.restart()
+        # A replica would take lapsed readers for a sign of an outage, and pause its deleting.
+        self.column(f"DELETE FROM cached_leases WHERE kind <> {MERGE_LEASE}")
 
     def age_objects(self):
         """MinIO takes no false clock, and refuses a replica that has one; but it backdates."""
