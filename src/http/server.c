@@ -121,16 +121,53 @@ static size_t count_in_use(struct server *server)
     return (size_t)count;
 }
 
+/* A request may slip in on an idle connection at the last moment, and must not be cut once it has
+ * begun. What has arrived can still be read after this, and then each connection ends by itself. */
+static void stop_reading(struct server *server)
+{
+    pthread_mutex_lock(&server->lock);
+    const struct connection *connection;
+    DL_FOREACH (server->connections, connection)
+        shutdown(connection->socket, SHUT_RD);
+    pthread_mutex_unlock(&server->lock);
+}
+
+/* False once the deadline is past. */
+static bool pause_draining(struct server *server, int64_t deadline_ms)
+{
+    if (monotonic_ms() >= deadline_ms)
+        return false;
+    tick(server);
+    sleep_ms(DRAIN_PAUSE_MS);
+    return true;
+}
+
+/* A proxy goes through its idle connections one by one as each reply closes another. So it is quiet
+ * only when none has been used, or has ended, for a while. */
+static bool wait_for_quiet(struct server *server, int64_t deadline_ms)
+{
+    int64_t stirred_at = 0;
+    for (int64_t earlier = 0, left; (left = server->admitted) > 0; earlier = left) {
+        if (left != earlier || count_in_use(server) > 0)
+            stirred_at = monotonic_ms();
+        else if (monotonic_ms() - stirred_at >= DRAIN_PATIENCE_MS)
+            break;
+        if (!pause_draining(server, deadline_ms))
+            return false;
+    }
+    return true;
+}
+
 size_t server_drain(struct server *server, int64_t deadline_ms)
 {
     server_wind_down(server);
     listener_stop(server->listener);
-    size_t in_use = count_in_use(server);
-    for (; in_use > 0 && monotonic_ms() < deadline_ms; in_use = count_in_use(server)) {
-        tick(server);
-        sleep_ms(DRAIN_PAUSE_MS);
-    }
-    return in_use;
+    if (!wait_for_quiet(server, deadline_ms))
+        return count_in_use(server);
+    stop_reading(server);
+    while (server->admitted > 0 && pause_draining(server, deadline_ms))
+        continue;
+    return count_in_use(server);
 }
 
 void server_close(struct server *server)

@@ -571,6 +571,25 @@ static void draining_lets_a_running_request_finish_and_then_closes_it(void **sta
     assert_int_equal(server_drain(bench->server, monotonic_ms() + PATIENCE_MS), 0);
 }
 
+static void a_request_that_arrives_as_draining_ends_is_answered_before_it_does(void **state)
+{
+    struct bench *bench = *state;
+    int client = dial(bench);
+    int idle = dial(bench);
+    int later = dial(bench); /* served only after those two were admitted */
+    assert_usable(later);
+    close(later);
+    clock_advance(&bench->fixture->clock, SECOND_MS);
+
+    server_wind_down(bench->server);
+    ask(client, "GET /thread?slow=1", "");
+    assert_int_equal(server_drain(bench->server, monotonic_ms() + PATIENCE_MS), 0);
+    assert_int_equal(bench->torn_down, 2);
+    hear(client, " 200 ", "");
+    assert_hung_up(client);
+    assert_hung_up(idle);
+}
+
 static void while_a_request_holds_up_draining_other_connections_are_still_tended(void **state)
 {
     struct bench *bench = *state;
@@ -611,6 +630,7 @@ int main(void)
         TEST(past_the_connection_limit_a_client_waits_for_an_idle_one_to_go),
         TEST(a_client_waits_while_there_is_a_descriptor_for_its_socket_alone),
         TEST(draining_lets_a_running_request_finish_and_then_closes_it),
+        TEST(a_request_that_arrives_as_draining_ends_is_answered_before_it_does),
         TEST(while_a_request_holds_up_draining_other_connections_are_still_tended),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
