@@ -3,9 +3,16 @@
 #include "base/memory.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sqlite3.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <uthash.h>
+
+enum {
+    CHECKPOINT_PAGES = 4000,
+    WRITEBACK_PAGES = 500,
+};
 
 struct prepared {
     const char *sql;
@@ -21,6 +28,7 @@ struct sqlite_connection {
     bool current_is_kept;
     int outcome;     /* of the last step */
     bool row_is_new; /* stepped to, and not yet handed out */
+    int log_pages;   /* after the last commit */
 };
 
 /* One writer at a time needs no row locks. */
@@ -37,12 +45,10 @@ static const struct fragment fragments[] = {
     {"{lock_schema}", "SELECT 1"},
 };
 
-/* Every write waits while a checkpoint syncs, so they are few: one for about 64 MiB of log. */
 static const char *const pragmas[] = {
     [SQLITE_WRITER] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                       "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
-                      "PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 16000;"
-                      "PRAGMA journal_size_limit = 100663296",
+                      "PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 33554432",
     [SQLITE_READER] = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;"
                       "PRAGMA cache_size = -1024; PRAGMA busy_timeout = 5000",
 };
@@ -195,6 +201,25 @@ void sqlite_checkpoint(struct sqlite_connection *connection)
     sqlite3_wal_checkpoint(connection->database, NULL);
 }
 
+/* Every write waits while a checkpoint syncs the log, so the disk is given the log ahead of that.
+ * SQLite has no lock on this file, which closing it would drop. */
+static int tend_log(void *context, sqlite3 *database, const char *name, int log_pages)
+{
+    struct sqlite_connection *connection = context;
+    if (log_pages >= CHECKPOINT_PAGES) {
+        sqlite_checkpoint(connection);
+    } else if (log_pages / WRITEBACK_PAGES > connection->log_pages / WRITEBACK_PAGES) {
+        const char *path = sqlite3_filename_wal(sqlite3_db_filename(database, name));
+        int log = open(path, O_RDONLY | O_CLOEXEC);
+        if (log >= 0) {
+            sync_file_range(log, 0, 0, SYNC_FILE_RANGE_WRITE);
+            close(log);
+        }
+    }
+    connection->log_pages = log_pages;
+    return SQLITE_OK;
+}
+
 static void now_ms(sqlite3_context *call, int argument_count, sqlite3_value **arguments)
 {
     (void)argument_count;
@@ -227,6 +252,7 @@ enum status sqlite_connect(struct driver *driver, enum sqlite_role role,
         sqlite_disconnect(opened);
         return status;
     }
+    sqlite3_wal_hook(opened->database, tend_log, opened);
     *connection = opened;
     return STATUS_OK;
 }
