@@ -31,7 +31,8 @@ _ADD_VICTIMS = """
         newest AS (SELECT max(location) AS number FROM cached_entries)
         SELECT number + place AS copy, cached_entries.*
         FROM newest CROSS JOIN counted CROSS JOIN cached_entries
-        WHERE location = 1 + place % number;
+        WHERE location = (
+            SELECT min(location) FROM cached_entries WHERE location > place % number);
     INSERT INTO cached_locations (number, id, size, object, part_count, created_at)
         SELECT copy, {random_id}, {size}, 1, 1, 1 FROM copies;
     INSERT INTO cached_accesses (location, recency) SELECT copy, {recency} + copy FROM copies;

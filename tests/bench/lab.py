@@ -1,6 +1,7 @@
 """What the rows of one run share: options, tokens, seeded data, and the way to measure."""
 
 import itertools
+import math
 import os
 import sys
 import time
@@ -19,6 +20,7 @@ from harness.tokens import MAIN, READ, READ_WRITE
 _TOKEN_BYTES = 2048
 _SEED_BATCH_ENTRIES = 20_000
 _TAKEOVER_SECONDS = 120
+_STAYS_WARM_SECONDS = 60
 _WARMING_LIMIT_MILLISECONDS = 120_000
 _PULL_REQUEST = {"refs/pull/7/merge": READ_WRITE, "refs/heads/release": READ, MAIN: READ}
 
@@ -45,7 +47,7 @@ class Lab:
         self.pull_request_token = _full_size_token(issuer, _PULL_REQUEST)
         self._milliseconds = round(seconds * 1000)
         self._threads = threads
-        self._warmed = set()
+        self._last_served = {}
         self._kept = {}
         self._kept_stack = ExitStack()
 
@@ -109,11 +111,11 @@ class Lab:
                 run_sql(postgres.url, "VACUUM ANALYZE")  # As autovacuum would in a minute.
             self._warm(seed, server)
             yield server, dict(server.settings)
+            self._last_served[seed] = time.monotonic()
 
     def _warm(self, seed: Seed, server: Product):
-        """Brings the entries' folders into the kernel's caches, once in a run."""
-        if seed not in self._warmed:
-            self._warmed.add(seed)
+        """Brings the entries' folders into the kernel's caches, which other rows may empty."""
+        if time.monotonic() - self._last_served.get(seed, -math.inf) > _STAYS_WARM_SECONDS:
             every = {"entries": seed.entries, "milliseconds": _WARMING_LIMIT_MILLISECONDS}
             work = {"do": "lookup", "key": seed.key, "jobs": 64, "count": seed.entries}
             self.generate(server.url, work | every)

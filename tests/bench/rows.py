@@ -28,7 +28,8 @@ SAVE_LIKE_BUILDKIT = {"do": "save", "count": 1, "size": 512 * MIB, "block": MIB}
 SAVE_LIKE_SCCACHE = {"do": "round-trip", "key": "{unique}", "size": 256 * KIB, "jobs": 32}
 RESTORE_EIGHT = {"do": "restore", **EIGHT}
 RESTORE_RANGES = RESTORE_EIGHT | {"range": 4 * MIB, "streams": 8}
-RESTORE_CROWD = {"do": "restore", "size": 8 * MIB, "entries": 1, "jobs": 500}
+# One turn of all 500 takes most of a second, so a round is longer than others.
+RESTORE_CROWD = {"do": "restore", "size": 8 * MIB, "entries": 1, "jobs": 500, "milliseconds": 5000}
 RESTORE_ONE = {"do": "restore", "size": GIB, "entries": 1, "count": 1}
 MOVE_EIGHT_LARGE = SAVE_EIGHT | {"do": "round-trip", "size": GIB, "block": 64 * MIB}
 
