@@ -95,8 +95,10 @@ def test_10000_aborted_transfers_return_descriptors_threads_and_memory(start_ser
                 connection.sendall(bytes(KIB))
 
     def abort_and_settle(count: int):
-        together(lambda _worker: [abort(number) for number in range(count // 4)], range(4))
-        wait_until(lambda: thread_count(server) <= threads, "the threads to end")
+        """In small waves, since AddressSanitizer keeps the memory of the largest backlog."""
+        for _ in range(count // 40):
+            together(lambda worker: [abort(worker + number) for number in range(10)], range(4))
+            wait_until(lambda: thread_count(server) <= threads, "the threads to end")
         wait_until(lambda: server.stored_files() == files, "the half-written Parts to go")
 
     abort_and_settle(400)
