@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -31,3 +32,5 @@ void sleep_ms(int64_t milliseconds);
 /* A condition whose deadlines are in monotonic_ms. The wait is false once its deadline is past. */
 void condition_init(pthread_cond_t *condition);
 bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ms);
+/* Takes the semaphore, or gives up at a deadline in monotonic_ms. */
+void semaphore_wait_until(sem_t *semaphore, int64_t deadline_ms);

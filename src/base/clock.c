@@ -71,3 +71,10 @@ bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int6
     struct timespec deadline = timespec_of(deadline_ms);
     return pthread_cond_timedwait(condition, lock, &deadline) == 0;
 }
+
+void semaphore_wait_until(sem_t *semaphore, int64_t deadline_ms)
+{
+    struct timespec deadline = timespec_of(deadline_ms);
+    while (sem_clockwait(semaphore, CLOCK_MONOTONIC, &deadline) != 0 && errno == EINTR) {
+    }
+}

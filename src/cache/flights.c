@@ -9,11 +9,9 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <uthash.h>
 
 enum {
@@ -71,11 +69,10 @@ static void leave(struct flight *flight)
 static struct cached *await_landing(struct flights *flights, struct flight *flight)
 {
     int64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
-    const struct timespec deadline = {deadline_ms / SECOND_MS, deadline_ms % SECOND_MS * 1000000};
 
     flight->references++;
     pthread_mutex_unlock(&flights->lock);
-    TEMP_FAILURE_RETRY(sem_clockwait(&flight->landed, CLOCK_MONOTONIC, &deadline));
+    semaphore_wait_until(&flight->landed, deadline_ms);
 
     struct cached *value = flight->value ? cached_retain(flight->value) : NULL;
     leave(flight);
