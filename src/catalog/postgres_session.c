@@ -28,7 +28,6 @@ struct postgres_statement {
     char name[16]; /* empty for the unnamed statement, which is prepared anew each time */
     bool is_prepared;
     bool starts_migration;
-    bool is_planned_for_once;
 };
 
 /* An operator's search may take in ten rows or a million, and only its values tell which. A hash
@@ -91,7 +90,6 @@ static struct postgres_statement *make_statement(const struct query *query,
         expand(query->sql, clock, "$", &statement->text);
     REQUIRE(!statement->text.overflowed);
     statement->starts_migration = strstr(query->sql, LOCK_SCHEMA) != NULL;
-    statement->is_planned_for_once = query->mode == QUERY_UNPREPARED;
     return statement;
 }
 
@@ -135,7 +133,7 @@ static void queue_replanning(struct postgres_session *session)
 
 /* Outside a transaction, the commands of one round trip share an implicit one. */
 static void queue_preamble(struct postgres_session *session,
-                           const struct postgres_statement *statement)
+                           const struct postgres_statement *statement, const struct query *query)
 {
     struct postgres_connection *connection = &session->connection;
 
@@ -147,7 +145,7 @@ static void queue_preamble(struct postgres_session *session,
         postgres_queue(connection, connection->tuning);
     if (session->transaction == TRANSACTION_WANTED)
         session->transaction = TRANSACTION_BEGUN;
-    if (statement->is_planned_for_once)
+    if (query->mode == QUERY_UNPREPARED)
         postgres_queue(connection, planning_for_once);
 
     /* Building an index, or waiting for the replica that is, takes as long as it takes. */
@@ -173,7 +171,7 @@ static int64_t run_statement(struct postgres_session *session, struct postgres_s
     struct postgres_outcome outcome;
     size_t runs = query->mode == QUERY_EACH ? query->set_count : 1;
 
-    queue_preamble(session, statement);
+    queue_preamble(session, statement, query);
     connection->first_counted = connection->queued;
     for (size_t set = 0; set < runs; set++) {
         if (query->mode == QUERY_FIRST)
