@@ -2,7 +2,6 @@
 packing and compiling. The server's part shows in its CPU time."""
 
 import io
-import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from bench.generator import KIB, MIB
 from bench.lab import Lab, Sample
 from bench.servers import Product
-from bench.sides import Side
+from bench.sides import Side, timed
 from bench.table import Row
 from harness.buildkit import BuildKit
 from harness.job import job_environment
@@ -61,13 +60,7 @@ def _job(client: Client, protocol: str, size: int) -> Side:
             environment = job_environment(f"{server.url}/", lab.main_token, protocol)
             folder = server.folder / "workspace"
             folder.mkdir()
-
-            def run() -> Sample:
-                start = time.perf_counter()
-                client(environment, folder, payload)
-                return {"milliseconds": (time.perf_counter() - start) * 1000, "operations": 1}
-
-            return lab.watch(server, run)
+            return lab.watch(server, lambda: timed(lambda: client(environment, folder, payload)))
 
     return take
 

@@ -12,7 +12,7 @@ from bench.generator import KIB, Work
 from bench.lab import Lab, Sample
 from bench.meter import Meter
 from bench.servers import MANAGEMENT_KEY, Product, Seed
-from bench.sides import Side, exact, lookups
+from bench.sides import Side, exact, lookups, timed
 from bench.table import Row
 from harness.postgres import Postgres, run_sql
 from harness.web import request
@@ -121,13 +121,11 @@ def _holding(lab: Lab, saves: Work, count: int, postgres: bool = False) -> Itera
 def _finish(lab: Lab, server: Product, job: str, left: Callable[[], float]) -> Sample:
     """Runs a job to its end. `left` counts the items that it still has before it."""
 
-    def run() -> Sample:
-        items, start = left(), time.perf_counter()
+    def run():
         url = f"{server.url}/management-api/cleanup?job={job}"
         request("POST", url, None, {"X-Api-Key": MANAGEMENT_KEY}).expect(200)
-        return {"operations": items, _RATE: items / (time.perf_counter() - start)}
 
-    return lab.watch(server, run)
+    return lab.watch(server, lambda: timed(run, left()))
 
 
 def _evict_all(lab: Lab, server: Product) -> Sample:

@@ -1,7 +1,5 @@
 """Rows for the routes and subcommands that are not a lookup, a save or a restore."""
 
-import time
-from collections.abc import Callable
 from contextlib import closing
 
 from bench import sides
@@ -17,13 +15,6 @@ _MOST_BLOCKS = 100_000
 _DELETED_ENTRIES = 20_000
 
 
-def _rate(operations: int, action: Callable[[], object]) -> Sample:
-    start = time.perf_counter()
-    action()
-    seconds = time.perf_counter() - start
-    return {"operations": operations, "operations_a_second": operations / seconds}
-
-
 def _calls_in_turn(method: str, url: str, body: bytes | None = None, **headers: str) -> Sample:
     connection, target = connect(url)
 
@@ -33,7 +24,7 @@ def _calls_in_turn(method: str, url: str, body: bytes | None = None, **headers: 
             read_response(connection).expect(200)
 
     with closing(connection):
-        return _rate(_CALLS, call_all)
+        return sides.timed(call_all, _CALLS)
 
 
 def _scrapes(seed: Seed) -> sides.Side:
@@ -68,7 +59,7 @@ def _deleting(lab: Lab) -> Sample:
 
     with lab.disposable(Product(lab.issuer)) as server:
         lab.generate(server.url, work)
-        return lab.watch(server, lambda: _rate(count, lambda: delete(server)))
+        return lab.watch(server, lambda: sides.timed(lambda: delete(server), count))
 
 
 def rows(million: Seed) -> list[Row]:

@@ -146,17 +146,22 @@ def idle(lab: Lab) -> Sample:
         return meter.memory()
 
 
-def _timed(action: Callable[[], object]) -> Sample:
+def timed(action: Callable[[], object], operations: float = 1) -> Sample:
     start = time.perf_counter()
     action()
-    return {"milliseconds": (time.perf_counter() - start) * 1000, "operations": 1}
+    seconds = time.perf_counter() - start
+    return {
+        "milliseconds": seconds * 1000,
+        "operations": operations,
+        "operations_a_second": operations / seconds,
+    }
 
 
 def starting(seed: Seed) -> Side:
     def take(lab: Lab) -> Sample:
         server = lab.seeded(seed)
         server.stop()
-        return _timed(server.start) | Meter(server.process.pid).memory()
+        return timed(server.start) | Meter(server.process.pid).memory()
 
     return take
 
@@ -169,7 +174,7 @@ def subcommand(seed: Seed, *arguments: str) -> Side:
 
     def take(lab: Lab) -> Sample:
         server = lab.seeded(seed)
-        return lab.watch(server, lambda: _timed(lambda: run(server)))
+        return lab.watch(server, lambda: timed(lambda: run(server)))
 
     return take
 
@@ -188,8 +193,8 @@ def dashboard(seed: Seed) -> Side:
                 yield server.url + root + path
 
     def load(server: Product, reads: list[str]) -> Sample:
-        page = _timed(lambda: get(f"{server.url}/"))["milliseconds"]
-        slowest = max(_timed(lambda url=url: get(url))["milliseconds"] for url in reads)
+        page = timed(lambda: get(f"{server.url}/"))["milliseconds"]
+        slowest = max(timed(lambda url=url: get(url))["milliseconds"] for url in reads)
         return {"milliseconds": page + slowest}
 
     def take(lab: Lab) -> Sample:
