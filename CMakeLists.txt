@@ -38,7 +38,7 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
 add_library(product STATIC ${sources})
-target_include_directories(product PUBLIC include)
+target_include_directories(product PUBLIC include src)
 target_include_directories(product SYSTEM PUBLIC ${generated})
 target_compile_definitions(product PUBLIC PRODUCT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(product PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
@@ -49,11 +49,11 @@ if(VALKEY_TLS_FOUND)
   target_link_libraries(product PUBLIC PkgConfig::VALKEY_TLS)
 endif()
 
-file(GLOB messages CONFIGURE_DEPENDS src/api/*.proto)
+file(GLOB messages CONFIGURE_DEPENDS src/api/actions/*.proto)
 foreach(message ${messages})
   get_filename_component(name ${message} NAME_WE)
   add_custom_command(OUTPUT ${generated}/${name}.pb-c.c ${generated}/${name}.pb-c.h
-                     COMMAND ${PROTOC_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR}/src/api ${message}
+                     COMMAND ${PROTOC_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR}/src/api/actions ${message}
                      DEPENDS ${message})
   target_sources(product PRIVATE ${generated}/${name}.pb-c.c)
 endforeach()
@@ -67,7 +67,7 @@ function(embed_file symbol path)
   target_sources(product PRIVATE ${generated}/${symbol}.c)
 endfunction()
 
-embed_file(openapi_description ${PROJECT_SOURCE_DIR}/src/api/openapi.json)
+embed_file(openapi_description ${PROJECT_SOURCE_DIR}/src/api/management/openapi.json)
 file(GLOB dashboard_files CONFIGURE_DEPENDS src/api/dashboard/*)
 foreach(path ${dashboard_files})
   get_filename_component(name ${path} NAME_WE)

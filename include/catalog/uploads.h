@@ -3,7 +3,7 @@
 
 #include "base/job.h"
 #include "catalog/locations.h"
-#include "catalog/shelf.h"
+#include "catalog/partition.h"
 
 #define UPLOAD_IS_GONE \
     "no such upload: it was finalized, or was dropped after minutes of idleness, or is another job's"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "catalog/journal.h"
+#include "catalog/key_history.h"
 #include "catalog/match.h"
-#include "catalog/traces.h"
 
 const char *outcome_name(enum outcome outcome);
 /* What an operator or a workflow's author can do about it. May be empty. */

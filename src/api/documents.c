@@ -1,6 +1,6 @@
 /* The files built into the binary: the dashboard, and the management API's description. They hold
  * no data, so they need no key; the dashboard asks for it and calls the API. */
-#include "api/management.h"
+#include "api/management/management.h"
 
 #define SCRIPT_TYPE "text/javascript; charset=utf-8"
 

@@ -11,8 +11,8 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "cache/keeper.h"
 #include "cache/policy.h"
+#include "cache/valkey_monitor.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
 #include "base/crypto.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "catalog/driver/sql.h"
 #include "catalog/schema.h"
-#include "catalog/sql.h"
 
 #include <stdlib.h>
 

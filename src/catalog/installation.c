@@ -1,6 +1,6 @@
 #include "catalog/installation.h"
 
-#include "catalog/sql.h"
+#include "catalog/driver/sql.h"
 
 enum status catalog_token_epoch(struct catalog *catalog, int64_t increase, int64_t *epoch,
                                 struct error *error)

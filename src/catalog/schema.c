@@ -4,7 +4,7 @@
  * database with another cache server's. */
 #include "catalog/schema.h"
 
-#include "catalog/sql.h"
+#include "catalog/driver/sql.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* `cleanup`: runs the sweeps now, and says what they freed. */
-#include "cli/inquiry.h"
+#include "cli/management_client.h"
 #include "cli/terminal.h"
 
 static void print_cleanup(const json_t *answer)

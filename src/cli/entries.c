@@ -1,6 +1,6 @@
 /* `list` and `delete`, which take the same filters. */
 #include "base/text.h"
-#include "cli/inquiry.h"
+#include "cli/management_client.h"
 #include "cli/terminal.h"
 
 #include <inttypes.h>

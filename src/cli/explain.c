@@ -1,6 +1,6 @@
 /* `explain`: why a key misses or, with no key, why recent lookups did. */
 #include "base/limits.h"
-#include "cli/inquiry.h"
+#include "cli/management_client.h"
 #include "cli/terminal.h"
 
 #include <stdio.h>

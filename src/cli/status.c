@@ -1,5 +1,5 @@
 /* `status`: is the server well, is it being used, and what does it hold? */
-#include "cli/inquiry.h"
+#include "cli/management_client.h"
 #include "cli/terminal.h"
 
 #include <stdio.h>

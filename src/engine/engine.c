@@ -2,13 +2,13 @@
 
 #include "base/crypto.h"
 #include "base/memory.h"
-#include "engine/accesses.h"
-#include "engine/durability.h"
-#include "engine/floor.h"
-#include "engine/journal.h"
-#include "engine/leases.h"
-#include "engine/marker.h"
-#include "engine/watch.h"
+#include "engine/admin/journal.h"
+#include "engine/health/database_health.h"
+#include "engine/health/durability.h"
+#include "engine/health/marker.h"
+#include "engine/restore/accesses.h"
+#include "engine/restore/leases.h"
+#include "engine/space/free_space.h"
 
 #include <stdlib.h>
 

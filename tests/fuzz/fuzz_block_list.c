@@ -1,5 +1,5 @@
 /* A block list that is accepted holds only names within the limits. */
-#include "api/block_list.h"
+#include "api/actions/block_list.h"
 #include "base/limits.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

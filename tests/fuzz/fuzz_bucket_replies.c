@@ -1,7 +1,7 @@
 /* Gives each input to every reader of what buckets and credential services send. */
 #include "base/memory.h"
 #include "store/gcs/resources.h"
-#include "store/s3/chain.h"
+#include "store/s3/aws_credentials.h"
 #include "store/s3/listings.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* What a management call accepts is sound and within its bounds, and no pair of its query was
  * passed over. The input's first line is the decoded query, and the rest is the body. */
-#include "api/parameters.h"
+#include "api/management/parameters.h"
 #include "base/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,6 +1,6 @@
 /* A call that is accepted holds only sound text, and its key comes back unchanged in a reply. */
+#include "api/actions/twirp_messages.h"
 #include "api/json.h"
-#include "api/twirp_messages.h"
 #include "base/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

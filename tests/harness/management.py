@@ -11,7 +11,7 @@ from harness.tools import PROJECT_ROOT
 from harness.web import Response, request
 
 PREFIX = "/management-api"
-DESCRIPTION = json.loads((PROJECT_ROOT / "src/api/openapi.json").read_text())
+DESCRIPTION = json.loads((PROJECT_ROOT / "src/api/management/openapi.json").read_text())
 
 
 def _closed(schema):

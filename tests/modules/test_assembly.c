@@ -1,6 +1,6 @@
 /* Block assembly, against a model that paints each byte. */
 #include "base/text.h"
-#include "engine/assembly.h"
+#include "engine/save/assembly.h"
 #include "support/dice.h"
 #include "support/fixture.h"
 

@@ -1,4 +1,4 @@
-#include "api/block_list.h"
+#include "api/actions/block_list.h"
 #include "base/limits.h"
 #include "support/fixture.h"
 

@@ -1,5 +1,5 @@
 #include "store/gcs/resources.h"
-#include "store/s3/chain.h"
+#include "store/s3/aws_credentials.h"
 #include "store/s3/listings.h"
 #include "support/fixture.h"
 

@@ -4,7 +4,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "store/bucket.h"
-#include "store/s3/chain.h"
+#include "store/s3/aws_credentials.h"
 #include "support/fixture.h"
 
 #include <limits.h>

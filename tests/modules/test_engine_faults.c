@@ -1,7 +1,7 @@
 /* Fails the nth call to the store or the database, for every n and in every way. */
 #include "base/text.h"
-#include "engine/merge.h"
-#include "engine/validation.h"
+#include "engine/restore/validation.h"
+#include "engine/save/merge.h"
 #include "support/site.h"
 
 enum {

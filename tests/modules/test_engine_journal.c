@@ -1,8 +1,8 @@
 /* The journal: reasons that take time or a fault to come about, sampling, and its bounds. */
 #include "base/text.h"
-#include "engine/insight.h"
-#include "engine/journal.h"
-#include "engine/sweeps.h"
+#include "engine/admin/journal.h"
+#include "engine/explain.h"
+#include "engine/space/sweeps.h"
 #include "support/site.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* Each rule of Merges, leases and holds, at its edge. */
 #include "catalog/leases.h"
-#include "engine/leases.h"
-#include "engine/merge.h"
-#include "engine/watch.h"
+#include "engine/health/database_health.h"
+#include "engine/restore/leases.h"
+#include "engine/save/merge.h"
 #include "support/site.h"
 
 enum {

@@ -2,7 +2,7 @@
  * way through the database: by an index, or by a walk, with or without a sample. */
 #include "base/memory.h"
 #include "base/text.h"
-#include "catalog/shelf.h"
+#include "catalog/partition.h"
 #include "engine/management.h"
 #include "support/dice.h"
 #include "support/site.h"

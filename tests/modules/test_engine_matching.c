@@ -1,5 +1,5 @@
 /* However the engine gets an answer, it is the one that the catalog gives at that moment. */
-#include "engine/matching.h"
+#include "engine/restore/matching.h"
 #include "support/dice.h"
 #include "support/site.h"
 

@@ -6,9 +6,9 @@
  * 4. Every entry in the database has its bytes, unless the test removed them.
  * 5. An outage of the store removes nothing. */
 #include "catalog/leases.h"
-#include "engine/accesses.h"
-#include "engine/leases.h"
-#include "engine/validation.h"
+#include "engine/restore/accesses.h"
+#include "engine/restore/leases.h"
+#include "engine/restore/validation.h"
 #include "support/dice.h"
 #include "support/site.h"
 

@@ -1,7 +1,7 @@
 /* Healing, abandoned Uploads, Orphaned Storage, the marker and reboots. */
 #include "catalog/installation.h"
-#include "engine/merge.h"
-#include "engine/sweeps.h"
+#include "engine/save/merge.h"
+#include "engine/space/sweeps.h"
 #include "support/site.h"
 
 enum {

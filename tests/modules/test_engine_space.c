@@ -1,8 +1,8 @@
 /* Budgets, the floor of free space, and expiry. */
 #include "base/text.h"
 #include "catalog/removal.h"
-#include "engine/merge.h"
-#include "engine/sweeps.h"
+#include "engine/save/merge.h"
+#include "engine/space/sweeps.h"
 #include "support/site.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* What the Postgres driver does beyond the catalog's contract. Outages are among the scenarios. */
 #include "base/memory.h"
-#include "catalog/sql.h"
+#include "catalog/driver/sql.h"
 #include "support/fixture.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "api/twirp_messages.h"
+#include "api/actions/twirp_messages.h"
 #include "support/fixture.h"
 
 /* A literal that may hold NULs. */

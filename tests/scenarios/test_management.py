@@ -42,7 +42,7 @@ def keys(api, repository):
 
 def test_the_description_is_served_without_a_key_and_has_every_route(api):
     assert request("GET", f"{api.url}/_docs/spec.json").expect(200).json() == DESCRIPTION
-    sources = (path.read_text() for path in (PROJECT_ROOT / "src/api").glob("*.c"))
+    sources = (path.read_text() for path in (PROJECT_ROOT / "src/api").rglob("*.c"))
     managing = "".join(text for text in sources if re.search("MANAGEMENT_TABLE\\(|" + PREFIX, text))
     routes = set(re.findall(r'\{"([A-Z]+)", "(/[^"]+)", "', managing))
     described = {(method, path.replace("{id}", "*")) for method, path, _ in OPERATIONS}

@@ -1,7 +1,7 @@
 /* Makes the calls of a real catalog and a real store fail on request. */
 #pragma once
 
-#include "catalog/sql.h"
+#include "catalog/driver/sql.h"
 #include "store/store.h"
 
 enum fault_kind {

@@ -3,7 +3,7 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "store/consent.h"
+#include "store/cancellation.h"
 #include "store/cursor.h"
 
 #include <stdlib.h>

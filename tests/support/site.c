@@ -2,10 +2,10 @@
 
 #include "base/memory.h"
 #include "catalog/match.h"
-#include "catalog/stock.h"
+#include "catalog/totals.h"
 #include "catalog/usage.h"
-#include "engine/removal.h"
-#include "engine/validation.h"
+#include "engine/restore/validation.h"
+#include "engine/space/removal.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -5,8 +5,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "store/disk.h"
-#include "store/gatherer.h"
 #include "store/names.h"
+#include "store/write_buffer.h"
 
 #include <errno.h>
 #include <fcntl.h>

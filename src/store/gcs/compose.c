@@ -6,7 +6,7 @@
 #include "base/crypto.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "store/consent.h"
+#include "store/cancellation.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "store/remote/backlog.h"
 
 #include "base/memory.h"
-#include "store/remote/pieces.h"
+#include "store/remote/multipart.h"
 
 #include <pthread.h>
 #include <utlist.h>

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "store/cursor.h"
-#include "store/gatherer.h"
+#include "store/write_buffer.h"
 
 #include <pthread.h>
 

@@ -2,7 +2,7 @@
  * payload that the local tier held stays there. */
 #include "store/remote/remote.h"
 
-#include "store/remote/pieces.h"
+#include "store/remote/multipart.h"
 
 static bool is_all_local(const struct remote *remote, const struct payload *payload)
 {

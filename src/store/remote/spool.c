@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "store/cursor.h"
-#include "store/gatherer.h"
 #include "store/remote/backlog.h"
+#include "store/write_buffer.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -5,7 +5,7 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "store/consent.h"
+#include "store/cancellation.h"
 #include "store/s3/listings.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* Keys in the shared credentials and config files. A profile that gets its keys in another way is
  * refused by name: going on down the chain would act as someone whom the user did not choose. */
-#include "store/s3/chain.h"
+#include "store/s3/aws_credentials.h"
 
 #include "base/files.h"
 #include "base/limits.h"

@@ -1,0 +1,119 @@
+/* The management API's Storage Locations, and its way to run the background jobs. */
+#include "api/management/management.h"
+#include "base/text.h"
+#include "engine/explain.h"
+#include "engine/management.h"
+
+/* Entries go first, so that the jobs after them free their bytes. */
+static const enum background_job cleanup_jobs[] = {
+    JOB_EXPIRE,     JOB_EVICT, JOB_SWEEP_UPLOADS, JOB_SWEEP_LEASES,
+    JOB_DROP_PARTS, JOB_REAP,  JOB_SWEEP_ORPHANS,
+};
+
+/* The id in the path is all that these calls take. */
+static enum status location_in_path(struct request *request, struct location_id *id,
+                                    struct error *error)
+{
+    enum status status = parameters_read(request, NULL, 0, error);
+    if (status == STATUS_OK && !hex_decode(request->parameter, id, sizeof *id))
+        return fail(error, STATUS_ABSENT, "there is no such Storage Location");
+    return status;
+}
+
+static enum status get_location(struct request *request, struct error *error)
+{
+    struct location_id id;
+    struct location_history history;
+    enum status status = location_in_path(request, &id, error);
+    if (status == STATUS_OK)
+        status = engine_find_location(services_of(request)->engine, id, &history, error);
+    if (status != STATUS_OK)
+        return status;
+
+    /* A payload that came whole was never in need of a Merge. */
+    bool came_whole = history.merged_at == 0 && history.location.object != UNMERGED;
+    int64_t merged_at = came_whole ? history.location.created_at : history.merged_at;
+    // clang-format off
+    return reply_with_json(request, json_pack("{s:s, s:s, s:I, s:I, s:o, s:o, s:o, s:o}",
+        "id", request->parameter,
+        "folderName", request->parameter,
+        "partCount", (json_int_t)history.part_count,
+        "sizeBytes", (json_int_t)history.location.size,
+        "mergeStartedAt", json_unless_zero(history.merge_started_at),
+        "mergedAt", json_unless_zero(merged_at),
+        "partsDeletedAt", json_unless_zero(history.parts_deleted_at),
+        "lastDownloadedAt", json_unless_zero(history.accessed_at)));
+    // clang-format on
+}
+
+static enum status delete_location(struct request *request, struct error *error)
+{
+    struct location_id id;
+    enum status status = location_in_path(request, &id, error);
+    if (status == STATUS_OK)
+        status = engine_delete_location(services_of(request)->engine, id, error);
+    if (status != STATUS_OK && status != STATUS_ABSENT)
+        return status;
+    return reply_with_json(request, json_pack("{s:b}", "deleted", status == STATUS_OK));
+}
+
+/* Removing an entry frees nothing by itself: its location is reaped later. */
+static bool frees_bytes(enum background_job job)
+{
+    return job == JOB_SWEEP_UPLOADS || job == JOB_DROP_PARTS || job == JOB_REAP ||
+           job == JOB_SWEEP_ORPHANS;
+}
+
+static enum status run_jobs(struct request *request, const enum background_job *jobs, size_t count,
+                            struct error *error)
+{
+    json_t *reports = json_array();
+    json_int_t freed_bytes = 0;
+    for (size_t index = 0; index < count; index++) {
+        const char *name = background_job_name(jobs[index]);
+        struct progress done = {0};
+        enum status status =
+            engine_run_now(services_of(request)->engine, jobs[index], &done, error);
+        if (status != STATUS_OK) {
+            json_decref(reports);
+            return fail(error, status, "the job %s failed: %s", name, error->message);
+        }
+        freed_bytes += frees_bytes(jobs[index]) ? done.bytes : 0;
+        json_array_append_new(reports,
+                              json_pack("{s:s, s:I, s:I}", "name", name, "items",
+                                        (json_int_t)done.items, "bytes", (json_int_t)done.bytes));
+    }
+    struct stock stock;
+    enum status status = engine_take_stock(services_of(request)->engine, &stock, error);
+    if (status != STATUS_OK) {
+        json_decref(reports);
+        return status;
+    }
+    return reply_with_json(request,
+                           json_pack("{s:I, s:I, s:o}", "freedBytes", freed_bytes, "heldBytes",
+                                     (json_int_t)stock.held_bytes, "jobs", reports));
+}
+
+static enum status clean_up(struct request *request, struct error *error)
+{
+    const char *names[JOB_COUNT + 1] = {NULL};
+    for (enum background_job job = 0; job < JOB_COUNT; job++)
+        names[job] = background_job_name(job);
+    int choice = -1;
+    const struct parameter job = {"job", .choice = &choice, .choices = names};
+
+    enum status status = parameters_read(request, &job, 1, error);
+    if (status != STATUS_OK)
+        return status;
+    if (choice >= 0)
+        return run_jobs(request, &(enum background_job){choice}, 1, error);
+    return run_jobs(request, cleanup_jobs, COUNT_OF(cleanup_jobs), error);
+}
+
+static const struct route routes[] = {
+    {"GET", "/storage-locations/*", "get location", get_location, NULL},
+    {"DELETE", "/storage-locations/*", "delete location", delete_location, NULL},
+    {"POST", "/cleanup", "cleanup", clean_up, NULL},
+};
+
+const struct route_table upkeep_routes = {MANAGEMENT_TABLE(routes)};

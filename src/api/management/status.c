@@ -1,0 +1,148 @@
+/* The server at a glance. It answers with the database down too, and then says so. */
+#include "api/management/management.h"
+#include "api/management/reports.h"
+#include "base/process.h"
+#include "engine/background.h"
+#include "engine/cache_tiers.h"
+
+enum {
+    REPOSITORIES_SHOWN = 10
+};
+
+/* `problem` is NULL for one that is up. */
+static json_t *dependency_json(const char *driver, const struct error *problem)
+{
+    return json_pack("{s:s, s:b, s:s?}", "driver", driver, "up", !problem, "problem",
+                     problem ? problem->message : NULL);
+}
+
+static json_t *dependencies_json(const struct services *services,
+                                 const struct error *database_problem)
+{
+    const struct settings *settings = services->runtime->settings;
+    struct job_state store = background_job_state(services->engine, JOB_WATCH_STORE);
+    struct cache_statistics cache;
+    engine_cache_statistics(services->engine, &cache);
+    /* The store's watch also fails when it cannot ask the database about other replicas. */
+    bool store_is_up =
+        !store.is_failing ||
+        (database_problem && metric_value(services->runtime->metrics, METRIC_STORE_UP));
+    // clang-format off
+    return json_pack("{s:o, s:o, s:o?}",
+        "database", dependency_json(settings->db_driver, database_problem),
+        "store", dependency_json(settings->storage_driver, store_is_up ? NULL : &store.problem),
+        "valkey", cache.l2.is_enabled ? dependency_json("valkey", cache.l2.is_up ? NULL : &cache.l2.problem) : NULL);
+    // clang-format on
+}
+
+static json_t *jobs_json(struct engine *engine)
+{
+    json_t *jobs = json_array();
+    for (enum background_job job = 0; job < JOB_COUNT; job++) {
+        struct job_state state = background_job_state(engine, job);
+        // clang-format off
+        json_array_append_new(jobs, json_pack("{s:s, s:o, s:s?}",
+            "name", background_job_name(job),
+            "succeededAt", json_unless_zero(state.succeeded_at),
+            "problem", state.is_failing ? state.problem.message : NULL));
+        // clang-format on
+    }
+    return jobs;
+}
+
+static json_t *usage_json(const struct runtime *runtime, const struct stock *stock)
+{
+    const struct metrics *metrics = runtime->metrics;
+    int64_t capacity = metric_value(metrics, METRIC_CAPACITY_BYTES);
+    // clang-format off
+    return json_pack("{s:I, s:I, s:o, s:o, s:o, s:o?, s:I, s:I, s:I, s:I}",
+        "entries", (json_int_t)stock->entries,
+        "sizeBytes", (json_int_t)stock->bytes,
+        "budgetBytes", json_unless_zero(metric_value(metrics, METRIC_BUDGET_BYTES)),
+        "repositoryBudgetBytes", json_unless_zero(runtime->settings->cache_repository_max_size_bytes),
+        "capacityBytes", json_unless_zero(capacity),
+        "freeBytes", capacity ? json_integer(metric_value(metrics, METRIC_FREE_BYTES)) : NULL,
+        "heldBytes", (json_int_t)stock->held_bytes,
+        "uploads", (json_int_t)stock->uploads,
+        "uploadBytes", (json_int_t)stock->upload_bytes,
+        "leases", (json_int_t)stock->leases);
+    // clang-format on
+}
+
+static enum status add_last_day(struct engine *engine, int64_t now, json_t *status_json,
+                                struct error *error)
+{
+    const struct report_order order = {.kind = REPORT_ACTIVITY,
+                                       .since_minute = (now - DAY_MS) / MINUTE_MS,
+                                       .period_minutes = INT32_MAX};
+    struct buffer rows = buffer_with_limit(sizeof(struct period));
+    enum status status = engine_report(engine, &order, &rows, error);
+    struct period day = rows.size > 0 ? *(struct period *)rows.data : (struct period){0};
+    if (status == STATUS_OK)
+        json_object_set_new(status_json, "lastDay", with_totals(json_object(), day.totals));
+    buffer_free(&rows);
+    return status;
+}
+
+static enum status add_repositories(struct engine *engine, enum report_kind kind, const char *name,
+                                    json_t *status_json, struct error *error)
+{
+    json_t *items = NULL;
+    enum status status = report_json(
+        engine, &(struct report_order){.kind = kind, .limit = REPOSITORIES_SHOWN}, &items, error);
+    if (status == STATUS_OK)
+        json_object_set_new(status_json, name, items);
+    return status;
+}
+
+static enum status add_database_facts(const struct services *services, int64_t now,
+                                      json_t *status_json, struct error *error)
+{
+    struct engine *engine = services->engine;
+    struct stock stock;
+    enum status status = engine_take_stock(engine, &stock, error);
+    if (status != STATUS_OK)
+        return status;
+    json_object_set_new(status_json, "usage", usage_json(services->runtime, &stock));
+    status = add_last_day(engine, now, status_json, error);
+    if (status == STATUS_OK)
+        status = add_repositories(engine, REPORT_REPOSITORIES, "largestRepositories", status_json,
+                                  error);
+    if (status == STATUS_OK)
+        status =
+            add_repositories(engine, REPORT_REFUSED, "refusedRepositories", status_json, error);
+    return status;
+}
+
+static enum status report_status(struct request *request, struct error *error)
+{
+    enum status status = parameters_read(request, NULL, 0, error);
+    if (status != STATUS_OK)
+        return status;
+
+    const struct services *services = services_of(request);
+    const struct settings *settings = services->runtime->settings;
+    int64_t now = clock_now(services->runtime->clock);
+    // clang-format off
+    json_t *status_json = json_pack("{s:s, s:I, s:I, s:I, s:o, s:s?, s:b, s:n, s:n, s:[], s:[]}",
+        "version", PRODUCT_VERSION,
+        "now", (json_int_t)now,
+        "startedAt", (json_int_t)process_usage().started_at * SECOND_MS,
+        "port", (json_int_t)settings->port,
+        "managementPort", json_unless_zero(settings->management_port),
+        "baseUrl", settings->api_base_url,
+        "recordsLookups", settings->record_lookups,
+        "usage", "lastDay", "largestRepositories", "refusedRepositories");
+    // clang-format on
+    bool database_is_up = add_database_facts(services, now, status_json, error) == STATUS_OK;
+    json_object_set_new(status_json, "dependencies",
+                        dependencies_json(services, database_is_up ? NULL : error));
+    json_object_set_new(status_json, "jobs", jobs_json(services->engine));
+    return reply_with_json(request, status_json);
+}
+
+static const struct route routes[] = {
+    {"GET", "/status", "status", report_status, NULL},
+};
+
+const struct route_table status_routes = {MANAGEMENT_TABLE(routes), .quiet = true};

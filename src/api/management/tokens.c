@@ -1,0 +1,66 @@
+/* The management routes for the server's own tokens. */
+#include "api/management/management.h"
+
+#define DEFAULT_REF "refs/heads/main"
+
+enum {
+    DEFAULT_LIFETIME_SECONDS = 24 * 3600
+};
+
+static enum status mint(struct request *request, const struct token_order *order,
+                        struct error *error)
+{
+    const struct services *services = services_of(request);
+    int64_t epoch = 0;
+    enum status status = engine_fresh_token_epoch(services->engine, false, &epoch, error);
+    if (status == STATUS_OK) {
+        buffer_append_text(&request->reply, "{\"token\":\"");
+        status = auth_mint(services->auth, order, epoch, &request->reply, error);
+    }
+    if (status == STATUS_OK) {
+        buffer_append_text(&request->reply, "\"}");
+        request_note(request, LOG_TEXT("repository", order->repository));
+        reply_header(request, "Cache-Control", "no-store");
+        reply_with(request, HTTP_OK, JSON_TYPE);
+    }
+    return status;
+}
+
+static enum status create_token(struct request *request, struct error *error)
+{
+    struct token_order order = {.ref = DEFAULT_REF};
+    struct text_list read_refs = {.count = 0};
+    int64_t seconds = DEFAULT_LIFETIME_SECONDS;
+    const struct parameter parameters[] = {
+        {"repository", .text = &order.repository, .is_required = true},
+        {"ref", .text = &order.ref},
+        {"readRefs", .list = &read_refs},
+        {"readOnly", .flag = &order.read_only},
+        {"ttlSeconds", .number = &seconds, .least = 1},
+    };
+    enum status status = parameters_read(request, parameters, COUNT_OF(parameters), error);
+    if (status != STATUS_OK)
+        return status;
+
+    order.read_refs = read_refs.items;
+    order.read_ref_count = read_refs.count;
+    if (__builtin_mul_overflow(seconds, SECOND_MS, &order.lifetime_ms))
+        order.lifetime_ms = INT64_MAX;
+    return mint(request, &order, error);
+}
+
+static enum status revoke_tokens(struct request *request, struct error *error)
+{
+    int64_t epoch = 0;
+    enum status status = parameters_read(request, NULL, 0, error);
+    if (status == STATUS_OK)
+        status = engine_fresh_token_epoch(services_of(request)->engine, true, &epoch, error);
+    return status == STATUS_OK ? reply_with_json(request, json_object()) : status;
+}
+
+static const struct route routes[] = {
+    {"POST", "/tokens", "create token", create_token, NULL},
+    {"DELETE", "/tokens", "revoke tokens", revoke_tokens, NULL},
+};
+
+const struct route_table token_routes = {MANAGEMENT_TABLE(routes)};

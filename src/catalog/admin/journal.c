@@ -1,0 +1,187 @@
+#include "catalog/journal.h"
+
+#include "base/memory.h"
+#include "catalog/driver/sql.h"
+
+#include <stdlib.h>
+
+enum {
+    LOOKUP_WIDTH = 11,
+    CALLER_WIDTH = 4,
+    TRIMMED_AT_ONCE = 2000,
+};
+
+void list_pack(struct packed_list *list, const char *const *items, size_t count)
+{
+    char *end = list->bytes;
+    const char *last = list->bytes + sizeof list->bytes - 1;
+    for (size_t index = 0; index < count && strlen(items[index]) < (size_t)(last - end); index++)
+        end = stpcpy(end, items[index]) + 1;
+    *end = '\0';
+}
+
+size_t list_unpack(const struct packed_list *list, const char **items, size_t capacity)
+{
+    const char *end = list->bytes + sizeof list->bytes;
+    size_t count = 0;
+    for (const char *item = list->bytes; item < end && *item && count < capacity;
+         item += strlen(item) + 1)
+        items[count++] = item;
+    return count;
+}
+
+static struct value list_value(const struct packed_list *list)
+{
+    size_t size = 0;
+    while (list->bytes[size])
+        size += strlen(list->bytes + size) + 1;
+    return BYTES(((struct bytes){list->bytes, size}));
+}
+
+/* Times are sent as ages, so that those stored are all by the database's clock. */
+static struct value age_of(const struct session *session, int64_t time)
+{
+    return INTEGER(clock_now(session->driver->runtime->clock) - time);
+}
+
+static void write_lookups(struct session *session, const struct journal_page *page)
+{
+    struct value(*rows)[LOOKUP_WIDTH] = reallocate(NULL, page->lookup_count, sizeof *rows);
+    for (size_t index = 0; index < page->lookup_count; index++) {
+        const struct recorded_lookup *lookup = page->lookups[index];
+        const struct value row[LOOKUP_WIDTH] = {age_of(session, lookup->asked_at),
+                                                INTEGER(lookup->outcome),
+                                                TEXT(lookup->repository),
+                                                BYTES(bytes_of_text(lookup->keys.bytes)),
+                                                TEXT(lookup->version),
+                                                list_value(&lookup->keys),
+                                                list_value(&lookup->scopes),
+                                                TEXT(lookup->run),
+                                                TEXT(lookup->workflow),
+                                                TEXT(lookup->client),
+                                                TEXT(lookup->summary)};
+        memcpy(rows[index], row, sizeof row);
+    }
+    sql_start(session,
+              &(struct query){"INSERT INTO cached_lookups (asked_at, outcome, repository, key,"
+                              "  version, keys, scopes, run, workflow, client, summary)"
+                              " VALUES ({now} - $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+                              QUERY_EACH, (struct value *)rows, LOOKUP_WIDTH, page->lookup_count});
+    free(rows);
+}
+
+static void write_callers(struct session *session, const struct journal_page *page)
+{
+    struct value(*rows)[CALLER_WIDTH] = reallocate(NULL, page->caller_count, sizeof *rows);
+    for (size_t index = 0; index < page->caller_count; index++) {
+        const struct caller *caller = &page->callers[index];
+        const struct value row[CALLER_WIDTH] = {TEXT(caller->id), TEXT(caller->name),
+                                                age_of(session, caller->seen_at),
+                                                TEXT(caller->refusal)};
+        memcpy(rows[index], row, sizeof row);
+    }
+    /* A token that knows only the id does not erase the name. */
+    sql_start(session, &(struct query){
+                           "INSERT INTO cached_callers VALUES ($1, $2, {now} - $3, $4)"
+                           " ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at,"
+                           "  refusal = $4,"
+                           "  name = CASE WHEN $2 IN ('', $1) THEN cached_callers.name ELSE $2 END",
+                           QUERY_EACH, (struct value *)rows, CALLER_WIDTH, page->caller_count});
+    free(rows);
+}
+
+/* So that a busy repository does not push the others' lookups out. */
+static void trim_repositories(struct session *session, const struct journal_page *page)
+{
+    for (size_t index = 0; index < page->lookup_count; index++) {
+        const char *repository = page->lookups[index]->repository;
+        size_t first = 0;
+        while (strcmp(page->lookups[first]->repository, repository) != 0)
+            first++;
+        if (first == index)
+            sql_run(session,
+                    "DELETE FROM cached_lookups WHERE repository = $1 AND number <="
+                    " (SELECT number FROM cached_lookups WHERE repository = $1"
+                    "  ORDER BY number DESC LIMIT 1 OFFSET $2)",
+                    TEXT(repository), INTEGER(LOOKUPS_KEPT_PER_REPOSITORY));
+    }
+}
+
+static enum status write_page(struct session *session, void *context)
+{
+    const struct journal_page *page = context;
+    const int64_t *totals = page->totals;
+
+    /* First, since the minute's row is also the lock that makes replicas write in turn. */
+    sql_run(session,
+            "INSERT INTO cached_minutes AS kept VALUES ({now} / 60000, $1, $2, $3, $4, $5)"
+            " ON CONFLICT (minute) DO UPDATE SET hits = kept.hits + $1, misses = kept.misses + $2,"
+            "  saves = kept.saves + $3, uploaded_bytes = kept.uploaded_bytes + $4,"
+            "  downloaded_bytes = kept.downloaded_bytes + $5",
+            INTEGER(totals[TOTAL_HITS]), INTEGER(totals[TOTAL_MISSES]),
+            INTEGER(totals[TOTAL_SAVES]), INTEGER(totals[TOTAL_UPLOADED_BYTES]),
+            INTEGER(totals[TOTAL_DOWNLOADED_BYTES]));
+    write_callers(session, page);
+    write_lookups(session, page);
+    trim_repositories(session, page);
+    return STATUS_OK;
+}
+
+enum status catalog_write_journal(struct catalog *catalog, const struct journal_page *page,
+                                  struct error *error)
+{
+    return catalog_run(catalog, WORK_WRITE, write_page, (void *)page, error);
+}
+
+#define NEWEST_SURPLUS(table) "SELECT number FROM " table " ORDER BY number DESC LIMIT 1 OFFSET $1"
+#define DELETE_THROUGH(table)                                                                \
+    "DELETE FROM " table " WHERE number IN (SELECT number FROM " table " WHERE number <= $1" \
+    " ORDER BY number LIMIT $2)"
+#define HOLDS_NOTHING "id NOT IN (SELECT id FROM cached_repositories WHERE entries > 0)"
+
+struct trimming {
+    int64_t last_lookup;
+    int64_t last_removal;
+    int64_t deleted;
+};
+
+/* A read of its own, so that no save waits for the counting. */
+static enum status find_surplus(struct session *session, void *context)
+{
+    struct trimming *trimming = context;
+    if (sql_find(session, NEWEST_SURPLUS("cached_lookups"), INTEGER(LOOKUPS_KEPT)))
+        trimming->last_lookup = sql_integer(session, 0);
+    if (sql_find(session, NEWEST_SURPLUS("cached_removals"), INTEGER(REMOVALS_KEPT)))
+        trimming->last_removal = sql_integer(session, 0);
+    return STATUS_OK;
+}
+
+static enum status delete_surplus(struct session *session, void *context)
+{
+    struct trimming *trimming = context;
+    int64_t deleted =
+        sql_run(session, "DELETE FROM cached_minutes WHERE minute < ({now} - $1) / 60000",
+                INTEGER(MINUTES_KEPT_DAYS * DAY_MS));
+    deleted +=
+        sql_run(session,
+                "DELETE FROM cached_callers WHERE " HOLDS_NOTHING " AND (seen_at < {now} - $1"
+                " OR refusal <> '' AND id NOT IN (SELECT id FROM cached_callers"
+                "  WHERE refusal <> '' ORDER BY seen_at DESC LIMIT $2))",
+                INTEGER(CALLERS_KEPT_DAYS * DAY_MS), INTEGER(REFUSED_CALLERS_KEPT));
+    deleted += sql_run(session, DELETE_THROUGH("cached_lookups"), INTEGER(trimming->last_lookup),
+                       INTEGER(TRIMMED_AT_ONCE));
+    deleted += sql_run(session, DELETE_THROUGH("cached_removals"), INTEGER(trimming->last_removal),
+                       INTEGER(TRIMMED_AT_ONCE));
+    trimming->deleted = deleted;
+    return STATUS_OK;
+}
+
+enum status catalog_trim_journal(struct catalog *catalog, int64_t *deleted, struct error *error)
+{
+    struct trimming trimming = {0};
+    enum status status = catalog_run(catalog, WORK_READ, find_surplus, &trimming, error);
+    if (status == STATUS_OK)
+        status = catalog_run(catalog, WORK_WRITE, delete_surplus, &trimming, error);
+    *deleted = trimming.deleted;
+    return status;
+}

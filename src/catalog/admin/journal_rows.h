@@ -1,0 +1,21 @@
+/* What the catalog's other files need of the journal. */
+#pragma once
+
+#include "catalog/driver/sql.h"
+#include "catalog/removal.h"
+
+/* A condition: the repository has this id or, in any case, this name. */
+#define REPOSITORY_IS_CALLED(column, name)    \
+    "(" column " = " name " OR " column " IN" \
+    " (SELECT id FROM cached_callers WHERE lower(name) = lower(" name ")))"
+
+/* For a parameter that sets no condition when it is empty. */
+static inline const char *or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+/* Call these in the transaction that deletes the row, before it does. */
+void removals_record(struct session *session, const int64_t *locations, size_t count,
+                     enum removal_reason reason);
+void abandonment_record(struct session *session, struct location_id upload);

@@ -1,0 +1,112 @@
+#include "catalog/key_history.h"
+
+#include "catalog/admin/journal_rows.h"
+#include "catalog/partition.h"
+
+/* Every statement takes a repository as $1, and a range of keys as $2 and $3. */
+#define IN_RANGE " key >= $2 AND key < $3 "
+#define STRETCH " LIMIT 64"
+
+#define SELECT_ENTRIES(condition)                                                     \
+    "SELECT 0, 0, number, created_at, size, job, key, version, scope"                 \
+    " FROM (SELECT location, job, key, version, scope FROM cached_entries"            \
+    "  WHERE repository = $1 AND " condition ") AS entry CROSS JOIN cached_locations" \
+    " WHERE number = location"
+
+// clang-format off
+static const char traces_sql[] =
+    SELECT_ENTRIES(IN_RANGE "ORDER BY key" STRETCH)
+    " UNION ALL SELECT 1, 0, 0, active_at, bytes, job, key, version, scope"
+    "  FROM (SELECT active_at, bytes, job, key, version, scope FROM cached_uploads"
+    "   WHERE repository = $1 AND" IN_RANGE "ORDER BY key" STRETCH ") AS upload"
+    " UNION ALL SELECT 2, reason, 0, removed_at, size, NULL, key, version, scope"
+    "  FROM (SELECT * FROM cached_removals"
+    "   WHERE repository = $1 AND" IN_RANGE "ORDER BY key, number DESC" STRETCH ") AS removal";
+
+static const char neighbours_sql[] =
+    SELECT_ENTRIES("key < $2 ORDER BY key DESC LIMIT 1") " UNION ALL "
+    SELECT_ENTRIES("key >= $3 ORDER BY key LIMIT 1");
+
+#define LEAST_KEY_IN(table) \
+    "(SELECT key FROM " table " WHERE repository = id AND" IN_RANGE "ORDER BY key LIMIT 1)"
+
+static const char holders_sql[] =
+    "SELECT repository, (SELECT name FROM cached_callers WHERE id = repository) FROM ("
+    "  SELECT id AS repository, " LEAST_KEY_IN("cached_entries") " AS key FROM cached_repositories"
+    "  UNION ALL SELECT id, " LEAST_KEY_IN("cached_removals") " FROM cached_callers"
+    "  UNION ALL SELECT repository, key FROM cached_uploads WHERE" IN_RANGE ") AS found"
+    " WHERE CASE WHEN $1 = '' THEN key IS NOT NULL"
+    "  ELSE " REPOSITORY_IS_CALLED("repository", "$1") " END"
+    " GROUP BY repository"
+    " ORDER BY max(CASE WHEN key = $2 THEN 2 WHEN key IS NULL THEN 0 ELSE 1 END) DESC, repository";
+// clang-format on
+
+struct tracing {
+    const char *sql;
+    struct trace_search search;
+    void (*read)(struct session *session, const struct trace_search *search);
+};
+
+static enum status run_tracing(struct session *session, void *context)
+{
+    const struct tracing *tracing = context;
+    const struct trace_search *search = &tracing->search;
+    char space[KEY_MAX_BYTES + 2];
+    struct buffer end = buffer_over(space, sizeof space);
+
+    key_range_end(search->key, &end);
+    sql_run(session, tracing->sql, TEXT(search->repository), BYTES(bytes_of_text(search->key)),
+            BYTES(buffer_bytes(&end)));
+    tracing->read(session, search);
+    return STATUS_OK;
+}
+
+static void read_traces(struct session *session, const struct trace_search *search)
+{
+    for (struct trace trace; sql_next(session);) {
+        trace.kind = sql_integer(session, 0);
+        trace.reason = sql_integer(session, 1);
+        trace.entry = sql_integer(session, 2);
+        trace.at = sql_integer(session, 3);
+        trace.size = sql_integer(session, 4);
+        struct bytes job = sql_bytes(session, 5);
+        trace.job =
+            job.size == sizeof trace.job ? *(const struct job_id *)job.data : (struct job_id){0};
+        sql_text(session, 6, trace.key, sizeof trace.key);
+        sql_text(session, 7, trace.version, sizeof trace.version);
+        sql_text(session, 8, trace.scope, sizeof trace.scope);
+        search->visit(search->context, &trace);
+    }
+}
+
+enum status catalog_visit_traces(struct catalog *catalog, const struct trace_search *search,
+                                 struct error *error)
+{
+    return catalog_run(catalog, WORK_READ, run_tracing,
+                       &(struct tracing){traces_sql, *search, read_traces}, error);
+}
+
+enum status catalog_visit_neighbours(struct catalog *catalog, const struct trace_search *search,
+                                     struct error *error)
+{
+    return catalog_run(catalog, WORK_READ, run_tracing,
+                       &(struct tracing){neighbours_sql, *search, read_traces}, error);
+}
+
+static void read_holders(struct session *session, const struct trace_search *search)
+{
+    struct key_holders *holders = search->context;
+    for (holders->count = 0; holders->count < KEY_HOLDERS_SHOWN && sql_next(session);) {
+        struct key_holder *holder = &holders->items[holders->count++];
+        sql_text(session, 0, holder->id, sizeof holder->id);
+        sql_text(session, 1, holder->name, sizeof holder->name);
+    }
+}
+
+enum status catalog_find_key_holders(struct catalog *catalog, const char *key, const char *called,
+                                     struct key_holders *holders, struct error *error)
+{
+    const struct trace_search search = {or_empty(called), key, NULL, holders};
+    return catalog_run(catalog, WORK_READ, run_tracing,
+                       &(struct tracing){holders_sql, search, read_holders}, error);
+}

@@ -1,0 +1,37 @@
+/* The pieces of SQL and of row handling that several of the catalog's files share. */
+#pragma once
+
+#include "catalog/driver/sql.h"
+#include "catalog/locations.h"
+#include "catalog/removal.h"
+
+#define LOCATION_COLUMNS "number, id, size, object, created_at"
+enum {
+    LOCATION_COLUMN_COUNT = 5
+};
+
+/* Reads LOCATION_COLUMNS from the start of the row. */
+struct location sql_location(struct session *session);
+
+/* A condition. On Postgres it is reliable only in a statement after the one that locked the
+ * location: a statement that waits for a lock keeps its old snapshot. */
+#define LIVE_LEASE_ON(number, condition)                                                  \
+    "EXISTS (SELECT 1 FROM cached_leases AS lease WHERE lease.location = " number " AND " \
+    "lease.expires_at > {now} AND " condition ")"
+#define ANY_LEASE "TRUE"
+#define PART_READER_LEASE "lease.kind = 1"
+#define MERGE_LEASE "lease.kind = 3"
+
+/* Extents are stored as little-endian 64-bit numbers: object, its size, offset, length. */
+void extents_encode(const struct payload *payload, struct buffer *encoded);
+void extents_decode(struct bytes encoded, struct buffer *extents);
+
+/* Changes a repository's running totals, and so locks its row. Returns its bytes. */
+int64_t repository_adjust(struct session *session, const char *repository, int64_t bytes,
+                          int64_t entries);
+
+/* These two need the repository's lock. */
+void generation_raise(struct session *session, const char *repository, const char *version);
+/* Sets each victim's `removed` and `size`, and leaves totals and generation to the caller. */
+void entries_retire(struct session *session, struct victim *victims, size_t count,
+                    enum removal_reason reason);

@@ -1,0 +1,245 @@
+#include "catalog/removal.h"
+
+#include "base/memory.h"
+#include "catalog/admin/journal_rows.h"
+#include "catalog/rows.h"
+
+#include <stdlib.h>
+
+/* Returns how many locations it changed. */
+static size_t begin_holds(struct session *session, const struct victim *victims, size_t count,
+                          enum removal_reason reason)
+{
+    enum {
+        WIDTH = 6
+    };
+    struct value(*rows)[WIDTH] = reallocate(NULL, count, sizeof *rows);
+    for (size_t index = 0; index < count; index++) {
+        const struct victim *victim = &victims[index];
+        const struct value row[WIDTH] = {INTEGER(victim->location),
+                                         INTEGER(reason <= REMOVAL_REPLACED),
+                                         INTEGER(LEAST_HOLD_MS),
+                                         INTEGER(HOLD_MS),
+                                         INTEGER(victim->only_if_unmerged),
+                                         INTEGER(victim->recency)};
+        memcpy(rows[index], row, sizeof row);
+    }
+    const struct query query = {
+        "UPDATE cached_locations SET reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
+        "  {now} + $3, (SELECT accessed_at + $4 FROM cached_accesses WHERE location = $1)) END"
+        " WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
+        "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))",
+        QUERY_EACH, (struct value *)rows, WIDTH, count};
+    int64_t changed = sql_start(session, &query);
+    free(rows);
+    return (size_t)changed;
+}
+
+/* Only this transaction can see a location that is to be reaped and still has its entry. */
+static bool read_size_if_taken(struct session *session, struct victim *victim)
+{
+    bool is_taken = sql_find(session,
+                             "SELECT size FROM cached_locations WHERE number ="
+                             " (SELECT location FROM cached_entries WHERE location = $1)"
+                             " AND coalesce(reap_at, -1) >= 0", /* off the index on reap_at */
+                             INTEGER(victim->location));
+    if (is_taken)
+        victim->size = sql_integer(session, 0);
+    return is_taken;
+}
+
+void entries_retire(struct session *session, struct victim *victims, size_t count,
+                    enum removal_reason reason)
+{
+    bool took_all = begin_holds(session, victims, count, reason) == count;
+    int64_t *locations = reallocate(NULL, count, sizeof *locations);
+    size_t removed = 0;
+    for (size_t index = 0; index < count; index++) {
+        struct victim *victim = &victims[index];
+        victim->removed = (took_all && victim->size > 0) || read_size_if_taken(session, victim);
+        if (victim->removed)
+            locations[removed++] = victim->location;
+    }
+    removals_record(session, locations, removed, reason);
+    sql_run_for_each(session, "DELETE FROM cached_entries WHERE location = $1", locations, removed);
+    free(locations);
+}
+
+struct removal {
+    struct victim *victims;
+    size_t count;
+    enum removal_reason reason;
+};
+
+/* Takes the victims of one repository from the front, and returns how many those were. */
+static size_t remove_from_repository(struct session *session, struct victim *victims, size_t count,
+                                     enum removal_reason reason)
+{
+    const char *repository = victims[0].repository;
+    const char *raised_version = NULL;
+    int64_t bytes = 0;
+    int64_t entries = 0;
+    size_t taken = 0;
+
+    while (taken < count && strcmp(victims[taken].repository, repository) == 0)
+        taken++;
+    repository_adjust(session, repository, 0, 0);
+    entries_retire(session, victims, taken, reason);
+    for (const struct victim *victim = victims; victim < victims + taken; victim++) {
+        if (!victim->removed)
+            continue;
+        bytes += victim->size;
+        entries++;
+        if (!raised_version || strcmp(raised_version, victim->version) != 0)
+            generation_raise(session, repository, victim->version);
+        raised_version = victim->version;
+    }
+    repository_adjust(session, repository, -bytes, -entries);
+    return taken;
+}
+
+static enum status remove_entries(struct session *session, void *context)
+{
+    const struct removal *removal = context;
+    for (size_t done = 0; done < removal->count;)
+        done += remove_from_repository(session, removal->victims + done, removal->count - done,
+                                       removal->reason);
+    return STATUS_OK;
+}
+
+static int by_repository_and_version(const void *left, const void *right)
+{
+    const struct victim *one = left;
+    const struct victim *other = right;
+    int order = strcmp(one->repository, other->repository);
+    return order != 0 ? order : strcmp(one->version, other->version);
+}
+
+enum status catalog_remove_entries(struct catalog *catalog, struct victim *victims, size_t count,
+                                   enum removal_reason reason, struct error *error)
+{
+    qsort(victims, count, sizeof *victims, by_repository_and_version);
+    return catalog_run(catalog, WORK_WRITE, remove_entries,
+                       &(struct removal){victims, count, reason}, error);
+}
+
+#define VICTIM_COLUMNS                                                                   \
+    "entry.location, (SELECT size FROM cached_locations WHERE number = entry.location)," \
+    " entry.repository, entry.version"
+
+/* Reads VICTIM_COLUMNS, and after them the Cache Recency that the victim must keep, or 0. */
+static void read_victim(struct session *session, struct victim *victim)
+{
+    *victim = (struct victim){.location = sql_integer(session, 0),
+                              .size = sql_integer(session, 1),
+                              .recency = sql_integer(session, 4)};
+    sql_text(session, 2, victim->repository, sizeof victim->repository);
+    sql_text(session, 3, victim->version, sizeof victim->version);
+}
+
+static void read_victims(struct session *session, struct victims *victims)
+{
+    for (victims->count = 0; victims->count < VICTIM_BATCH && sql_next(session); victims->count++)
+        read_victim(session, &victims->items[victims->count]);
+}
+
+struct victim_search {
+    int64_t location;
+    const struct recency_walk *walk;
+    void *found;
+};
+
+static enum status find_victim(struct session *session, void *context)
+{
+    const struct victim_search *search = context;
+    if (!sql_find(session,
+                  "SELECT " VICTIM_COLUMNS ", 0 FROM cached_entries AS entry WHERE location = $1",
+                  INTEGER(search->location)))
+        return sql_fail(session, STATUS_ABSENT, "the entry is gone");
+    read_victim(session, search->found);
+    return STATUS_OK;
+}
+
+enum status catalog_find_victim(struct catalog *catalog, int64_t location, struct victim *victim,
+                                struct error *error)
+{
+    return catalog_run(catalog, WORK_READ, find_victim,
+                       &(struct victim_search){.location = location, .found = victim}, error);
+}
+
+/* The least Cache Recency in a small repository, else 0. Reading its own entries costs much less
+ * than passing over all the older ones of others. */
+static int64_t find_head_start(struct session *session, const char *repository)
+{
+    bool found = sql_find(
+        session,
+        "SELECT count(*), min((SELECT recency FROM cached_accesses WHERE location = own.location))"
+        " FROM (SELECT location FROM cached_entries WHERE repository = $1 ORDER BY key LIMIT $2)"
+        " AS own",
+        TEXT(repository), INTEGER(SMALL_REPOSITORY_ENTRIES));
+    return found && sql_integer(session, 0) < SMALL_REPOSITORY_ENTRIES ? sql_integer(session, 1)
+                                                                       : 0;
+}
+
+static int64_t find_stretch_end(struct session *session, const struct recency_walk *walk)
+{
+    bool found = *walk->repository &&
+                 sql_find(session,
+                          "SELECT recency FROM cached_accesses WHERE (recency, location) > ($1, $2)"
+                          " ORDER BY recency, location LIMIT 1 OFFSET $3",
+                          INTEGER(walk->after_recency), INTEGER(walk->after_location),
+                          INTEGER(RECENCY_STRETCH));
+    return found ? sql_integer(session, 0) : 0;
+}
+
+static enum status find_least_recent(struct session *session, void *context)
+{
+    const struct victim_search *search = context;
+    struct recency_walk walk = *search->walk;
+    struct victims *victims = search->found;
+
+    if (*walk.repository && walk.after_location == 0)
+        walk.after_recency = find_head_start(session, walk.repository);
+    victims->stretch_end = find_stretch_end(session, &walk);
+    /* SQLite keeps the order of a CROSS JOIN, and so walks the index on recency. */
+    sql_run(session,
+            "SELECT " VICTIM_COLUMNS ", recency"
+            " FROM cached_accesses AS access CROSS JOIN cached_entries AS entry"
+            " WHERE entry.location = access.location AND (recency, access.location) > ($1, $2)"
+            "  AND ($3 = '' OR entry.repository = $3)"
+            "  AND recency <= CASE WHEN $4 > 0 THEN {now} - $4 ELSE $5 END"
+            "  AND NOT " LIVE_LEASE_ON("access.location", ANY_LEASE) //
+            " ORDER BY recency, access.location LIMIT $6",
+            INTEGER(walk.after_recency), INTEGER(walk.after_location), TEXT(walk.repository),
+            INTEGER(walk.idle_ms), INTEGER(victims->stretch_end ? victims->stretch_end : INT64_MAX),
+            INTEGER(VICTIM_BATCH));
+    read_victims(session, victims);
+    return STATUS_OK;
+}
+
+enum status catalog_least_recent(struct catalog *catalog, const struct recency_walk *walk,
+                                 struct victims *victims, struct error *error)
+{
+    return catalog_run(catalog, WORK_READ, find_least_recent,
+                       &(struct victim_search){.walk = walk, .found = victims}, error);
+}
+
+static enum status find_committed_after(struct session *session, void *context)
+{
+    const struct victim_search *search = context;
+    sql_run(session, "UPDATE cached_locations SET reap_at = 0 WHERE reap_at > 0 AND number > $1",
+            INTEGER(search->location));
+    sql_run(session,
+            "SELECT " VICTIM_COLUMNS ", 0 FROM cached_entries AS entry WHERE location > $1"
+            " ORDER BY location LIMIT $2",
+            INTEGER(search->location), INTEGER(VICTIM_BATCH));
+    read_victims(session, search->found);
+    return STATUS_OK;
+}
+
+enum status catalog_committed_after(struct catalog *catalog, int64_t number,
+                                    struct victims *victims, struct error *error)
+{
+    return catalog_run(catalog, WORK_WRITE, find_committed_after,
+                       &(struct victim_search){.location = number, .found = victims}, error);
+}

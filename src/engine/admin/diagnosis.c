@@ -1,0 +1,157 @@
+/* The reason for a miss is the trace that came closest to being a hit. The primary key itself says
+ * more than a key that only matches. After that, what stood in the right version and scope says
+ * more than what stands elsewhere; and among equals, the latest. */
+#include "engine/diagnosis.h"
+
+#include "base/text.h"
+#include "engine/admin/messages.h"
+
+enum distance {
+    DISTANCE_HIT,
+    DISTANCE_UPLOADING,
+    DISTANCE_REMOVED,
+    DISTANCE_ONE_OBSTACLE,
+    DISTANCE_TWO_OBSTACLES,
+    DISTANCE_OTHER_KEY, /* added for all but the primary key */
+    /* It would not have hit even if it were an entry. */
+    DISTANCE_BESIDE_THE_POINT = 2 * DISTANCE_OTHER_KEY,
+};
+
+enum {
+    LEAST_SHARED_BYTES = 4
+};
+
+struct weighing {
+    const struct search *search;
+    const struct past_miss *miss;
+    struct diagnosis *diagnosis;
+    char nearest[KEY_MAX_BYTES + 1];
+    size_t shared_bytes;
+};
+
+bool search_reads(const struct search *search, const char *scope)
+{
+    for (size_t index = 0; index < search->scope_count; index++)
+        if (strcmp(search->scopes[index], scope) == 0)
+            return true;
+    return search->scope_count == 0;
+}
+
+/* Jobs commonly save what they have just missed, before the miss is examined. */
+static bool came_after(const struct past_miss *miss, const struct trace *trace, int obstacles)
+{
+    if (!miss || trace->kind == TRACE_REMOVAL)
+        return false;
+    if (memcmp(&trace->job, &miss->job, sizeof miss->job) == 0 && obstacles == 0)
+        return trace->at >= miss->at;
+    return obstacles > 0 && trace->at > miss->at;
+}
+
+static void judge(const struct weighing *weighing, bool has_other_version, int obstacles,
+                  struct clue *clue)
+{
+    enum trace_kind kind = clue->trace.kind;
+    if (kind == TRACE_REMOVAL) {
+        clue->outcome = outcome_of_removal(clue->trace.reason);
+        clue->distance = DISTANCE_REMOVED;
+    } else if (kind == TRACE_UPLOAD || (obstacles == 0 && weighing->miss)) {
+        /* An entry that a past lookup should have hit was finalized just too late for it. */
+        clue->outcome = OUTCOME_UPLOADING;
+        clue->distance = DISTANCE_UPLOADING;
+    } else if (obstacles > 0) {
+        clue->outcome = has_other_version ? OUTCOME_OTHER_VERSION : OUTCOME_OTHER_SCOPE;
+        clue->distance = obstacles == 1 ? DISTANCE_ONE_OBSTACLE : DISTANCE_TWO_OBSTACLES;
+    } else {
+        clue->outcome = OUTCOME_HIT;
+        clue->distance = DISTANCE_HIT;
+    }
+}
+
+static bool is_same_trace(const struct trace *one, const struct trace *other)
+{
+    return one->kind == other->kind && one->at == other->at && strcmp(one->key, other->key) == 0 &&
+           strcmp(one->version, other->version) == 0 && strcmp(one->scope, other->scope) == 0;
+}
+
+static bool is_closer(const struct clue *one, const struct clue *other)
+{
+    if ((one->outcome == OUTCOME_HIT) != (other->outcome == OUTCOME_HIT))
+        return one->outcome == OUTCOME_HIT;
+    if (one->distance != other->distance)
+        return one->distance < other->distance;
+    return one->trace.at > other->trace.at;
+}
+
+static void keep_if_close(struct diagnosis *diagnosis, const struct clue *clue)
+{
+    struct clue *clues = diagnosis->clues;
+    size_t place = 0;
+    for (; place < diagnosis->clue_count && !is_closer(clue, &clues[place]); place++)
+        if (is_same_trace(&clues[place].trace, &clue->trace))
+            return;
+    if (place == CLUES_KEPT)
+        return;
+    diagnosis->clue_count += diagnosis->clue_count < CLUES_KEPT;
+    memmove(&clues[place + 1], &clues[place], (diagnosis->clue_count - place - 1) * sizeof *clue);
+    clues[place] = *clue;
+}
+
+static void weigh(void *context, const struct trace *trace)
+{
+    const struct weighing *weighing = context;
+    const struct search *search = weighing->search;
+    bool has_other_version = search->version && strcmp(trace->version, search->version) != 0;
+    int obstacles = has_other_version + !search_reads(search, trace->scope);
+    bool is_primary = strcmp(trace->key, search->keys[0]) == 0;
+    bool is_beside_the_point = obstacles > (trace->kind == TRACE_ENTRY ? 1 + is_primary : 0);
+    if (came_after(weighing->miss, trace, obstacles) || (is_beside_the_point && !is_primary))
+        return;
+
+    struct clue clue = {.trace = *trace};
+    judge(weighing, has_other_version, obstacles, &clue);
+    if (is_beside_the_point)
+        clue.distance = DISTANCE_BESIDE_THE_POINT;
+    else if (!is_primary)
+        clue.distance += DISTANCE_OTHER_KEY;
+    keep_if_close(weighing->diagnosis, &clue);
+}
+
+static void weigh_neighbour(void *context, const struct trace *trace)
+{
+    struct weighing *weighing = context;
+    const char *key = weighing->search->keys[0];
+    size_t shared = 0;
+    while (key[shared] && key[shared] == trace->key[shared])
+        shared++;
+    if (shared >= LEAST_SHARED_BYTES && shared > weighing->shared_bytes) {
+        weighing->shared_bytes = shared;
+        text_copy(weighing->nearest, sizeof weighing->nearest, trace->key);
+    }
+}
+
+enum status diagnose(struct catalog *catalog, const struct search *search,
+                     const struct past_miss *miss, struct diagnosis *diagnosis, struct error *error)
+{
+    struct weighing weighing = {.search = search, .miss = miss, .diagnosis = diagnosis};
+    struct trace_search traces = {search->repository, NULL, weigh, &weighing};
+    diagnosis->clue_count = 0;
+    for (size_t index = 0; index < search->key_count; index++) {
+        traces.key = search->keys[index];
+        enum status status = catalog_visit_traces(catalog, &traces, error);
+        if (status != STATUS_OK)
+            return status;
+    }
+
+    const struct clue *closest = diagnosis->clues;
+    if (diagnosis->clue_count > 0 && closest->distance < DISTANCE_BESIDE_THE_POINT) {
+        diagnosis->outcome = closest->outcome;
+        summarize_clue(search, closest, diagnosis->summary);
+        return STATUS_OK;
+    }
+    traces.key = search->keys[0];
+    traces.visit = weigh_neighbour;
+    enum status status = catalog_visit_neighbours(catalog, &traces, error);
+    diagnosis->outcome = OUTCOME_NEVER_SAVED;
+    summarize_absence(search, weighing.nearest, weighing.shared_bytes, diagnosis->summary);
+    return status;
+}

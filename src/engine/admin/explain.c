@@ -1,0 +1,144 @@
+#include "engine/explain.h"
+
+#include "base/text.h"
+#include "engine/management.h"
+#include "engine/restore/validation.h"
+
+enum status engine_report(struct engine *engine, const struct report_order *order,
+                          struct buffer *rows, struct error *error)
+{
+    engine_catch_up(engine);
+    return catalog_report(engine->catalog, order, rows, error);
+}
+
+static enum status recall_last_lookup(struct engine *engine, struct explanation *explanation,
+                                      struct error *error)
+{
+    const struct report_order order = {.kind = REPORT_LOOKUPS,
+                                       .limit = 1,
+                                       .repository = explanation->search.repository,
+                                       .key = explanation->search.keys[0]};
+    struct buffer rows = buffer_with_limit(SIZE_MAX);
+    enum status status = engine_report(engine, &order, &rows, error);
+    explanation->has_last_lookup = status == STATUS_OK && rows.size > 0;
+    if (explanation->has_last_lookup)
+        memcpy(&explanation->last_lookup, rows.data, sizeof explanation->last_lookup);
+    buffer_free(&rows);
+    return status;
+}
+
+static void complete_from_last_lookup(struct explanation *explanation)
+{
+    const struct recorded_lookup *last = &explanation->last_lookup;
+    struct search *search = &explanation->search;
+    search->repository = last->repository;
+    if (!search->version)
+        search->version = last->version;
+    if (search->scope_count == 0) {
+        search->scope_count = list_unpack(&last->scopes, explanation->scopes, JOB_MAX_SCOPES);
+        search->scopes = explanation->scopes;
+    }
+    if (search->key_count == 1) {
+        search->key_count = list_unpack(&last->keys, explanation->keys, LOOKUP_MAX_KEYS);
+        search->keys = explanation->keys;
+    }
+}
+
+/* The clues come from a bounded stretch of keys, so the match itself has the last word. */
+static enum status find_match(struct engine *engine, struct explanation *explanation,
+                              struct match *match, struct error *error)
+{
+    struct diagnosis *diagnosis = &explanation->diagnosis;
+    const struct trace *closest = &diagnosis->clues[0].trace;
+    const char *closest_scope = closest->scope;
+    struct search search = explanation->search;
+    if ((!search.version || search.scope_count == 0) && diagnosis->outcome != OUTCOME_HIT)
+        return STATUS_ABSENT;
+    if (!search.version)
+        search.version = closest->version;
+    if (search.scope_count == 0) {
+        search.scopes = &closest_scope;
+        search.scope_count = 1;
+    }
+
+    enum status status = catalog_match(engine->catalog, &search, match, error);
+    if (status == STATUS_OK) {
+        diagnosis->outcome = OUTCOME_HIT;
+        summarize_hit(&search, match->key, search.scopes[match->scope_index], diagnosis->summary);
+    }
+    return status;
+}
+
+static void check_store(struct engine *engine, const struct match *match,
+                        struct diagnosis *diagnosis)
+{
+    struct error failure;
+    struct location location = match->location;
+    enum status status = location_validate(engine, &location, &failure);
+    /* A Merge may have moved the bytes meanwhile. */
+    if (status == STATUS_ABSENT &&
+        catalog_find_location(engine->catalog, location.id, &location, &failure) == STATUS_OK)
+        status = location_validate(engine, &location, &failure);
+
+    if (status == STATUS_ABSENT) {
+        diagnosis->outcome = OUTCOME_DANGLING;
+        text_copy(diagnosis->summary, sizeof diagnosis->summary,
+                  "An entry matches, but its bytes are gone from the store. "
+                  "The next lookup will remove it.");
+    } else if (status != STATUS_OK) {
+        diagnosis->outcome = OUTCOME_STORE_FAILED;
+        summarize_failure(diagnosis->outcome, &failure, diagnosis->summary);
+    }
+}
+
+static enum status explain_in_repository(struct engine *engine, struct explanation *explanation,
+                                         struct error *error)
+{
+    struct match match;
+    enum status status =
+        diagnose(engine->catalog, &explanation->search, NULL, &explanation->diagnosis, error);
+    if (status == STATUS_OK)
+        status = find_match(engine, explanation, &match, error);
+    if (status == STATUS_OK)
+        check_store(engine, &match, &explanation->diagnosis);
+    return status == STATUS_ABSENT ? STATUS_OK : status;
+}
+
+/* Those of the first key that any repository knows. */
+static enum status find_holders(struct engine *engine, const struct search *search,
+                                struct key_holders *holders, struct error *error)
+{
+    for (size_t index = 0; index < search->key_count && holders->count == 0; index++) {
+        enum status status = catalog_find_key_holders(engine->catalog, search->keys[index],
+                                                      search->repository, holders, error);
+        if (status != STATUS_OK)
+            return status;
+    }
+    return STATUS_OK;
+}
+
+enum status engine_explain(struct engine *engine, struct explanation *explanation,
+                           struct error *error)
+{
+    struct search *search = &explanation->search;
+    struct diagnosis *diagnosis = &explanation->diagnosis;
+
+    enum status status = recall_last_lookup(engine, explanation, error);
+    if (explanation->has_last_lookup)
+        complete_from_last_lookup(explanation);
+    if (status == STATUS_OK)
+        status = find_holders(engine, search, &explanation->holders, error);
+    if (status != STATUS_OK)
+        return status;
+
+    if (explanation->holders.count > 0) {
+        search->repository = explanation->holders.items[0].id;
+        return explain_in_repository(engine, explanation, error);
+    }
+    diagnosis->outcome = OUTCOME_NEVER_SAVED;
+    text_copy(diagnosis->summary, sizeof diagnosis->summary,
+              search->repository
+                  ? "No job of this repository has reached the server."
+                  : "There is no record of a save or a lookup of this key, in any repository.");
+    return STATUS_OK;
+}

@@ -1,0 +1,164 @@
+#include "engine/management.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "catalog/totals.h"
+#include "engine/space/removal.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    PURGE_PAGE = 4 * VICTIM_BATCH
+};
+
+void engine_catch_up(struct engine *engine)
+{
+    struct error error;
+    if (removal_prepare(engine, &error) != STATUS_OK ||
+        engine_run(engine, JOB_WRITE_JOURNAL, &(struct progress){0}, &error) != STATUS_OK)
+        log_event(engine->runtime->log, LOG_DEBUG, "the answer may lack the latest requests",
+                  LOG_TEXT("error", error.message));
+}
+
+enum status engine_list_entries(struct engine *engine, const struct entry_page *page,
+                                int64_t count_limit, struct entry_list *list, struct error *error)
+{
+    struct entry_page narrowed = *page;
+    engine_catch_up(engine);
+    enum status status = catalog_narrow_filter(engine->catalog, &narrowed.filter, error);
+    if (status == STATUS_OK)
+        status = catalog_list_entries(engine->catalog, &narrowed, list, error);
+    if (status != STATUS_OK || list->total != TOTAL_UNKNOWN)
+        return status;
+    return catalog_count_entries(engine->catalog, &narrowed.filter, count_limit, &list->total,
+                                 error);
+}
+
+enum status engine_find_entry(struct engine *engine, int64_t id, struct entry *entry,
+                              struct error *error)
+{
+    const struct entry_page page = {.filter = {.least_id = id, .greatest_id = id}, .capacity = 1};
+    struct entry_list list = {.entries = entry};
+    engine_catch_up(engine);
+    enum status status =
+        id > 0 ? catalog_list_entries(engine->catalog, &page, &list, error) : STATUS_OK;
+    if (status == STATUS_OK && list.count == 0)
+        return fail(error, STATUS_ABSENT, "there is no such Cache Entry");
+    return status;
+}
+
+enum status engine_match_entry(struct engine *engine, const struct search *search,
+                               struct entry *entry, size_t *key_index, struct error *error)
+{
+    struct match match;
+    enum status status = catalog_match(engine->catalog, search, &match, error);
+    if (status != STATUS_OK)
+        return status;
+    *key_index = match.key_index;
+    return engine_find_entry(engine, match.location.number, entry, error);
+}
+
+static enum status delete_entries(struct engine *engine, const struct entry *entries, size_t count,
+                                  struct progress *deleted, struct error *error)
+{
+    struct victims victims = {.count = 0};
+    enum status status = STATUS_OK;
+    for (size_t index = 0; status == STATUS_OK && index < count; index++) {
+        struct victim *victim = &victims.items[victims.count++];
+        *victim = (struct victim){.location = entries[index].id, .size = entries[index].size};
+        text_copy(victim->repository, sizeof victim->repository, entries[index].repository);
+        text_copy(victim->version, sizeof victim->version, entries[index].version);
+        if (victims.count < VICTIM_BATCH && index + 1 < count)
+            continue;
+        status =
+            entries_remove(engine, victims.items, victims.count, REMOVAL_DELETED, deleted, error);
+        victims.count = 0;
+    }
+    return status;
+}
+
+static enum status delete_in_batches(struct engine *engine, struct purge *purge,
+                                     struct error *error)
+{
+    struct entry_list list = {.entries = reallocate(NULL, PURGE_PAGE, sizeof *list.entries)};
+    struct entry_page page = {.filter = purge->filter, .order = ORDER_OLDEST};
+    int64_t left = purge->limit > 0 ? purge->limit : INT64_MAX;
+    struct progress deleted = {0};
+    enum status status = STATUS_OK;
+
+    for (purge->more = true; status == STATUS_OK && purge->more && left > 0;) {
+        page.capacity = left < PURGE_PAGE ? left : PURGE_PAGE;
+        status = catalog_list_entries(engine->catalog, &page, &list, error);
+        if (status == STATUS_OK)
+            status = delete_entries(engine, list.entries, list.count, &deleted, error);
+        if (list.count > 0)
+            page.filter.least_id = list.entries[list.count - 1].id + 1;
+        left -= (int64_t)list.count;
+        purge->more = (int64_t)list.count == page.capacity;
+    }
+    free(list.entries);
+    background_wake(engine, JOB_REAP);
+    purge->totals = (struct entry_totals){deleted.items, deleted.bytes};
+    if (status != STATUS_OK && deleted.items > 0)
+        error_describe(error, "stopped after deleting %" PRId64 " entries: %s", deleted.items,
+                       error->message);
+    return status;
+}
+
+enum status engine_purge(struct engine *engine, struct purge *purge, struct error *error)
+{
+    struct stock stock;
+    engine_catch_up(engine);
+    enum status status = catalog_take_stock(engine->catalog, &stock, error);
+    if (status != STATUS_OK || stock.newest_entry == 0)
+        return status;
+
+    int64_t asked = purge->filter.greatest_id;
+    purge->greatest_id = asked > 0 && asked < stock.newest_entry ? asked : stock.newest_entry;
+    if (!purge->is_dry_run)
+        purge->filter.greatest_id = purge->greatest_id;
+    status = catalog_narrow_filter(engine->catalog, &purge->filter, error);
+    if (status != STATUS_OK)
+        return status;
+    if (purge->is_dry_run)
+        return catalog_total_entries(engine->catalog, &purge->filter, &purge->totals, error);
+    return delete_in_batches(engine, purge, error);
+}
+
+enum status engine_find_location(struct engine *engine, struct location_id id,
+                                 struct location_history *history, struct error *error)
+{
+    engine_catch_up(engine);
+    return catalog_location_history(engine->catalog, id, history, error);
+}
+
+enum status engine_delete_location(struct engine *engine, struct location_id id,
+                                   struct error *error)
+{
+    struct location_history history;
+    enum status status = engine_find_location(engine, id, &history, error);
+    if (status != STATUS_OK)
+        return status;
+    if (history.has_reader)
+        return fail(error, STATUS_CONFLICT, "the Storage Location is being downloaded");
+
+    int64_t number = history.location.number;
+    struct purge purge = {.filter = {.least_id = number, .greatest_id = number}};
+    status = delete_in_batches(engine, &purge, error);
+    if (status == STATUS_OK)
+        status = catalog_end_hold(engine->catalog, number, error);
+    if (status == STATUS_OK)
+        status = engine_step(engine, JOB_REAP, &(struct progress){0}, error);
+    return status;
+}
+
+enum status engine_run_now(struct engine *engine, enum background_job job,
+                           struct progress *progress, struct error *error)
+{
+    engine_catch_up(engine);
+    engine->waiting_cleanups++;
+    enum status status = engine_run(engine, job, progress, error);
+    engine->waiting_cleanups--;
+    return status;
+}

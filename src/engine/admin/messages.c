@@ -1,0 +1,154 @@
+#include "engine/admin/messages.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+
+enum {
+    QUOTED_KEY_BYTES = 160,
+    QUOTED_VERSION_BYTES = 12,
+};
+
+static void append_key(struct buffer *words, const char *before, const char *key)
+{
+    char cut[QUOTED_KEY_BYTES + 1];
+    bool is_whole = text_copy(cut, sizeof cut, key);
+    buffer_format(words, "%s\"%s%s\"", before, cut, is_whole ? "" : "...");
+}
+
+static void append_time(struct buffer *words, int64_t at)
+{
+    char time[TIME_TEXT_BYTES];
+    time_format(at, time);
+    buffer_format(words, " on %.10s at %.8s UTC", time, strchr(time, 'T') + 1);
+}
+
+/* A hash is shortened as Git shortens one, unless that would hide how it differs. */
+static void append_version(struct buffer *words, const char *before, const char *version,
+                           const char *other)
+{
+    bool is_hash = version[strspn(version, "0123456789abcdef")] == '\0';
+    bool may_shorten = is_hash && strncmp(version, other, QUOTED_VERSION_BYTES) != 0;
+    buffer_format(words, "%s version %.*s", before,
+                  may_shorten ? QUOTED_VERSION_BYTES : VERSION_MAX_BYTES, version);
+}
+
+static void append_versions(struct buffer *words, const char *saved, const char *asked)
+{
+    append_version(words, " is saved under", saved, asked);
+    append_version(words, ", but the job asked for", asked, saved);
+}
+
+static void append_scopes(struct buffer *words, const struct search *search, const char *scope)
+{
+    buffer_format(words, " is saved on %s, but the job can read only ", scope);
+    for (size_t index = 0; index < search->scope_count; index++)
+        buffer_format(words, "%s%s",
+                      index == 0                        ? ""
+                      : index + 1 < search->scope_count ? ", "
+                                                        : " and ",
+                      search->scopes[index]);
+}
+
+static void append_removal(struct buffer *words, const struct trace *trace)
+{
+    static const struct {
+        const char *what;
+        const char *why;
+    } removals[] = {
+        [REMOVAL_EVICTED] = {" was evicted", ", to stay within a budget"},
+        [REMOVAL_EXPIRED] = {" expired", ", having gone unused for too long"},
+        [REMOVAL_REPLACED] = {" was replaced", ""},
+        [REMOVAL_NO_SPACE] = {" was evicted", ", because the volume was nearly full"},
+        [REMOVAL_DELETED] = {" was deleted", ", through the management API"},
+        [REMOVAL_DANGLING] = {" was removed", ", because its bytes were gone from the store"},
+        [REMOVAL_UNSYNCED] = {" was removed", ", because the host went down before it was on disk"},
+        [REMOVAL_ABANDONED] = {" had an upload that was dropped", ", unfinished"},
+    };
+    bool is_known = trace->reason < COUNT_OF(removals) && removals[trace->reason].what;
+    buffer_append_text(words, is_known ? removals[trace->reason].what : " was removed");
+    append_time(words, trace->at);
+    buffer_append_text(words, is_known ? removals[trace->reason].why : "");
+}
+
+static void append_upload(struct buffer *words, const struct trace *trace)
+{
+    buffer_format(words, " was still being uploaded: %" PRId64 " bytes had arrived", trace->size);
+    append_time(words, trace->at);
+}
+
+static void finish(struct buffer *words, char summary[SUMMARY_BYTES])
+{
+    buffer_append_text(words, ".");
+    text_copy(summary, SUMMARY_BYTES, buffer_text(words));
+    buffer_free(words);
+}
+
+void summarize_clue(const struct search *search, const struct clue *clue,
+                    char summary[SUMMARY_BYTES])
+{
+    const struct trace *trace = &clue->trace;
+    if (clue->outcome == OUTCOME_HIT) {
+        summarize_hit(search, trace->key, trace->scope, summary);
+        return;
+    }
+    struct buffer words = buffer_with_limit(SIZE_MAX);
+    if (strcmp(trace->key, search->keys[0]) == 0)
+        buffer_append_text(&words, "This key");
+    else
+        append_key(&words, "The matching key ", trace->key);
+
+    if (clue->outcome == OUTCOME_OTHER_VERSION)
+        append_versions(&words, trace->version, search->version);
+    else if (clue->outcome == OUTCOME_OTHER_SCOPE)
+        append_scopes(&words, search, trace->scope);
+    else if (clue->outcome == OUTCOME_UPLOADING)
+        append_upload(&words, trace);
+    else
+        append_removal(&words, trace);
+
+    if (clue->outcome == OUTCOME_OTHER_VERSION && !search_reads(search, trace->scope)) {
+        buffer_append_text(&words, ". Besides, it");
+        append_scopes(&words, search, trace->scope);
+    }
+    finish(&words, summary);
+}
+
+void summarize_absence(const struct search *search, const char *nearest, size_t shared_bytes,
+                       char summary[SUMMARY_BYTES])
+{
+    struct buffer words = buffer_with_limit(SIZE_MAX);
+    buffer_append_text(&words,
+                       search->key_count > 1
+                           ? "There is no record of a save under this key or its restore keys"
+                           : "There is no record of a save under this key");
+    if (*nearest) {
+        char shared[KEY_MAX_BYTES + 1];
+        text_copy(shared, shared_bytes + 1, nearest);
+        append_key(&words, ". The nearest is ", nearest);
+        append_key(&words, ", which differs after ", shared);
+    }
+    finish(&words, summary);
+}
+
+void summarize_hit(const struct search *search, const char *key, const char *scope,
+                   char summary[SUMMARY_BYTES])
+{
+    struct buffer words = buffer_with_limit(SIZE_MAX);
+    if (strcmp(key, search->keys[0]) == 0)
+        buffer_append_text(&words, "This key is saved");
+    else
+        append_key(&words, "The closest match is ", key);
+    buffer_format(&words, " on %s", scope);
+    finish(&words, summary);
+}
+
+void summarize_failure(enum outcome outcome, const struct error *failure,
+                       char summary[SUMMARY_BYTES])
+{
+    text_format(summary, SUMMARY_BYTES, "%s: %s",
+                outcome == OUTCOME_STORE_FAILED
+                    ? "An entry matched, but could not be checked in the store"
+                    : "The database failed",
+                failure->message);
+}

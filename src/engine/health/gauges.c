@@ -1,0 +1,35 @@
+#include "engine/health/gauges.h"
+
+#include "engine/explain.h"
+
+/* The store's failures show in its own watch. */
+static void measure_store(struct engine *engine)
+{
+    struct metrics *metrics = engine->runtime->metrics;
+    struct store_space space;
+    struct error error;
+    metric_set(metrics, METRIC_BUDGET_BYTES, engine->budget_bytes);
+    if (store_measure(engine->store, &space, &error) != STATUS_OK)
+        return;
+    metric_set(metrics, METRIC_CAPACITY_BYTES, space.capacity_bytes);
+    metric_set(metrics, METRIC_FREE_BYTES, space.free_bytes);
+}
+
+enum status engine_take_stock(struct engine *engine, struct stock *stock, struct error *error)
+{
+    struct metrics *metrics = engine->runtime->metrics;
+    measure_store(engine);
+    enum status status = catalog_take_stock(engine->catalog, stock, error);
+    if (status != STATUS_OK)
+        return status;
+    metric_set(metrics, METRIC_ENTRIES, stock->entries);
+    metric_set(metrics, METRIC_OPEN_UPLOADS, stock->uploads);
+    metric_set(metrics, METRIC_LEASES, stock->leases);
+    return STATUS_OK;
+}
+
+enum status stock_take(struct engine *engine, struct progress *progress, struct error *error)
+{
+    (void)progress;
+    return engine_take_stock(engine, &(struct stock){0}, error);
+}

@@ -1,0 +1,172 @@
+/* Finalizing: freezing an Upload's blocks as a payload. No byte is read or moved. */
+#include "engine/upload.h"
+
+#include "catalog/finalize.h"
+#include "engine/input.h"
+#include "engine/restore/matching.h"
+#include "engine/save/assembly.h"
+#include "engine/save/merge.h"
+#include "engine/space/eviction.h"
+#include "engine/space/removal.h"
+
+#include <inttypes.h>
+
+enum {
+    /* An Upload's number is the start of its id, so that it needs no index of its own. */
+    NUMBER_BYTES = 6,
+    FINALIZE_ATTEMPTS = 5,
+};
+
+int64_t upload_number(struct location_id upload)
+{
+    int64_t number = 0;
+    for (size_t index = 0; index < NUMBER_BYTES; index++)
+        number = number << 8 | upload.bytes[index];
+    return number + 1;
+}
+
+static enum status select_by_number(int64_t number, struct upload_selector *selector,
+                                    struct error *error)
+{
+    if (number < 1 || number > INT64_C(1) << 8 * NUMBER_BYTES)
+        return fail(error, STATUS_ABSENT, UPLOAD_IS_GONE);
+    memset(&selector->greatest_id, UINT8_MAX, sizeof selector->greatest_id);
+    for (size_t index = 0; index < NUMBER_BYTES; index++)
+        selector->least_id.bytes[index] = selector->greatest_id.bytes[index] =
+            (uint8_t)((number - 1) >> 8 * (NUMBER_BYTES - 1 - index));
+    return STATUS_OK;
+}
+
+enum status engine_find_upload(struct engine *engine, const struct job *job, int64_t number,
+                               struct location_id *upload, struct error *error)
+{
+    struct upload_selector selector = {.job = job};
+    struct upload found;
+    const char *scope = NULL;
+
+    enum status status = job_write_scope(job, &scope, error);
+    if (status == STATUS_OK)
+        status = select_by_number(number, &selector, error);
+    if (status == STATUS_OK)
+        status = catalog_find_upload(engine->catalog, &selector, NULL, &found, NULL, error);
+    if (status == STATUS_OK)
+        *upload = found.id;
+    return status;
+}
+
+static enum status check_size(int64_t declared, int64_t actual, struct error *error)
+{
+    if (declared == actual)
+        return STATUS_OK;
+    return fail(error, STATUS_INVALID,
+                "wrong size: %" PRId64 " bytes were declared, and the upload has %" PRId64,
+                declared, actual);
+}
+
+/* The Part that is the whole payload, which is then never copied. */
+static int64_t lone_object(const struct payload *payload)
+{
+    if (payload->extent_count == 0)
+        return MERGED_OBJECT;
+    const struct extent *first = &payload->extents[0];
+    return payload->extent_count == 1 && first->length == first->object.size ? first->object.name
+                                                                             : UNMERGED;
+}
+
+static enum status check_payload(struct engine *engine, const struct payload *payload,
+                                 struct error *error)
+{
+    enum status status = budget_admit(engine, payload->size, error);
+    if (status == STATUS_OK)
+        status = store_confirm(engine->store, payload, error);
+    if (status == STATUS_TOO_LARGE || status == STATUS_ABSENT)
+        upload_abandon(engine, payload->location);
+    return status;
+}
+
+static enum status commit(struct engine *engine, const struct finalization *finalization,
+                          const struct upload *upload, const struct buffer *extents, int64_t *entry,
+                          struct error *error)
+{
+    struct payload payload = {.location = upload->id,
+                              .extents = (const struct extent *)extents->data,
+                              .extent_count = extents->size / sizeof(struct extent)};
+    payload.size = payload_measure(&payload);
+
+    enum status status = check_size(finalization->size, payload.size, error);
+    if (status == STATUS_OK)
+        status = check_payload(engine, &payload, error);
+    if (status != STATUS_OK)
+        return status;
+
+    int64_t object = lone_object(&payload);
+    struct new_entry saved = {
+        .upload = upload,
+        .repository = finalization->job->repository,
+        .payload = &payload,
+        .object = object,
+        .has_parts_to_drop = object == UNMERGED || upload->stored_bytes != payload.size,
+        .merge_delay_ms = MERGE_DELAY_MS,
+    };
+    status = catalog_finalize(engine->catalog, &saved, error);
+    matches_invalidate(engine, saved.repository, upload->version);
+    if (status != STATUS_OK)
+        return status;
+
+    metric_add(engine->runtime->metrics, METRIC_UPLOADS, 1);
+    budget_note_save(engine, payload.size, saved.repository_bytes);
+    *entry = saved.number;
+    return STATUS_OK;
+}
+
+static enum status answer_repeat(struct engine *engine, const struct finalization *finalization,
+                                 const struct upload_selector *selector, int64_t *entry,
+                                 struct error *error)
+{
+    struct finalized finalized;
+    enum status status = catalog_find_finalized(engine->catalog, selector, &finalized, error);
+    if (status != STATUS_OK)
+        return status;
+    /* The first finalize may not have got this far yet. */
+    matches_invalidate(engine, finalization->job->repository, finalized.version);
+    *entry = finalized.location.number;
+    return check_size(finalization->size, finalized.location.size, error);
+}
+
+static enum status finalize_selected(struct engine *engine, const struct finalization *finalization,
+                                     const struct upload_selector *selector, int64_t *entry,
+                                     struct error *error)
+{
+    struct buffer extents = buffer_with_limit(SIZE_MAX);
+    struct upload upload;
+
+    enum status status = STATUS_CONFLICT;
+    for (int attempt = 0; attempt < FINALIZE_ATTEMPTS && status == STATUS_CONFLICT; attempt++) {
+        status = catalog_find_upload(engine->catalog, selector, assemble_by_position, &upload,
+                                     &extents, error);
+        if (status == STATUS_OK)
+            status = commit(engine, finalization, &upload, &extents, entry, error);
+        else if (status == STATUS_ABSENT)
+            status = answer_repeat(engine, finalization, selector, entry, error);
+    }
+    buffer_free(&extents);
+    return status;
+}
+
+enum status engine_finalize(struct engine *engine, const struct finalization *finalization,
+                            int64_t *entry, struct error *error)
+{
+    const struct job *job = finalization->job;
+    struct entry_name name = {job->repository, NULL, finalization->version, finalization->key};
+    struct upload_selector selector = {.job = job, .name = name.key ? &name : NULL};
+
+    enum status status = job_write_scope(job, &name.scope, error);
+    if (status == STATUS_OK)
+        status = name.key ? key_check(name.key, error)
+                          : select_by_number(finalization->number, &selector, error);
+    if (status == STATUS_OK && name.key)
+        status = version_check(name.version, error);
+    if (status == STATUS_OK)
+        status = finalize_selected(engine, finalization, &selector, entry, error);
+    return status;
+}

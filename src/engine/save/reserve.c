@@ -1,0 +1,86 @@
+/* Reserving a key: the start of an Upload. */
+#include "engine/upload.h"
+
+#include "base/crypto.h"
+#include "base/text.h"
+#include "catalog/uploads.h"
+#include "engine/input.h"
+#include "engine/restore/accesses.h"
+#include "engine/restore/validation.h"
+#include "engine/space/eviction.h"
+#include "engine/space/free_space.h"
+#include "engine/space/removal.h"
+#include "engine/space/sweeps.h"
+
+enum {
+    NOTE_MAX_BYTES = 200,
+    /* Enough to get past a Merge that moved the bytes, and then past their loss. */
+    RESERVE_ATTEMPTS = 3,
+};
+
+/* Headers are kept only to be shown, so one that is not text is dropped. */
+static const char *as_note(const char *header, char note[NOTE_MAX_BYTES])
+{
+    text_copy(note, NOTE_MAX_BYTES, header && text_is_valid(bytes_of_text(header)) ? header : "");
+    return note;
+}
+
+static enum status reserve_past_dangling(struct engine *engine, struct new_upload *upload,
+                                         struct error *error)
+{
+    for (int attempt = 1;; attempt++) {
+        enum status status = catalog_reserve(engine->catalog, upload, error);
+        if (status != STATUS_EXISTS || upload->existing.number == 0)
+            return status;
+
+        /* An entry that cannot be checked counts as sound. */
+        struct error doubt;
+        if (attempt == RESERVE_ATTEMPTS ||
+            location_validate(engine, &upload->existing, &doubt) != STATUS_ABSENT ||
+            location_heal(engine, &upload->existing, &doubt) != STATUS_OK) {
+            accesses_record(engine, upload->existing.number, false);
+            return STATUS_EXISTS;
+        }
+    }
+}
+
+enum status engine_reserve(struct engine *engine, const struct reservation *reservation,
+                           struct location_id *upload, struct error *error)
+{
+    char client[NOTE_MAX_BYTES];
+    char host[NOTE_MAX_BYTES];
+    struct new_upload reserved = {
+        .name = {reservation->job->repository, NULL, reservation->version, reservation->key},
+        .job = reservation->job,
+        .client = as_note(reservation->client, client),
+        .host = as_note(reservation->host, host),
+        .takeover_idle_ms = UPLOAD_TAKEOVER_MS,
+    };
+
+    enum status status = job_write_scope(reservation->job, &reserved.name.scope, error);
+    if (status == STATUS_OK)
+        status = key_check(reservation->key, error);
+    if (status == STATUS_OK)
+        status = version_check(reservation->version, error);
+    if (status == STATUS_OK)
+        status = budget_admit(engine, reservation->size, error);
+    if (status != STATUS_OK)
+        return status;
+
+    /* BuildKit numbers its indexes, and relies on losing the race for a number. */
+    reserved.may_replace =
+        engine->settings->allow_overwrite && strcmp(reservation->version, BUILDKIT_VERSION) != 0;
+    random_fill(&reserved.id, sizeof reserved.id);
+    status = reserve_past_dangling(engine, &reserved, error);
+    if (status != STATUS_OK)
+        return status;
+    if (reserved.took_over)
+        folder_discard(engine, reserved.taken_over, NULL);
+
+    /* Only now: on a full volume a duplicate is still a duplicate, which clients take calmly. */
+    status = floor_admit(engine, error);
+    if (status != STATUS_OK)
+        upload_abandon(engine, reserved.id);
+    *upload = reserved.id;
+    return status;
+}

@@ -1,0 +1,152 @@
+/* Eviction takes no lock and reserves nothing ahead. Replicas that evict at once choose the same
+ * victims, and each reads usage after choosing, so together they take no more than one would. */
+#include "engine/space/eviction.h"
+
+#include "catalog/usage.h"
+#include "engine/space/removal.h"
+
+#include <inttypes.h>
+
+enum {
+    TARGET_PERCENT = 90
+};
+
+enum status budget_admit(const struct engine *engine, int64_t payload_bytes, struct error *error)
+{
+    const struct {
+        int64_t bytes;
+        const char *name;
+    } limits[] = {
+        {PAYLOAD_MAX_BYTES, "the limit of 100 GiB"},
+        {engine->budget_bytes, "the Storage Budget"},
+        {engine->settings->cache_repository_max_size_bytes, "the repository's budget"},
+    };
+    for (size_t index = 0; index < COUNT_OF(limits); index++)
+        if (limits[index].bytes > 0 && payload_bytes > limits[index].bytes)
+            return fail(error, STATUS_TOO_LARGE,
+                        "the payload is larger than %s (%" PRId64 " bytes)", limits[index].name,
+                        limits[index].bytes);
+    return STATUS_OK;
+}
+
+static bool is_over(int64_t usage, int64_t budget)
+{
+    return budget > 0 && usage > budget;
+}
+
+static bool is_far_over(int64_t usage, int64_t budget)
+{
+    return is_over(usage - budget / 10, budget);
+}
+
+void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repository_bytes)
+{
+    int64_t bytes = usage_adjust(engine, payload_bytes);
+    int64_t repository_budget = engine->settings->cache_repository_max_size_bytes;
+    bool is_behind = is_far_over(bytes - payload_bytes, engine->budget_bytes) ||
+                     is_far_over(repository_bytes - payload_bytes, repository_budget);
+
+    /* Many requests can outrun the job's one thread. So while it is behind, each save waits for a
+     * step of it. Not while it is failing: each such step may take a whole timeout. */
+    struct error error;
+    if (is_behind && !background_job_state(engine, JOB_EVICT).is_failing)
+        (void)!engine_step(engine, JOB_EVICT, &(struct progress){0}, &error);
+    if (is_over(bytes, engine->budget_bytes) || is_over(repository_bytes, repository_budget))
+        background_wake(engine, JOB_EVICT);
+}
+
+enum status evict_from(struct engine *engine, struct recency_walk *walk, struct victims *victims,
+                       int64_t wanted_bytes, enum removal_reason reason, struct progress *progress,
+                       struct error *error)
+{
+    size_t count = 0;
+    for (; count < victims->count && wanted_bytes > 0; count++) {
+        wanted_bytes -= victims->items[count].size;
+        walk->after_recency = victims->items[count].recency;
+        walk->after_location = victims->items[count].location;
+    }
+    return entries_remove(engine, victims->items, count, reason, progress, error);
+}
+
+/* Chooses the next repository that is over its budget and, after the last, the whole cache. */
+static enum status begin_pass(struct engine *engine, struct error *error)
+{
+    struct recency_walk *walk = &engine->eviction_walk;
+    int64_t budget = engine->settings->cache_repository_max_size_bytes;
+
+    enum status status =
+        budget > 0 ? catalog_next_repository_over(engine->catalog, budget, walk->repository, error)
+                   : STATUS_ABSENT;
+    if (status == STATUS_ABSENT) {
+        int64_t usage = 0;
+        walk->repository[0] = '\0';
+        budget = engine->budget_bytes;
+        status = catalog_usage(engine->catalog, "", &usage, error);
+        if (!is_over(usage, budget))
+            return status;
+    }
+    if (status != STATUS_OK)
+        return status;
+    walk->after_recency = 0;
+    walk->after_location = 0;
+    engine->eviction_target = budget / 100 * TARGET_PERCENT + budget % 100 * TARGET_PERCENT / 100;
+    return removal_prepare(engine, error);
+}
+
+static enum status continue_pass(struct engine *engine, struct progress *progress,
+                                 struct error *error)
+{
+    struct recency_walk *walk = &engine->eviction_walk;
+    struct victims victims;
+    int64_t usage = 0;
+
+    enum status status = catalog_least_recent(engine->catalog, walk, &victims, error);
+    if (status == STATUS_OK)
+        status = catalog_usage(engine->catalog, walk->repository, &usage, error);
+    if (status != STATUS_OK)
+        return status;
+
+    if (victims.count == 0 && victims.stretch_end > 0) {
+        walk->after_recency = victims.stretch_end;
+        walk->after_location = INT64_MAX;
+    }
+    if ((victims.count > 0 || victims.stretch_end > 0) && usage > engine->eviction_target) {
+        progress->more = true;
+        return evict_from(engine, walk, &victims, usage - engine->eviction_target, REMOVAL_EVICTED,
+                          progress, error);
+    }
+    log_event(engine->runtime->log, LOG_INFO, "eviction ended",
+              LOG_TEXT("repository", *walk->repository ? walk->repository : NULL),
+              LOG_NUMBER("usage", usage), LOG_NUMBER("target", engine->eviction_target));
+    engine->eviction_target = -1;
+    progress->more = *walk->repository != '\0';
+    return STATUS_OK;
+}
+
+enum status entries_evict(struct engine *engine, struct progress *progress, struct error *error)
+{
+    enum status status = engine->eviction_target < 0 ? begin_pass(engine, error) : STATUS_OK;
+    if (status == STATUS_OK && engine->eviction_target >= 0)
+        status = continue_pass(engine, progress, error);
+    return status;
+}
+
+enum status entries_expire(struct engine *engine, struct progress *progress, struct error *error)
+{
+    struct recency_walk *walk = &engine->expiry_walk;
+    struct victims victims;
+
+    walk->idle_ms = (int64_t)(engine->settings->cache_cleanup_older_than_days * (double)DAY_MS);
+    if (walk->idle_ms == 0)
+        return STATUS_OK;
+    enum status status = walk->after_location == 0 ? removal_prepare(engine, error) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = catalog_least_recent(engine->catalog, walk, &victims, error);
+    if (status == STATUS_OK)
+        status = evict_from(engine, walk, &victims, INT64_MAX, REMOVAL_EXPIRED, progress, error);
+
+    progress->more = status == STATUS_OK && victims.count == VICTIM_BATCH;
+    if (!progress->more)
+        *walk = (struct recency_walk){0};
+    return status;
+}

@@ -1,0 +1,194 @@
+/* Below the floor, what costs users least goes first: bytes that were due for deletion, idle
+ * Uploads, held locations, and only then entries. Something else may be filling the volume, so
+ * entries are given up only within an hourly allowance; past it, saves are refused. */
+#include "engine/space/free_space.h"
+
+#include "base/memory.h"
+#include "catalog/usage.h"
+#include "engine/space/eviction.h"
+#include "engine/space/removal.h"
+#include "engine/space/sweeps.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#define FLOOR_MAX_BYTES GIB
+
+enum {
+    FLOOR_PERCENT = 5,
+    /* This many writers can each go a stride past their last check before the volume is full. */
+    STRIDES_IN_FLOOR = 64,
+};
+
+struct floor {
+    _Atomic int64_t bytes; /* 0 on a bucket */
+    pthread_mutex_t regaining;
+    int64_t hour_started_at;
+    int64_t hour_peak_usage;
+    int64_t hour_evicted_bytes;
+};
+
+struct floor *floor_open(void)
+{
+    struct floor *floor = allocate(sizeof *floor);
+    pthread_mutex_init(&floor->regaining, NULL);
+    return floor;
+}
+
+void floor_close(struct floor *floor)
+{
+    pthread_mutex_destroy(&floor->regaining);
+    free(floor);
+}
+
+enum status floor_survey(struct engine *engine, struct error *error)
+{
+    const struct settings *settings = engine->settings;
+    struct store_space space;
+    enum status status = store_measure(engine->store, &space, error);
+    if (status != STATUS_OK)
+        return status;
+
+    int64_t share = space.capacity_bytes / 100 * FLOOR_PERCENT;
+    engine->floor->bytes = share < FLOOR_MAX_BYTES ? share : FLOOR_MAX_BYTES;
+    engine->budget_bytes = settings->cache_max_size_bytes > 0
+                               ? settings->cache_max_size_bytes
+                               : (int64_t)((double)space.capacity_bytes *
+                                           settings->cache_filesystem_max_usage_percent / 100);
+    return STATUS_OK;
+}
+
+int64_t floor_stride(const struct engine *engine)
+{
+    return engine->floor->bytes / STRIDES_IN_FLOOR;
+}
+
+/* Negative above the floor. A volume that cannot be measured counts as having room: a write that
+ * does not fit will say so. */
+static int64_t shortfall(struct engine *engine)
+{
+    struct store_space space;
+    struct error error;
+    if (engine->floor->bytes == 0 || store_measure(engine->store, &space, &error) != STATUS_OK)
+        return -INT64_MAX;
+    return engine->floor->bytes - space.free_bytes;
+}
+
+bool floor_leaves_room(struct engine *engine, int64_t bytes)
+{
+    return bytes <= -shortfall(engine);
+}
+
+/* Keeps the victims, from the front, that fit in what is left of this hour's allowance. */
+static enum status apply_allowance(struct engine *engine, struct victims *victims,
+                                   struct error *error)
+{
+    struct floor *floor = engine->floor;
+    int64_t usage = 0;
+    enum status status = catalog_usage(engine->catalog, "", &usage, error);
+    if (status != STATUS_OK)
+        return status;
+
+    int64_t now = engine_now(engine);
+    if (now - floor->hour_started_at >= HOUR_MS) {
+        floor->hour_started_at = now;
+        floor->hour_peak_usage = 0;
+        floor->hour_evicted_bytes = 0;
+    }
+    if (usage > floor->hour_peak_usage)
+        floor->hour_peak_usage = usage;
+
+    /* An hour's first victim may be of any size, or one large entry would block saves for ever. */
+    int64_t evicted = floor->hour_evicted_bytes;
+    size_t count = 0;
+    while (count < victims->count &&
+           (evicted == 0 || evicted + victims->items[count].size <= floor->hour_peak_usage / 2))
+        evicted += victims->items[count++].size;
+    victims->count = count;
+    return STATUS_OK;
+}
+
+/* The bytes are freed by the next reaping. */
+static enum status evict(struct engine *engine, int64_t wanted_bytes, struct progress *progress,
+                         struct error *error)
+{
+    struct recency_walk walk = {0};
+    struct victims victims;
+    struct progress evicted = {0};
+
+    enum status status = catalog_least_recent(engine->catalog, &walk, &victims, error);
+    if (status == STATUS_OK)
+        status = apply_allowance(engine, &victims, error);
+    if (status == STATUS_OK)
+        status =
+            evict_from(engine, &walk, &victims, wanted_bytes, REMOVAL_NO_SPACE, &evicted, error);
+    engine->floor->hour_evicted_bytes += evicted.bytes;
+    progress->items += evicted.items;
+    /* Even if none was removed here: others took them first, or they have just been hit. */
+    progress->more = status == STATUS_OK && victims.count > 0;
+    return status;
+}
+
+/* Tries each way in turn, until one finds something. */
+static enum status free_some(struct engine *engine, int64_t wanted_bytes, struct progress *freed,
+                             struct error *error)
+{
+    enum status status = locations_reap(engine, freed, error);
+    if (status == STATUS_OK && freed->items == 0)
+        status = parts_drop(engine, freed, error);
+    if (status == STATUS_OK && freed->items == 0)
+        status = uploads_drop_idle(engine, UPLOAD_TAKEOVER_MS, freed, error);
+    if (status == STATUS_OK && freed->items == 0)
+        status = locations_reap_early(engine, wanted_bytes, freed, error);
+    if (status == STATUS_OK && freed->items == 0)
+        status = evict(engine, wanted_bytes, freed, error);
+    return status;
+}
+
+static enum status regain(struct engine *engine, struct progress *progress, struct error *error)
+{
+    int64_t wanted_bytes = shortfall(engine);
+    enum status status = wanted_bytes > 0 ? removal_prepare(engine, error) : STATUS_OK;
+
+    while (status == STATUS_OK && wanted_bytes > 0) {
+        struct progress freed = {0};
+        if (engine_may_delete(engine) && !engine->is_stopping)
+            status = free_some(engine, wanted_bytes, &freed, error);
+        progress->items += freed.items;
+        progress->bytes += freed.bytes;
+
+        /* Some filesystems show freed space late, so believe the better of the two figures. */
+        int64_t measured = shortfall(engine);
+        wanted_bytes =
+            wanted_bytes - freed.bytes < measured ? wanted_bytes - freed.bytes : measured;
+        if (status == STATUS_OK && wanted_bytes > 0 && freed.items == 0 && !freed.more)
+            return fail(error, STATUS_NO_SPACE,
+                        "the cache's volume is full: free space is %" PRId64
+                        " bytes under its floor, and nothing more may be evicted for now",
+                        wanted_bytes);
+    }
+    return status;
+}
+
+static enum status regain_if_lost(struct engine *engine, struct progress *progress,
+                                  struct error *error)
+{
+    if (shortfall(engine) <= 0)
+        return STATUS_OK;
+    pthread_mutex_lock(&engine->floor->regaining);
+    enum status status = regain(engine, progress, error);
+    pthread_mutex_unlock(&engine->floor->regaining);
+    return status;
+}
+
+enum status floor_admit(struct engine *engine, struct error *error)
+{
+    return regain_if_lost(engine, &(struct progress){0}, error);
+}
+
+enum status floor_keep(struct engine *engine, struct progress *progress, struct error *error)
+{
+    enum status status = floor_survey(engine, error);
+    return status == STATUS_OK ? regain_if_lost(engine, progress, error) : status;
+}
