@@ -11,7 +11,7 @@ struct identity {
 };
 
 /* What `actions-cached token` asks for. */
-struct token_order {
+struct token_request {
     const char *repository;
     const char *ref;
     const char *const *read_refs;
@@ -38,7 +38,7 @@ MUST_CHECK enum status auth_verify(struct auth *auth, const char *token, int64_t
 /* Accepts a zeroed identity. */
 void identity_release(struct identity *identity);
 
-MUST_CHECK enum status auth_mint(struct auth *auth, const struct token_order *order,
+MUST_CHECK enum status auth_mint(struct auth *auth, const struct token_request *order,
                                  int64_t token_epoch, struct buffer *token, struct error *error);
 
 /* Whether the token says, checked or not, that github.com issued it. This decides only where the

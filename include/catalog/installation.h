@@ -22,4 +22,4 @@ MUST_CHECK enum status catalog_mark_synced(struct catalog *catalog, const char *
  * different one. */
 MUST_CHECK enum status catalog_compare_stores(struct catalog *catalog, const char *replica,
                                               const char *store, int64_t lately_ms,
-                                              int64_t *dissenters, struct error *error);
+                                              int64_t *disagreeing_replicas, struct error *error);

@@ -5,14 +5,14 @@
 #include "base/job.h"
 #include "catalog/removal.h"
 
-enum trace_kind {
-    TRACE_ENTRY,
-    TRACE_UPLOAD,
-    TRACE_REMOVAL,
+enum key_record_kind {
+    KEY_RECORD_ENTRY,
+    KEY_RECORD_UPLOAD,
+    KEY_RECORD_REMOVAL,
 };
 
-struct trace {
-    enum trace_kind kind;
+struct key_record {
+    enum key_record_kind kind;
     enum removal_reason reason; /* of a removal */
     int64_t entry;              /* the id of an entry */
     int64_t at;                 /* when it was saved, last got a byte, or was removed */
@@ -23,22 +23,23 @@ struct trace {
     char scope[SCOPE_MAX_BYTES + 1];
 };
 
-/* It may be shown a trace more than once, and must not block. */
-typedef void trace_visitor(void *context, const struct trace *trace);
+/* It may be shown a record more than once, and must not block. */
+typedef void key_record_visitor(void *context, const struct key_record *record);
 
-struct trace_search {
+struct key_history_search {
     const char *repository;
     const char *key;
-    trace_visitor *visit;
+    key_record_visitor *visit;
     void *context;
 };
 
 /* Shows entries, Uploads and removals whose keys start with the key. */
-MUST_CHECK enum status catalog_visit_traces(struct catalog *catalog,
-                                            const struct trace_search *search, struct error *error);
+MUST_CHECK enum status catalog_visit_key_history(struct catalog *catalog,
+                                                 const struct key_history_search *search,
+                                                 struct error *error);
 /* Shows the entry on either side of those, in key order. */
 MUST_CHECK enum status catalog_visit_neighbours(struct catalog *catalog,
-                                                const struct trace_search *search,
+                                                const struct key_history_search *search,
                                                 struct error *error);
 
 enum {
@@ -53,8 +54,8 @@ struct key_holders {
     size_t count;
 };
 
-/* The repositories that have traces of the key, exact ones first. Unless `called` is NULL, those
- * with that id or name instead, traces or not. */
+/* The repositories that have records of the key, exact ones first. Unless `called` is NULL, those
+ * with that id or name instead, records or not. */
 MUST_CHECK enum status catalog_find_key_holders(struct catalog *catalog, const char *key,
                                                 const char *called, struct key_holders *holders,
                                                 struct error *error);

@@ -13,7 +13,7 @@ enum report_kind {
 };
 
 /* Each kind heeds the conditions that its rows can meet. NULL and 0 set none. */
-struct report_order {
+struct report_query {
     enum report_kind kind;
     int64_t limit;
     const char *repository; /* its id or, in any case, its name */
@@ -47,5 +47,5 @@ struct period {
 };
 
 /* Puts the rows in place of what the buffer holds. */
-MUST_CHECK enum status catalog_report(struct catalog *catalog, const struct report_order *order,
+MUST_CHECK enum status catalog_report(struct catalog *catalog, const struct report_query *order,
                                       struct buffer *rows, struct error *error);

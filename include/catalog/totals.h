@@ -3,7 +3,7 @@
 
 #include "catalog/catalog.h"
 
-struct stock {
+struct totals {
     int64_t entries;
     int64_t bytes;
     int64_t uploads;
@@ -13,5 +13,5 @@ struct stock {
     int64_t newest_entry; /* no entry has a higher id */
 };
 
-MUST_CHECK enum status catalog_take_stock(struct catalog *catalog, struct stock *stock,
-                                          struct error *error);
+MUST_CHECK enum status catalog_read_totals(struct catalog *catalog, struct totals *totals,
+                                           struct error *error);

@@ -1,28 +1,28 @@
-/* The background jobs. Each is a step that does a bounded amount of work, is safe when several
+/* The background tasks. Each is a step that does a bounded amount of work, is safe when several
  * replicas run it, and can be called by a test or an operator. */
 #pragma once
 
 #include "engine/engine.h"
 
-enum background_job {
-    JOB_WATCH_DATABASE,
-    JOB_WATCH_STORE,
-    JOB_TEND_LEASES,
-    JOB_FLUSH_ACCESSES,
-    JOB_SYNC,
-    JOB_MERGE,
-    JOB_EXPIRE,
-    JOB_EVICT,
-    JOB_DROP_PARTS,
-    JOB_REAP,
-    JOB_KEEP_FLOOR,
-    JOB_SWEEP_UPLOADS,
-    JOB_SWEEP_LEASES,
-    JOB_SWEEP_ORPHANS,
-    JOB_TAKE_STOCK,
-    JOB_WRITE_JOURNAL,
-    JOB_TRIM_JOURNAL,
-    JOB_COUNT,
+enum background_task {
+    TASK_CHECK_DATABASE,
+    TASK_CHECK_STORE,
+    TASK_RENEW_LEASES,
+    TASK_FLUSH_ACCESSES,
+    TASK_SYNC,
+    TASK_MERGE,
+    TASK_EXPIRE,
+    TASK_EVICT,
+    TASK_DROP_PARTS,
+    TASK_REAP,
+    TASK_KEEP_FREE_SPACE,
+    TASK_SWEEP_UPLOADS,
+    TASK_SWEEP_LEASES,
+    TASK_SWEEP_ORPHANS,
+    TASK_UPDATE_GAUGES,
+    TASK_WRITE_JOURNAL,
+    TASK_TRIM_JOURNAL,
+    TASK_COUNT,
 };
 
 /* Steps add to it. */
@@ -32,19 +32,19 @@ struct progress {
     bool more; /* another step would find work */
 };
 
-const char *background_job_name(enum background_job job);
+const char *background_task_name(enum background_task task);
 
-/* How the job has fared on this replica. */
-struct job_state {
+/* How the task has fared on this replica. */
+struct task_state {
     int64_t succeeded_at; /* 0 if never */
     bool is_failing;
     struct error problem;
 };
 
-struct job_state background_job_state(struct engine *engine, enum background_job job);
+struct task_state background_task_state(struct engine *engine, enum background_task task);
 
-MUST_CHECK enum status engine_step(struct engine *engine, enum background_job job,
+MUST_CHECK enum status engine_step(struct engine *engine, enum background_task task,
                                    struct progress *progress, struct error *error);
 /* Steps until there is nothing more to do. */
-MUST_CHECK enum status engine_run(struct engine *engine, enum background_job job,
+MUST_CHECK enum status engine_run(struct engine *engine, enum background_task task,
                                   struct progress *progress, struct error *error);

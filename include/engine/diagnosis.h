@@ -1,4 +1,4 @@
-/* Why a lookup misses: weighs the traces of its keys, and puts the closest into words. */
+/* Why a lookup misses: weighs the records of its keys, and puts the closest into words. */
 #pragma once
 
 #include "catalog/journal.h"
@@ -15,9 +15,9 @@ enum {
     CLUES_KEPT = 8
 };
 
-/* A trace, and what it would mean if it were the only one. */
+/* A record, and what it would mean if it were the only one. */
 struct clue {
-    struct trace trace;
+    struct key_record record;
     enum outcome outcome;
     int distance; /* from being a hit */
 };

@@ -14,9 +14,9 @@ struct engine;
 MUST_CHECK enum status engine_open(const struct runtime *runtime, struct catalog *catalog,
                                    struct store *store, struct cache *cache, struct engine **engine,
                                    struct error *error);
-/* Starts the background jobs. Call it before the first request. */
+/* Starts the background tasks. Call it before the first request. */
 void engine_start(struct engine *engine);
-/* Call it after the last request. Stops the jobs, and writes and syncs what is pending. */
+/* Call it after the last request. Stops the tasks, and writes and syncs what is pending. */
 void engine_close(struct engine *engine);
 
 /* Notes that a job has called. `refusal` is what it is told if its repository is not allowed, and

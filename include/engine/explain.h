@@ -7,12 +7,12 @@
 #include "engine/engine.h"
 
 /* See catalog_report. */
-MUST_CHECK enum status engine_report(struct engine *engine, const struct report_order *order,
+MUST_CHECK enum status engine_report(struct engine *engine, const struct report_query *order,
                                      struct buffer *rows, struct error *error);
 
 /* Also brings the gauges up to date. */
-MUST_CHECK enum status engine_take_stock(struct engine *engine, struct stock *stock,
-                                         struct error *error);
+MUST_CHECK enum status engine_read_totals(struct engine *engine, struct totals *totals,
+                                          struct error *error);
 
 /* It points into itself, so it must not be moved. Start it zeroed. */
 struct explanation {

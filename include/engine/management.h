@@ -41,6 +41,6 @@ MUST_CHECK enum status engine_find_location(struct engine *engine, struct locati
 MUST_CHECK enum status engine_delete_location(struct engine *engine, struct location_id id,
                                               struct error *error);
 
-/* Runs a job to its end, with no rests. */
-MUST_CHECK enum status engine_run_now(struct engine *engine, enum background_job job,
+/* Runs a task to its end, with no rests. */
+MUST_CHECK enum status engine_run_now(struct engine *engine, enum background_task task,
                                       struct progress *progress, struct error *error);

@@ -6,21 +6,21 @@
 #include <stdint.h>
 
 /* INT64_MAX where there is no limit. */
-struct allowance {
+struct process_limits {
     int64_t memory_bytes;
     int64_t threads;
     int64_t descriptors;
 };
 
 /* Raises the descriptor limit as far as it goes, and reads the limits of the process's cgroup. */
-struct allowance allowance_claim(void);
+struct process_limits process_limits_claim(void);
 
 /* The limits of cgroups of either version, mounted under `root`. `membership` is the text of
  * /proc/self/cgroup: lines of ID:CONTROLLER:PATH. */
-struct allowance cgroup_allowance(const char *root, const char *membership);
+struct process_limits cgroup_limits(const char *root, const char *membership);
 
 /* At least 1. If `wanted` is not 0 it stands in for the default and the cgroup's limits. */
-int64_t connections_within(struct allowance allowance, int64_t wanted);
+int64_t connections_within(struct process_limits limits, int64_t wanted);
 
 /* By the cores that the process may use. */
 size_t lanes_for_cores(void);

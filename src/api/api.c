@@ -8,9 +8,9 @@
 
 /* Tables at the root fit every path, so they come last. */
 #define JOB_TABLES &twirp_routes, &blob_routes, &v1_routes, &passthrough_routes
-#define MANAGEMENT_TABLES                                                             \
-    &token_routes, &cache_tier_routes, &entry_routes, &upkeep_routes, &report_routes, \
-        &explanation_routes, &status_routes, &description_routes, &dashboard_routes,  \
+#define MANAGEMENT_TABLES                                                                  \
+    &token_routes, &cache_tier_routes, &entry_routes, &maintenance_routes, &report_routes, \
+        &explanation_routes, &status_routes, &description_routes, &dashboard_routes,       \
         &metrics_routes, &probe_routes
 
 static const struct route_table *const all_tables[] = {JOB_TABLES, MANAGEMENT_TABLES, NULL};
@@ -60,7 +60,8 @@ enum status api_open(const struct services *services, struct api **api, struct e
     opened->context.results_client = http_client_open(RESULTS_CONNECTIONS);
     bool has_few_handles = settings->db_postgres_pool_size < 2L * SEARCHES_AT_ONCE;
     sem_init(&opened->context.search_turns, 0, has_few_handles ? 1 : SEARCHES_AT_ONCE);
-    opened->connection_limit = connections_within(allowance_claim(), settings->max_connections);
+    opened->connection_limit =
+        connections_within(process_limits_claim(), settings->max_connections);
 
     enum status status = STATUS_OK;
     if (settings->tls_cert_file)

@@ -80,20 +80,20 @@ static void append_histograms(struct buffer *text, const struct metrics *metrics
     append_histogram(text, ages, "", &metrics->eviction_ages, &age_scale);
 }
 
-/* The label is not `job`, which Prometheus keeps for itself. */
-static void append_jobs(struct buffer *text, struct engine *engine)
+/* The label is not `task`, which Prometheus keeps for itself. */
+static void append_tasks(struct buffer *text, struct engine *engine)
 {
     static const char succeeded[] = "cache_job_last_success_timestamp_seconds";
     static const char failing[] = "cache_job_failing";
 
     describe(text, succeeded, "gauge", "When a step of a background job last succeeded, or 0.");
-    for (enum background_job job = 0; job < JOB_COUNT; job++)
-        buffer_format(text, "%s{name=\"%s\"} %" PRId64 "\n", succeeded, background_job_name(job),
-                      background_job_state(engine, job).succeeded_at / SECOND_MS);
+    for (enum background_task task = 0; task < TASK_COUNT; task++)
+        buffer_format(text, "%s{name=\"%s\"} %" PRId64 "\n", succeeded, background_task_name(task),
+                      background_task_state(engine, task).succeeded_at / SECOND_MS);
     describe(text, failing, "gauge", "1 if the last step of a background job failed.");
-    for (enum background_job job = 0; job < JOB_COUNT; job++)
-        buffer_format(text, "%s{name=\"%s\"} %d\n", failing, background_job_name(job),
-                      background_job_state(engine, job).is_failing);
+    for (enum background_task task = 0; task < TASK_COUNT; task++)
+        buffer_format(text, "%s{name=\"%s\"} %d\n", failing, background_task_name(task),
+                      background_task_state(engine, task).is_failing);
 }
 
 static void append_process(struct buffer *text)
@@ -129,7 +129,7 @@ static enum status scrape(struct request *request, struct error *error)
     const struct services *services = services_of(request);
     append_series(&request->reply, services->runtime);
     append_histograms(&request->reply, services->runtime->metrics);
-    append_jobs(&request->reply, services->engine);
+    append_tasks(&request->reply, services->engine);
     append_process(&request->reply);
     reply_with(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8");
     return STATUS_OK;

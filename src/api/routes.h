@@ -28,7 +28,7 @@ extern const struct route_table passthrough_routes;
 extern const struct route_table cache_tier_routes;
 extern const struct route_table token_routes;
 extern const struct route_table entry_routes;
-extern const struct route_table upkeep_routes;
+extern const struct route_table maintenance_routes;
 extern const struct route_table report_routes;
 extern const struct route_table explanation_routes;
 extern const struct route_table status_routes;

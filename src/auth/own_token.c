@@ -28,7 +28,7 @@ static enum status check_word(const char *what, const char *word, size_t limit_b
     return STATUS_OK;
 }
 
-static enum status check_order(const struct token_order *order, struct error *error)
+static enum status check_order(const struct token_request *order, struct error *error)
 {
     if (order->lifetime_ms < SECOND_MS || order->lifetime_ms > LIFETIME_MAX_DAYS * DAY_MS) {
         return fail(error, STATUS_INVALID, "a token lives from 1 second to %d days",
@@ -61,7 +61,7 @@ static char *compact_text(json_t *value)
     return text;
 }
 
-static char *write_claims(const struct token_order *order, int64_t now_ms, int64_t epoch)
+static char *write_claims(const struct token_request *order, int64_t now_ms, int64_t epoch)
 {
     json_t *grants = json_array();
     add_grant(grants, order->ref, PERMISSION_READ | (order->read_only ? 0 : PERMISSION_WRITE));
@@ -85,7 +85,7 @@ static char *write_claims(const struct token_order *order, int64_t now_ms, int64
     return compact_text(claims);
 }
 
-enum status auth_mint(struct auth *auth, const struct token_order *order, int64_t token_epoch,
+enum status auth_mint(struct auth *auth, const struct token_request *order, int64_t token_epoch,
                       struct buffer *token, struct error *error)
 {
     enum status status = check_order(order, error);

@@ -27,7 +27,7 @@ enum {
 struct l2 {
     const struct runtime *runtime;
     struct valkey *valkey;
-    struct keeper *keeper;
+    struct valkey_monitor *monitor;
     char prefix[64];
     _Atomic int64_t suspect_until; /* monotonic; a value that we failed to delete may still live */
     _Atomic int64_t errors[CACHE_NAMESPACE_COUNT];
@@ -55,14 +55,14 @@ enum status l2_open(const struct runtime *runtime, const char *installation, str
     l2->valkey = valkey;
     text_format(l2->prefix, sizeof l2->prefix, "actions-cached:%.*s:", INSTALLATION_DIGITS,
                 installation);
-    l2->keeper = keeper_start(runtime, valkey, l2->prefix);
+    l2->monitor = valkey_monitor_start(runtime, valkey, l2->prefix);
     *opened = l2;
     return STATUS_OK;
 }
 
 void l2_close(struct l2 *l2)
 {
-    keeper_stop(l2->keeper);
+    valkey_monitor_stop(l2->monitor);
     valkey_close(l2->valkey);
     free(l2);
 }
@@ -71,7 +71,7 @@ bool l2_serves(const struct l2 *l2, enum cache_namespace namespace)
 {
     const struct cache_policy *policy = &cache_policies[namespace];
 
-    if (policy->stays_in_process || !keeper_trusts_valkey(l2->keeper))
+    if (policy->stays_in_process || !valkey_monitor_trusts_valkey(l2->monitor))
         return false;
     return policy->mode != MODE_B2 || monotonic_ms() > l2->suspect_until;
 }
@@ -190,7 +190,7 @@ void l2_fill(struct l2 *l2, const struct l2_key *key, const struct l2_claim *cla
 /* Needs no trust in Valkey: another replica may have gained it a moment before us. */
 void l2_delete(struct l2 *l2, const struct l2_key *key)
 {
-    keeper_await_first_attempt(l2->keeper);
+    valkey_monitor_await_first_attempt(l2->monitor);
     if (valkey_succeeded(counted(l2, key, valkey_call(l2->valkey, "DEL %s", key->name))))
         return;
 
@@ -222,19 +222,19 @@ void l2_read_statistics(struct l2 *l2, struct cache_statistics *statistics)
     freeReplyObject(info);
 
     state->is_enabled = true;
-    state->is_up = keeper_trusts_valkey(l2->keeper);
+    state->is_up = valkey_monitor_trusts_valkey(l2->monitor);
     if (!valkey_is_connected(l2->valkey))
         state->problem = valkey_last_problem(l2->valkey);
     else if (!state->is_up)
         error_describe(&state->problem, "Mode B has not been flushed since Valkey started");
-    keeper_read_statistics(l2->keeper, state);
+    valkey_monitor_read_statistics(l2->monitor, state);
     for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++)
         statistics->namespaces[index].errors = l2->errors[index];
 }
 
 void l2_reset_statistics(struct l2 *l2)
 {
-    keeper_reset_statistics(l2->keeper);
+    valkey_monitor_reset_statistics(l2->monitor);
     for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++)
         l2->errors[index] = 0;
 }

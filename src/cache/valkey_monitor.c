@@ -26,7 +26,7 @@ enum {
     CURSOR_BYTES = 32,
 };
 
-struct keeper {
+struct valkey_monitor {
     const struct runtime *runtime;
     struct valkey *valkey;
     const char *prefix;
@@ -45,39 +45,39 @@ struct keeper {
     bool reported_down;
 };
 
-static bool write_marker(struct keeper *keeper, int64_t flushed_at)
+static bool write_marker(struct valkey_monitor *monitor, int64_t flushed_at)
 {
     char marker[2 * RUN_ID_BYTES];
 
-    text_format(marker, sizeof marker, "%s %lld", keeper->run_id, (long long)flushed_at);
-    keeper->marked_at = monotonic_ms();
-    return valkey_succeeded(valkey_call(keeper->valkey, "SET %smarker %s PX %lld", keeper->prefix,
+    text_format(marker, sizeof marker, "%s %lld", monitor->run_id, (long long)flushed_at);
+    monitor->marked_at = monotonic_ms();
+    return valkey_succeeded(valkey_call(monitor->valkey, "SET %smarker %s PX %lld", monitor->prefix,
                                         marker, (long long)jittered(MARKER_LIFETIME_MS)));
 }
 
-static bool marker_names_this_run(struct keeper *keeper)
+static bool marker_names_this_run(struct valkey_monitor *monitor)
 {
-    redisReply *reply = valkey_call(keeper->valkey, "GET %smarker", keeper->prefix);
+    redisReply *reply = valkey_call(monitor->valkey, "GET %smarker", monitor->prefix);
     bool is_text = reply && reply->type == REDIS_REPLY_STRING;
-    const char *rest = is_text ? text_after(reply->str, keeper->run_id) : NULL;
+    const char *rest = is_text ? text_after(reply->str, monitor->run_id) : NULL;
     int64_t flushed_at;
     bool matches = rest && rest[0] == ' ' && parse_count(rest + 1, &flushed_at);
 
     if (matches)
-        keeper->flushed_at = flushed_at;
+        monitor->flushed_at = flushed_at;
     freeReplyObject(reply);
     return matches;
 }
 
 /* Deletes one stretch of a namespace, and moves the cursor on. */
-static bool delete_some(struct keeper *keeper, const char *name, char cursor[CURSOR_BYTES])
+static bool delete_some(struct valkey_monitor *monitor, const char *name, char cursor[CURSOR_BYTES])
 {
     static const char script[] =
         "local page = redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3]) "
         "for _, key in ipairs(page[2]) do redis.call('DEL', key) end "
         "return page[1]";
-    redisReply *reply = valkey_call(keeper->valkey, "EVAL %s 0 %s %s%s:* %d", script, cursor,
-                                    keeper->prefix, name, KEYS_PER_SCAN);
+    redisReply *reply = valkey_call(monitor->valkey, "EVAL %s 0 %s %s%s:* %d", script, cursor,
+                                    monitor->prefix, name, KEYS_PER_SCAN);
     bool moved =
         reply && reply->type == REDIS_REPLY_STRING && text_copy(cursor, CURSOR_BYTES, reply->str);
 
@@ -85,7 +85,7 @@ static bool delete_some(struct keeper *keeper, const char *name, char cursor[CUR
     return moved;
 }
 
-static bool delete_mode_b(struct keeper *keeper)
+static bool delete_mode_b(struct valkey_monitor *monitor)
 {
     for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++) {
         char cursor[CURSOR_BYTES] = "0";
@@ -93,137 +93,138 @@ static bool delete_mode_b(struct keeper *keeper)
         if (cache_policies[index].mode == MODE_A)
             continue;
         do {
-            if (!delete_some(keeper, cache_policies[index].name, cursor))
+            if (!delete_some(monitor, cache_policies[index].name, cursor))
                 return false;
         } while (strcmp(cursor, "0") != 0);
     }
     return true;
 }
 
-static bool win_flush_lock(struct keeper *keeper)
+static bool win_flush_lock(struct valkey_monitor *monitor)
 {
-    redisReply *reply = valkey_call(keeper->valkey, "SET %sflush:%s 1 NX PX %lld", keeper->prefix,
-                                    keeper->run_id, (long long)jittered(FLUSH_LOCK_MS));
+    redisReply *reply = valkey_call(monitor->valkey, "SET %sflush:%s 1 NX PX %lld", monitor->prefix,
+                                    monitor->run_id, (long long)jittered(FLUSH_LOCK_MS));
 
     if (reply && reply->type == REDIS_REPLY_STATUS)
-        text_copy(keeper->locked_run_id, sizeof keeper->locked_run_id, keeper->run_id);
+        text_copy(monitor->locked_run_id, sizeof monitor->locked_run_id, monitor->run_id);
     freeReplyObject(reply);
-    return strcmp(keeper->locked_run_id, keeper->run_id) == 0;
+    return strcmp(monitor->locked_run_id, monitor->run_id) == 0;
 }
 
-static bool flush(struct keeper *keeper)
+static bool flush(struct valkey_monitor *monitor)
 {
-    int64_t now = clock_now(keeper->runtime->clock);
+    int64_t now = clock_now(monitor->runtime->clock);
 
-    if (!win_flush_lock(keeper) || !delete_mode_b(keeper) || !write_marker(keeper, now))
+    if (!win_flush_lock(monitor) || !delete_mode_b(monitor) || !write_marker(monitor, now))
         return false;
-    keeper->flushed_at = now;
-    keeper->flushes++;
-    log_event(keeper->runtime->log, LOG_INFO, "flushed Mode B from a Valkey that has started anew",
-              LOG_TEXT("run_id", keeper->run_id));
+    monitor->flushed_at = now;
+    monitor->flushes++;
+    log_event(monitor->runtime->log, LOG_INFO, "flushed Mode B from a Valkey that has started anew",
+              LOG_TEXT("run_id", monitor->run_id));
     return true;
 }
 
-static bool establish_trust(struct keeper *keeper)
+static bool establish_trust(struct valkey_monitor *monitor)
 {
-    redisReply *info = valkey_call(keeper->valkey, "INFO server");
+    redisReply *info = valkey_call(monitor->valkey, "INFO server");
 
-    valkey_info_field(info, "run_id", keeper->run_id, sizeof keeper->run_id);
+    valkey_info_field(info, "run_id", monitor->run_id, sizeof monitor->run_id);
     freeReplyObject(info);
-    if (!keeper->run_id[0])
+    if (!monitor->run_id[0])
         return false;
-    if (!marker_names_this_run(keeper))
-        return flush(keeper);
-    write_marker(keeper, keeper->flushed_at);
+    if (!marker_names_this_run(monitor))
+        return flush(monitor);
+    write_marker(monitor, monitor->flushed_at);
     return true;
 }
 
 /* Finds a dead connection before a request does, and keeps the marker from expiring. */
-static void maintain(struct keeper *keeper)
+static void maintain(struct valkey_monitor *monitor)
 {
     int64_t now = monotonic_ms();
 
-    if (now - keeper->marked_at >= MARKER_RENEWAL_MS) {
-        write_marker(keeper, keeper->flushed_at);
-    } else if (now - keeper->pinged_at >= PING_PERIOD_MS) {
-        keeper->pinged_at = now;
-        valkey_succeeded(valkey_call(keeper->valkey, "PING"));
+    if (now - monitor->marked_at >= MARKER_RENEWAL_MS) {
+        write_marker(monitor, monitor->flushed_at);
+    } else if (now - monitor->pinged_at >= PING_PERIOD_MS) {
+        monitor->pinged_at = now;
+        valkey_succeeded(valkey_call(monitor->valkey, "PING"));
     }
 }
 
-static void report(struct keeper *keeper)
+static void report(struct valkey_monitor *monitor)
 {
-    struct log *log = keeper->runtime->log;
-    bool is_up = keeper_trusts_valkey(keeper);
+    struct log *log = monitor->runtime->log;
+    bool is_up = valkey_monitor_trusts_valkey(monitor);
 
-    metric_set(keeper->runtime->metrics, METRIC_L2_UP, is_up);
-    if (is_up && keeper->reported_down) {
-        keeper->reported_down = false;
+    metric_set(monitor->runtime->metrics, METRIC_L2_UP, is_up);
+    if (is_up && monitor->reported_down) {
+        monitor->reported_down = false;
         log_message(log, LOG_INFO, "Valkey is back in use");
-    } else if (!valkey_is_connected(keeper->valkey) && !keeper->reported_down) {
-        keeper->reported_down = true;
+    } else if (!valkey_is_connected(monitor->valkey) && !monitor->reported_down) {
+        monitor->reported_down = true;
         log_message(log, LOG_WARNING, "doing without Valkey: %s",
-                    valkey_last_problem(keeper->valkey).message);
+                    valkey_last_problem(monitor->valkey).message);
     }
 }
 
 static bool step(void *context)
 {
-    struct keeper *keeper = context;
+    struct valkey_monitor *monitor = context;
 
-    if (!valkey_is_connected(keeper->valkey)) {
-        keeper->is_trusted = false;
-        if (keeper->has_tried)
-            report(keeper);
-        valkey_connect(keeper->valkey);
-        keeper->has_tried = true;
+    if (!valkey_is_connected(monitor->valkey)) {
+        monitor->is_trusted = false;
+        if (monitor->has_tried)
+            report(monitor);
+        valkey_connect(monitor->valkey);
+        monitor->has_tried = true;
     }
-    if (keeper->is_trusted)
-        maintain(keeper);
+    if (monitor->is_trusted)
+        maintain(monitor);
     else
-        keeper->is_trusted = establish_trust(keeper);
-    report(keeper);
+        monitor->is_trusted = establish_trust(monitor);
+    report(monitor);
     return false;
 }
 
-struct keeper *keeper_start(const struct runtime *runtime, struct valkey *valkey,
-                            const char *prefix)
+struct valkey_monitor *valkey_monitor_start(const struct runtime *runtime, struct valkey *valkey,
+                                            const char *prefix)
 {
-    struct keeper *keeper = allocate(sizeof *keeper);
+    struct valkey_monitor *monitor = allocate(sizeof *monitor);
 
-    keeper->runtime = runtime;
-    keeper->valkey = valkey;
-    keeper->prefix = prefix;
-    keeper->worker = worker_start("valkey", step, keeper, STEP_PERIOD_MS);
-    return keeper;
+    monitor->runtime = runtime;
+    monitor->valkey = valkey;
+    monitor->prefix = prefix;
+    monitor->worker = worker_start("valkey", step, monitor, STEP_PERIOD_MS);
+    return monitor;
 }
 
-void keeper_stop(struct keeper *keeper)
+void valkey_monitor_stop(struct valkey_monitor *monitor)
 {
-    worker_stop(keeper->worker);
-    free(keeper);
+    worker_stop(monitor->worker);
+    free(monitor);
 }
 
-bool keeper_trusts_valkey(const struct keeper *keeper)
+bool valkey_monitor_trusts_valkey(const struct valkey_monitor *monitor)
 {
-    return valkey_is_connected(keeper->valkey) && keeper->is_trusted;
+    return valkey_is_connected(monitor->valkey) && monitor->is_trusted;
 }
 
-void keeper_await_first_attempt(const struct keeper *keeper)
+void valkey_monitor_await_first_attempt(const struct valkey_monitor *monitor)
 {
-    int64_t deadline = monotonic_ms() + keeper->runtime->settings->valkey_timeout_ms;
+    int64_t deadline = monotonic_ms() + monitor->runtime->settings->valkey_timeout_ms;
 
-    while (!keeper->has_tried && monotonic_ms() < deadline)
+    while (!monitor->has_tried && monotonic_ms() < deadline)
         sleep_ms(1);
 }
 
-void keeper_read_statistics(const struct keeper *keeper, struct l2_statistics *statistics)
+void valkey_monitor_read_statistics(const struct valkey_monitor *monitor,
+                                    struct l2_statistics *statistics)
 {
-    statistics->flushes = keeper->flushes;
-    statistics->flushed_at = keeper->flushed_at;
+    statistics->flushes = monitor->flushes;
+    statistics->flushed_at = monitor->flushed_at;
 }
 
-void keeper_reset_statistics(struct keeper *keeper)
+void valkey_monitor_reset_statistics(struct valkey_monitor *monitor)
 {
-    keeper->flushes = 0;
+    monitor->flushes = 0;
 }

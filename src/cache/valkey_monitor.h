@@ -4,18 +4,19 @@
 #include "cache/cache.h"
 #include "cache/valkey.h"
 
-struct keeper;
+struct valkey_monitor;
 
 /* Borrows its arguments. All of this installation's keys start with `prefix`. */
-struct keeper *keeper_start(const struct runtime *runtime, struct valkey *valkey,
-                            const char *prefix);
-void keeper_stop(struct keeper *keeper);
+struct valkey_monitor *valkey_monitor_start(const struct runtime *runtime, struct valkey *valkey,
+                                            const char *prefix);
+void valkey_monitor_stop(struct valkey_monitor *monitor);
 
 /* True while connected to a Valkey that holds nothing in Mode B from before its last start. */
-bool keeper_trusts_valkey(const struct keeper *keeper);
+bool valkey_monitor_trusts_valkey(const struct valkey_monitor *monitor);
 /* Waits, for no longer than a command may take, until the first attempt to connect has ended. */
-void keeper_await_first_attempt(const struct keeper *keeper);
+void valkey_monitor_await_first_attempt(const struct valkey_monitor *monitor);
 
 /* Fills in the flushes. */
-void keeper_read_statistics(const struct keeper *keeper, struct l2_statistics *statistics);
-void keeper_reset_statistics(struct keeper *keeper);
+void valkey_monitor_read_statistics(const struct valkey_monitor *monitor,
+                                    struct l2_statistics *statistics);
+void valkey_monitor_reset_statistics(struct valkey_monitor *monitor);

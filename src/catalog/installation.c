@@ -48,7 +48,7 @@ struct comparison {
     const char *replica;
     const char *store;
     int64_t lately_ms;
-    int64_t dissenters;
+    int64_t disagreeing_replicas;
 };
 
 static enum status compare_stores(struct session *session, void *context)
@@ -62,15 +62,16 @@ static enum status compare_stores(struct session *session, void *context)
     if (sql_find(session,
                  "SELECT count(*) FROM cached_replicas WHERE store <> $1 AND seen_at > {now} - $2",
                  TEXT(comparison->store), INTEGER(comparison->lately_ms)))
-        comparison->dissenters = sql_integer(session, 0);
+        comparison->disagreeing_replicas = sql_integer(session, 0);
     return STATUS_OK;
 }
 
 enum status catalog_compare_stores(struct catalog *catalog, const char *replica, const char *store,
-                                   int64_t lately_ms, int64_t *dissenters, struct error *error)
+                                   int64_t lately_ms, int64_t *disagreeing_replicas,
+                                   struct error *error)
 {
     struct comparison comparison = {replica, store, lately_ms, 0};
     enum status status = catalog_run(catalog, WORK_WRITE, compare_stores, &comparison, error);
-    *dissenters = comparison.dissenters;
+    *disagreeing_replicas = comparison.disagreeing_replicas;
     return status;
 }

@@ -2,14 +2,14 @@
 
 #include "base/crypto.h"
 
-struct shelf shelf_of(const char *repository, const char *scope, const char *version)
+struct partition partition_of(const char *repository, const char *scope, const char *version)
 {
     const struct bytes fields[] = {bytes_of_text(repository), bytes_of_text(scope),
                                    bytes_of_text(version)};
     struct digest digest = sha256_of_fields(fields, COUNT_OF(fields));
-    struct shelf shelf;
-    memcpy(&shelf, &digest, sizeof shelf);
-    return shelf;
+    struct partition partition;
+    memcpy(&partition, &digest, sizeof partition);
+    return partition;
 }
 
 void key_range_end(const char *prefix, struct buffer *end)

@@ -100,7 +100,7 @@ static const char *const storage_tables[] = {
     " client TEXT NOT NULL)",
     "CREATE UNIQUE INDEX cached_entries_by_key ON cached_entries (shelf, key)",
     /* The condition always holds, and keeps the index for statements that repeat it. Postgres,
-     * while it has no statistics, would as soon look for a key by reading its whole shelf. */
+     * while it has no statistics, would as soon look for a key by reading its whole partition. */
     "CREATE INDEX cached_entries_by_commit ON cached_entries (shelf, location)"
     " WHERE length(shelf) > 0",
     "CREATE INDEX cached_entries_by_repository ON cached_entries (repository, key)",

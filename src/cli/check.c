@@ -63,7 +63,7 @@ static enum status find_token(const struct settings *settings, struct buffer *to
                                  : STATUS_OK;
     }
 
-    struct token_order order = {.repository = "actions-cached-check", .lifetime_ms = HOUR_MS};
+    struct token_request order = {.repository = "actions-cached-check", .lifetime_ms = HOUR_MS};
     enum status status = management_mint(settings, &order, token, error);
     if (status != STATUS_OK) {
         error_describe(error,

@@ -17,12 +17,12 @@ static void print_cleanup(const json_t *answer)
                    phrase_of_size(number_in(answer, "heldBytes")).text);
 }
 
-static enum status clean_up(struct inquiry *inquiry, struct error *error)
+static enum status clean_up(struct management_client *client, struct error *error)
 {
     json_t *answer = NULL;
-    enum status status = inquiry_call(inquiry, "POST", "/cleanup", "", &answer, error);
+    enum status status = management_client_call(client, "POST", "/cleanup", "", &answer, error);
     if (status == STATUS_OK)
-        (inquiry->as_json ? print_json : print_cleanup)(answer);
+        (client->as_json ? print_json : print_cleanup)(answer);
     json_decref(answer);
     return status;
 }
@@ -30,8 +30,8 @@ static enum status clean_up(struct inquiry *inquiry, struct error *error)
 enum status command_cleanup(const struct settings *settings, int argument_count, char **arguments,
                             struct error *error)
 {
-    static const struct inquiry_option options[] = {
+    static const struct management_option options[] = {
         {"job", OPTION_TEXT, "job"}, {"json", OPTION_JSON, NULL}, {0}};
-    return inquiry_run(&(struct inquiry_command){options, 0, clean_up}, settings, argument_count,
-                       arguments, error);
+    return management_client_run(&(struct management_command){options, 0, clean_up}, settings,
+                                 argument_count, arguments, error);
 }

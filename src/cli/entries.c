@@ -61,34 +61,35 @@ static void print_entries(const json_t *page)
                phrase_of_entries(total).text);
 }
 
-static enum status show_page(const struct inquiry *inquiry, struct error *error)
+static enum status show_page(const struct management_client *client, struct error *error)
 {
     json_t *page = NULL;
-    const char *more = inquiry->as_json ? "" : COUNT_PARAMETER(COUNT_LIMIT);
-    enum status status = inquiry_show(inquiry, "/cache-entries", more, print_entries, &page, error);
+    const char *more = client->as_json ? "" : COUNT_PARAMETER(COUNT_LIMIT);
+    enum status status =
+        management_client_show(client, "/cache-entries", more, print_entries, &page, error);
     json_decref(page);
     return status;
 }
 
-static enum status list(struct inquiry *inquiry, struct error *error)
+static enum status list(struct management_client *client, struct error *error)
 {
-    if (inquiry->operand_count > 0)
-        inquiry_add(inquiry, "prefix", inquiry->operands[0]);
-    return show_page(inquiry, error);
+    if (client->operand_count > 0)
+        management_client_add(client, "prefix", client->operands[0]);
+    return show_page(client, error);
 }
 
 enum status command_list(const struct settings *settings, int argument_count, char **arguments,
                          struct error *error)
 {
-    static const struct inquiry_option options[] = {
+    static const struct management_option options[] = {
         FILTER_OPTIONS,
         {"sort", OPTION_TEXT, "sort"},
         {"limit", OPTION_TEXT, "itemsPerPage"},
         {"page", OPTION_TEXT, "page"},
         {0},
     };
-    return inquiry_run(&(struct inquiry_command){options, 1, list}, settings, argument_count,
-                       arguments, error);
+    return management_client_run(&(struct management_command){options, 1, list}, settings,
+                                 argument_count, arguments, error);
 }
 
 struct tally {
@@ -98,11 +99,11 @@ struct tally {
     bool more;
 };
 
-static enum status call_delete(const struct inquiry *inquiry, const char *path, const char *more,
-                               struct tally *tally, struct error *error)
+static enum status call_delete(const struct management_client *client, const char *path,
+                               const char *more, struct tally *tally, struct error *error)
 {
     json_t *answer = NULL;
-    enum status status = inquiry_call(inquiry, "DELETE", path, more, &answer, error);
+    enum status status = management_client_call(client, "DELETE", path, more, &answer, error);
     tally->entries += number_in(answer, "entries");
     tally->bytes += number_in(answer, "bytes");
     tally->greatest_id = number_in(answer, "maxId");
@@ -111,24 +112,23 @@ static enum status call_delete(const struct inquiry *inquiry, const char *path, 
     return status;
 }
 
-static enum status delete_by_id(const struct inquiry *inquiry, struct tally *tally,
+static enum status delete_by_id(const struct management_client *client, struct tally *tally,
                                 struct error *error)
 {
-    if (inquiry->query.size > 0 || inquiry->takes_all)
+    if (client->query.size > 0 || client->takes_all)
         return fail(error, STATUS_INVALID, "give ids or filters, not both");
     int64_t id = 0;
-    for (int index = 0; index < inquiry->operand_count; index++)
-        if (!parse_count(inquiry->operands[index], &id))
+    for (int index = 0; index < client->operand_count; index++)
+        if (!parse_count(client->operands[index], &id))
             return fail(error, STATUS_INVALID, "'%s' is not an entry's id: for a key, use --key",
-                        inquiry->operands[index]);
+                        client->operands[index]);
 
     enum status status = STATUS_OK;
-    for (int index = 0; status == STATUS_OK && index < inquiry->operand_count; index++) {
+    for (int index = 0; status == STATUS_OK && index < client->operand_count; index++) {
         char path[64];
         text_format(path, sizeof path, "/cache-entries/%lld",
-                    strtoll(inquiry->operands[index], NULL, 10));
-        status =
-            call_delete(inquiry, path, inquiry->is_dry_run ? "&dryRun=true" : "", tally, error);
+                    strtoll(client->operands[index], NULL, 10));
+        status = call_delete(client, path, client->is_dry_run ? "&dryRun=true" : "", tally, error);
     }
     return status;
 }
@@ -151,14 +151,15 @@ static enum status confirm(const struct tally *matching, struct error *error)
 }
 
 /* Only what was there when it was counted: nobody agreed to what has been saved since. */
-static enum status delete_counted(const struct inquiry *inquiry, const struct tally *matching,
-                                  struct tally *deleted, struct error *error)
+static enum status delete_counted(const struct management_client *client,
+                                  const struct tally *matching, struct tally *deleted,
+                                  struct error *error)
 {
     char more[96];
     text_format(more, sizeof more, "&all=true&limit=%d&maxId=%" PRId64, DELETED_PER_CALL,
                 matching->greatest_id);
     for (;;) {
-        enum status status = call_delete(inquiry, "/cache-entries", more, deleted, error);
+        enum status status = call_delete(client, "/cache-entries", more, deleted, error);
         if (status != STATUS_OK && deleted->entries > 0)
             error_describe(error, "stopped after %s: %s", phrase_of_entries(deleted->entries).text,
                            error->message);
@@ -169,43 +170,43 @@ static enum status delete_counted(const struct inquiry *inquiry, const struct ta
     }
 }
 
-static enum status delete_by_filter(const struct inquiry *inquiry, struct tally *tally,
+static enum status delete_by_filter(const struct management_client *client, struct tally *tally,
                                     struct error *error)
 {
-    if ((inquiry->query.size > 0) == inquiry->takes_all)
+    if ((client->query.size > 0) == client->takes_all)
         return fail(error, STATUS_INVALID, "delete takes ids, or filters such as --key, or --all");
     struct tally matching = {0};
     enum status status =
-        call_delete(inquiry, "/cache-entries", "&all=true&dryRun=true", &matching, error);
+        call_delete(client, "/cache-entries", "&all=true&dryRun=true", &matching, error);
     if (status != STATUS_OK || matching.entries == 0)
         return status;
 
-    if (inquiry->is_dry_run) {
+    if (client->is_dry_run) {
         *tally = matching;
-        return inquiry->as_json ? STATUS_OK : show_page(inquiry, error);
+        return client->as_json ? STATUS_OK : show_page(client, error);
     }
-    if (!inquiry->is_confirmed && (matching.entries > DELETED_UNASKED || inquiry->takes_all))
+    if (!client->is_confirmed && (matching.entries > DELETED_UNASKED || client->takes_all))
         status = confirm(&matching, error);
-    return status == STATUS_OK ? delete_counted(inquiry, &matching, tally, error) : status;
+    return status == STATUS_OK ? delete_counted(client, &matching, tally, error) : status;
 }
 
-static enum status delete_entries(struct inquiry *inquiry, struct error *error)
+static enum status delete_entries(struct management_client *client, struct error *error)
 {
     struct tally tally = {0};
-    enum status status = inquiry->operand_count > 0 ? delete_by_id(inquiry, &tally, error)
-                                                    : delete_by_filter(inquiry, &tally, error);
+    enum status status = client->operand_count > 0 ? delete_by_id(client, &tally, error)
+                                                   : delete_by_filter(client, &tally, error);
     if (status != STATUS_OK)
         return status;
 
-    if (inquiry->as_json) {
+    if (client->as_json) {
         json_t *report = json_pack("{s:I, s:I, s:b}", "entries", (json_int_t)tally.entries, "bytes",
-                                   (json_int_t)tally.bytes, "dryRun", inquiry->is_dry_run);
+                                   (json_int_t)tally.bytes, "dryRun", client->is_dry_run);
         print_json(report);
         json_decref(report);
     } else if (tally.entries == 0) {
         puts("No entry matches.");
     } else {
-        printf("%s %s (%s).\n", inquiry->is_dry_run ? "Would delete" : "Deleted",
+        printf("%s %s (%s).\n", client->is_dry_run ? "Would delete" : "Deleted",
                phrase_of_entries(tally.entries).text, phrase_of_size(tally.bytes).text);
     }
     return tally.entries > 0 ? STATUS_OK : answer_is_no(error);
@@ -214,13 +215,13 @@ static enum status delete_entries(struct inquiry *inquiry, struct error *error)
 enum status command_delete(const struct settings *settings, int argument_count, char **arguments,
                            struct error *error)
 {
-    static const struct inquiry_option options[] = {
+    static const struct management_option options[] = {
         FILTER_OPTIONS,
         {"all", OPTION_ALL, NULL},
         {"dry-run", OPTION_DRY_RUN, NULL},
         {"yes", OPTION_YES, NULL},
         {0},
     };
-    return inquiry_run(&(struct inquiry_command){options, INT_MAX, delete_entries}, settings,
-                       argument_count, arguments, error);
+    return management_client_run(&(struct management_command){options, INT_MAX, delete_entries},
+                                 settings, argument_count, arguments, error);
 }

@@ -90,29 +90,31 @@ static void print_misses(const json_t *answer)
         puts("No such miss is on record.");
 }
 
-static enum status check_options(const struct inquiry *inquiry, struct error *error)
+static enum status check_options(const struct management_client *client, struct error *error)
 {
-    const char *query = buffer_text(&inquiry->query);
-    if (inquiry->operand_count > 0 && (strstr(query, "&run=") || strstr(query, "&limit=")))
+    const char *query = buffer_text(&client->query);
+    if (client->operand_count > 0 && (strstr(query, "&run=") || strstr(query, "&limit=")))
         return fail(error, STATUS_INVALID, "--run and --limit narrow recent misses: give no key");
-    if (inquiry->operand_count == 0 && (strstr(query, "&scopes=") || strstr(query, "&version=")))
+    if (client->operand_count == 0 && (strstr(query, "&scopes=") || strstr(query, "&version=")))
         return fail(error, STATUS_INVALID, "--ref, --branch and --version need a key to explain");
     return STATUS_OK;
 }
 
-static enum status explain(struct inquiry *inquiry, struct error *error)
+static enum status explain(struct management_client *client, struct error *error)
 {
     json_t *answer = NULL;
-    enum status status = check_options(inquiry, error);
+    enum status status = check_options(client, error);
     if (status != STATUS_OK)
         return status;
-    if (inquiry->operand_count == 0) {
-        status = inquiry_show(inquiry, "/lookups", "&outcome=miss", print_misses, &answer, error);
+    if (client->operand_count == 0) {
+        status = management_client_show(client, "/lookups", "&outcome=miss", print_misses, &answer,
+                                        error);
     } else {
-        inquiry_add(inquiry, "key", inquiry->operands[0]);
-        for (int index = 1; index < inquiry->operand_count; index++)
-            inquiry_add(inquiry, "restoreKeys", inquiry->operands[index]);
-        status = inquiry_show(inquiry, "/explanation", "", print_explanation, &answer, error);
+        management_client_add(client, "key", client->operands[0]);
+        for (int index = 1; index < client->operand_count; index++)
+            management_client_add(client, "restoreKeys", client->operands[index]);
+        status =
+            management_client_show(client, "/explanation", "", print_explanation, &answer, error);
         if (status == STATUS_OK && !would_hit(answer))
             status = answer_is_no(error);
     }
@@ -123,7 +125,7 @@ static enum status explain(struct inquiry *inquiry, struct error *error)
 enum status command_explain(const struct settings *settings, int argument_count, char **arguments,
                             struct error *error)
 {
-    static const struct inquiry_option options[] = {
+    static const struct management_option options[] = {
         {"repository", OPTION_TEXT, "repository"},
         {"ref", OPTION_TEXT, "scopes"},
         {"branch", OPTION_BRANCH, "scopes"},
@@ -133,6 +135,6 @@ enum status command_explain(const struct settings *settings, int argument_count,
         {"json", OPTION_JSON, NULL},
         {0},
     };
-    return inquiry_run(&(struct inquiry_command){options, LOOKUP_MAX_KEYS, explain}, settings,
-                       argument_count, arguments, error);
+    return management_client_run(&(struct management_command){options, LOOKUP_MAX_KEYS, explain},
+                                 settings, argument_count, arguments, error);
 }

@@ -166,7 +166,7 @@ enum status management_call(const struct settings *settings, const char *method,
 }
 
 /* NULL if some text is not UTF-8. */
-static json_t *describe_order(const struct token_order *order)
+static json_t *describe_order(const struct token_request *order)
 {
     json_t *read_refs = json_array();
     bool is_sound = !order->ref || text_is_valid(bytes_of_text(order->ref));
@@ -183,7 +183,7 @@ static json_t *describe_order(const struct token_order *order)
     return body;
 }
 
-enum status management_mint(const struct settings *settings, const struct token_order *order,
+enum status management_mint(const struct settings *settings, const struct token_request *order,
                             struct buffer *token, struct error *error)
 {
     json_t *body = describe_order(order);

@@ -33,5 +33,5 @@ MUST_CHECK enum status management_call(const struct settings *settings, const ch
 
 /* Has the server sign a token. A NULL ref and a lifetime of 0 ask for the defaults. */
 MUST_CHECK enum status management_mint(const struct settings *settings,
-                                       const struct token_order *order, struct buffer *token,
+                                       const struct token_request *order, struct buffer *token,
                                        struct error *error);

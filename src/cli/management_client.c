@@ -14,17 +14,18 @@ enum {
 };
 
 struct reading {
-    const struct inquiry_command *command;
-    struct inquiry *inquiry;
+    const struct management_command *command;
+    struct management_client *client;
 };
 
-void inquiry_add(struct inquiry *inquiry, const char *parameter, const char *value)
+void management_client_add(struct management_client *client, const char *parameter,
+                           const char *value)
 {
-    buffer_format(&inquiry->query, "&%s=", parameter);
-    buffer_append_url_escaped(&inquiry->query, value, "");
+    buffer_format(&client->query, "&%s=", parameter);
+    buffer_append_url_escaped(&client->query, value, "");
 }
 
-static enum status add_age(struct inquiry *inquiry, const struct inquiry_option *option,
+static enum status add_age(struct management_client *client, const struct management_option *option,
                            const char *value, struct error *error)
 {
     char flag[32];
@@ -38,36 +39,37 @@ static enum status add_age(struct inquiry *inquiry, const struct inquiry_option 
         return fail(error, STATUS_INVALID, "%s needs a unit, as in %sd or %sh", flag, value, value);
 
     int64_t time = clock_now(&(struct clock){0}) - age;
-    inquiry_add(inquiry, option->parameter, "");
-    buffer_append_number(&inquiry->query, time > 1 ? time : 1);
+    management_client_add(client, option->parameter, "");
+    buffer_append_number(&client->query, time > 1 ? time : 1);
     return STATUS_OK;
 }
 
 static enum status take_option(void *context, int number, const char *value, struct error *error)
 {
     const struct reading *reading = context;
-    const struct inquiry_option *option = &reading->command->options[number - FIRST_OPTION];
-    struct inquiry *inquiry = reading->inquiry;
+    const struct management_option *option = &reading->command->options[number - FIRST_OPTION];
+    struct management_client *client = reading->client;
     if (value && !*value)
         return fail(error, STATUS_INVALID, "--%s is empty", option->name);
 
-    inquiry->as_json |= option->kind == OPTION_JSON;
-    inquiry->is_dry_run |= option->kind == OPTION_DRY_RUN;
-    inquiry->is_confirmed |= option->kind == OPTION_YES;
-    inquiry->takes_all |= option->kind == OPTION_ALL;
+    client->as_json |= option->kind == OPTION_JSON;
+    client->is_dry_run |= option->kind == OPTION_DRY_RUN;
+    client->is_confirmed |= option->kind == OPTION_YES;
+    client->takes_all |= option->kind == OPTION_ALL;
     if (!value)
         return STATUS_OK;
     if (option->kind == OPTION_AGE)
-        return add_age(inquiry, option, value, error);
-    inquiry_add(inquiry, option->parameter, option->kind == OPTION_BRANCH ? "refs/heads/" : "");
-    buffer_append_url_escaped(&inquiry->query, value, "");
+        return add_age(client, option, value, error);
+    management_client_add(client, option->parameter,
+                          option->kind == OPTION_BRANCH ? "refs/heads/" : "");
+    buffer_append_url_escaped(&client->query, value, "");
     return STATUS_OK;
 }
 
 /* The server begins its complaint with the parameter, but it was an option that was typed. */
-static void name_option(const struct inquiry_option *options, struct error *error)
+static void name_option(const struct management_option *options, struct error *error)
 {
-    for (const struct inquiry_option *option = options; option->name; option++) {
+    for (const struct management_option *option = options; option->name; option++) {
         const char *rest = option->parameter ? text_after(error->message, option->parameter) : NULL;
         if (rest && *rest == ' ') {
             error_describe(error, "--%s%s", option->name, rest);
@@ -76,54 +78,57 @@ static void name_option(const struct inquiry_option *options, struct error *erro
     }
 }
 
-enum status inquiry_run(const struct inquiry_command *command, const struct settings *settings,
-                        int argument_count, char **arguments, struct error *error)
+enum status management_client_run(const struct management_command *command,
+                                  const struct settings *settings, int argument_count,
+                                  char **arguments, struct error *error)
 {
     struct option known[MOST_OPTIONS + 1] = {0};
     for (int index = 0; command->options[index].name; index++) {
         REQUIRE(index < MOST_OPTIONS);
-        const struct inquiry_option *option = &command->options[index];
+        const struct management_option *option = &command->options[index];
         known[index] =
             (struct option){option->name, option->parameter ? required_argument : no_argument, NULL,
                             FIRST_OPTION + index};
     }
-    struct inquiry inquiry = {.settings = settings, .query = buffer_with_limit(SIZE_MAX)};
+    struct management_client client = {.settings = settings, .query = buffer_with_limit(SIZE_MAX)};
     int first_operand = argument_count;
     enum status status = options_read(argument_count, arguments, known, take_option,
-                                      &(struct reading){command, &inquiry}, &first_operand, error);
-    inquiry.operands = arguments + first_operand;
-    inquiry.operand_count = argument_count - first_operand;
-    if (status == STATUS_OK && inquiry.operand_count > command->most_operands)
+                                      &(struct reading){command, &client}, &first_operand, error);
+    client.operands = arguments + first_operand;
+    client.operand_count = argument_count - first_operand;
+    if (status == STATUS_OK && client.operand_count > command->most_operands)
         status = fail(error, STATUS_INVALID, "'%s' is not expected: see --help",
-                      inquiry.operands[command->most_operands]);
+                      client.operands[command->most_operands]);
     if (status == STATUS_OK)
-        status = command->run(&inquiry, error);
+        status = command->run(&client, error);
     if (status == STATUS_INVALID)
         name_option(command->options, error);
-    buffer_free(&inquiry.query);
+    buffer_free(&client.query);
     return status;
 }
 
-enum status inquiry_call(const struct inquiry *inquiry, const char *method, const char *path,
-                         const char *more, json_t **answer, struct error *error)
+enum status management_client_call(const struct management_client *client, const char *method,
+                                   const char *path, const char *more, json_t **answer,
+                                   struct error *error)
 {
     struct buffer target = buffer_with_limit(SIZE_MAX);
-    buffer_format(&target, "%s%s%s", path, buffer_text(&inquiry->query), more);
+    buffer_format(&target, "%s%s%s", path, buffer_text(&client->query), more);
     char *first_parameter = strchr(target.data, '&');
     if (first_parameter)
         *first_parameter = '?';
     *answer = NULL;
     enum status status =
-        management_call(inquiry->settings, method, target.data, NULL, answer, error);
+        management_call(client->settings, method, target.data, NULL, answer, error);
     buffer_free(&target);
     return status;
 }
 
-enum status inquiry_show(const struct inquiry *inquiry, const char *path, const char *more,
-                         answer_printer *print, json_t **answer, struct error *error)
+enum status management_client_show(const struct management_client *client, const char *path,
+                                   const char *more, answer_printer *print, json_t **answer,
+                                   struct error *error)
 {
-    enum status status = inquiry_call(inquiry, "GET", path, more, answer, error);
+    enum status status = management_client_call(client, "GET", path, more, answer, error);
     if (status == STATUS_OK)
-        (inquiry->as_json ? print_json : print)(*answer);
+        (client->as_json ? print_json : print)(*answer);
     return status;
 }

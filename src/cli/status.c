@@ -31,7 +31,7 @@ static void print_health(const json_t *status)
     }
 }
 
-static void print_failing_jobs(const json_t *status)
+static void print_failing_tasks(const json_t *status)
 {
     size_t index = 0;
     const json_t *job = NULL;
@@ -109,16 +109,17 @@ static void print_status(const json_t *status)
     print_health(status);
     if (is_down(dependency_in(status, 0)))
         return; /* nearly every job fails with it, and the rest is unknown */
-    print_failing_jobs(status);
+    print_failing_tasks(status);
     print_usage(json_object_get(status, "usage"));
     print_last_day(json_object_get(status, "lastDay"));
     print_repositories(status);
 }
 
-static enum status show_status(struct inquiry *inquiry, struct error *error)
+static enum status show_status(struct management_client *client, struct error *error)
 {
     json_t *answer = NULL;
-    enum status status = inquiry_show(inquiry, "/status", "", print_status, &answer, error);
+    enum status status =
+        management_client_show(client, "/status", "", print_status, &answer, error);
     for (size_t index = 0; status == STATUS_OK && index < COUNT_OF(dependencies); index++)
         if (is_down(dependency_in(answer, index)))
             status = answer_is_no(error);
@@ -129,7 +130,7 @@ static enum status show_status(struct inquiry *inquiry, struct error *error)
 enum status command_status(const struct settings *settings, int argument_count, char **arguments,
                            struct error *error)
 {
-    static const struct inquiry_option options[] = {{"json", OPTION_JSON, NULL}, {0}};
-    return inquiry_run(&(struct inquiry_command){options, 0, show_status}, settings, argument_count,
-                       arguments, error);
+    static const struct management_option options[] = {{"json", OPTION_JSON, NULL}, {0}};
+    return management_client_run(&(struct management_command){options, 0, show_status}, settings,
+                                 argument_count, arguments, error);
 }

@@ -14,7 +14,7 @@ enum token_option {
 };
 
 struct token_options {
-    struct token_order order;
+    struct token_request order;
     const char *read_refs[JOB_MAX_SCOPES - 1];
     bool describes_token;
     bool revoke_all;
@@ -23,7 +23,7 @@ struct token_options {
 static enum status take_option(void *context, int option, const char *value, struct error *error)
 {
     struct token_options *options = context;
-    struct token_order *order = &options->order;
+    struct token_request *order = &options->order;
     options->describes_token |= option != OPTION_REVOKE_ALL;
     switch ((enum token_option)option) {
     case OPTION_REPOSITORY:
@@ -49,7 +49,7 @@ static enum status take_option(void *context, int option, const char *value, str
     return STATUS_OK;
 }
 
-static enum status print_token(const struct settings *settings, const struct token_order *order,
+static enum status print_token(const struct settings *settings, const struct token_request *order,
                                struct error *error)
 {
     struct buffer token = buffer_with_limit(HEADERS_MAX_BYTES);

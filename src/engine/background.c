@@ -1,4 +1,4 @@
-/* Each job has threads of its own, so a hung store or a long Merge delays no lease renewal. */
+/* Each task has threads of its own, so a hung store or a long Merge delays no lease renewal. */
 #include "engine/background.h"
 
 #include "base/batch.h"
@@ -28,7 +28,7 @@ enum {
     CALLERS_PER_STEP = 8,
 };
 
-enum staffing {
+enum threads {
     ONE_THREAD,
     CLEANUP_THREAD, /* none with DISABLE_CLEANUP_JOBS */
     MERGE_THREADS,
@@ -39,65 +39,66 @@ static const struct {
     const char *name;
     background_step *step;
     int64_t period_ms;
-    enum staffing staffing;
-} jobs[JOB_COUNT] = {
-    [JOB_WATCH_DATABASE] = {"watch-database", database_watch, DATABASE_WATCH_MS, ONE_THREAD},
-    [JOB_WATCH_STORE] = {"watch-store", store_watch, STORE_WATCH_MS, ONE_THREAD},
-    [JOB_TEND_LEASES] = {"tend-leases", leases_tend, SECOND_MS, ONE_THREAD},
-    [JOB_FLUSH_ACCESSES] = {"flush-accesses", accesses_flush_due, SECOND_MS, ONE_THREAD},
-    [JOB_SYNC] = {"sync", payloads_sync, 5 * SECOND_MS, ONE_THREAD},
-    [JOB_MERGE] = {"merge", merge_next, SECOND_MS, MERGE_THREADS},
-    [JOB_EXPIRE] = {"expire", entries_expire, MINUTE_MS, CLEANUP_THREAD},
-    [JOB_EVICT] = {"evict", entries_evict, 5 * SECOND_MS, ONE_THREAD},
-    [JOB_DROP_PARTS] = {"drop-parts", parts_drop, SECOND_MS, DELETER_THREADS},
-    [JOB_REAP] = {"reap", locations_reap, SECOND_MS, DELETER_THREADS},
-    [JOB_KEEP_FLOOR] = {"keep-floor", floor_keep, 2 * SECOND_MS, ONE_THREAD},
-    [JOB_SWEEP_UPLOADS] = {"sweep-uploads", uploads_sweep, MINUTE_MS, CLEANUP_THREAD},
-    [JOB_SWEEP_LEASES] = {"sweep-leases", leases_sweep, MINUTE_MS, ONE_THREAD},
-    [JOB_SWEEP_ORPHANS] = {"sweep-orphans", orphans_sweep, DAY_MS, CLEANUP_THREAD},
-    [JOB_TAKE_STOCK] = {"take-stock", stock_take, 5 * SECOND_MS, ONE_THREAD},
-    [JOB_WRITE_JOURNAL] = {"write-journal", journal_write, SECOND_MS, ONE_THREAD},
-    [JOB_TRIM_JOURNAL] = {"trim-journal", journal_trim, MINUTE_MS, ONE_THREAD},
+    enum threads threads;
+} tasks[TASK_COUNT] = {
+    [TASK_CHECK_DATABASE] = {"watch-database", database_health_check, DATABASE_CHECK_MS,
+                             ONE_THREAD},
+    [TASK_CHECK_STORE] = {"watch-store", store_health_check, STORE_CHECK_MS, ONE_THREAD},
+    [TASK_RENEW_LEASES] = {"tend-leases", leases_renew, SECOND_MS, ONE_THREAD},
+    [TASK_FLUSH_ACCESSES] = {"flush-accesses", accesses_flush_due, SECOND_MS, ONE_THREAD},
+    [TASK_SYNC] = {"sync", payloads_sync, 5 * SECOND_MS, ONE_THREAD},
+    [TASK_MERGE] = {"merge", merge_next, SECOND_MS, MERGE_THREADS},
+    [TASK_EXPIRE] = {"expire", entries_expire, MINUTE_MS, CLEANUP_THREAD},
+    [TASK_EVICT] = {"evict", entries_evict, 5 * SECOND_MS, ONE_THREAD},
+    [TASK_DROP_PARTS] = {"drop-parts", parts_drop, SECOND_MS, DELETER_THREADS},
+    [TASK_REAP] = {"reap", locations_reap, SECOND_MS, DELETER_THREADS},
+    [TASK_KEEP_FREE_SPACE] = {"keep-floor", free_space_keep, 2 * SECOND_MS, ONE_THREAD},
+    [TASK_SWEEP_UPLOADS] = {"sweep-uploads", uploads_sweep, MINUTE_MS, CLEANUP_THREAD},
+    [TASK_SWEEP_LEASES] = {"sweep-leases", leases_sweep, MINUTE_MS, ONE_THREAD},
+    [TASK_SWEEP_ORPHANS] = {"sweep-orphans", orphans_sweep, DAY_MS, CLEANUP_THREAD},
+    [TASK_UPDATE_GAUGES] = {"take-stock", gauges_update, 5 * SECOND_MS, ONE_THREAD},
+    [TASK_WRITE_JOURNAL] = {"write-journal", journal_write, SECOND_MS, ONE_THREAD},
+    [TASK_TRIM_JOURNAL] = {"trim-journal", journal_trim, MINUTE_MS, ONE_THREAD},
 };
 
-struct crew {
+struct task_runner {
     struct engine *engine;
-    enum background_job job;
+    enum background_task task;
     struct batch *turns; /* unlike a mutex, it lets no busy thread keep a request waiting */
     _Atomic int64_t failure_logged_at; /* 0 while it succeeds */
     pthread_mutex_t state_lock;
-    struct job_state state;
+    struct task_state state;
     struct worker **workers;
     size_t worker_count;
 };
 
 struct background {
-    struct crew crews[JOB_COUNT];
+    struct task_runner runners[TASK_COUNT];
 };
 
-const char *background_job_name(enum background_job job)
+const char *background_task_name(enum background_task task)
 {
-    return jobs[job].name;
+    return tasks[task].name;
 }
 
-struct job_state background_job_state(struct engine *engine, enum background_job job)
+struct task_state background_task_state(struct engine *engine, enum background_task task)
 {
-    struct crew *crew = &engine->background->crews[job];
-    pthread_mutex_lock(&crew->state_lock);
-    struct job_state state = crew->state;
-    pthread_mutex_unlock(&crew->state_lock);
+    struct task_runner *runner = &engine->background->runners[task];
+    pthread_mutex_lock(&runner->state_lock);
+    struct task_state state = runner->state;
+    pthread_mutex_unlock(&runner->state_lock);
     return state;
 }
 
-static void note_step(struct crew *crew, enum status status, const struct error *error)
+static void note_step(struct task_runner *runner, enum status status, const struct error *error)
 {
-    pthread_mutex_lock(&crew->state_lock);
-    crew->state.is_failing = status != STATUS_OK;
-    if (crew->state.is_failing)
-        crew->state.problem = *error;
+    pthread_mutex_lock(&runner->state_lock);
+    runner->state.is_failing = status != STATUS_OK;
+    if (runner->state.is_failing)
+        runner->state.problem = *error;
     else
-        crew->state.succeeded_at = engine_now(crew->engine);
-    pthread_mutex_unlock(&crew->state_lock);
+        runner->state.succeeded_at = engine_now(runner->engine);
+    pthread_mutex_unlock(&runner->state_lock);
 }
 
 struct turn {
@@ -109,10 +110,10 @@ struct turn {
 /* Callers that have queued together share a step, and the first of them counts its work. */
 static void take_turns(void *context, void *const *turns, size_t count)
 {
-    struct crew *crew = context;
+    struct task_runner *runner = context;
     struct turn *first = turns[0];
-    first->status = jobs[crew->job].step(crew->engine, first->progress, first->error);
-    note_step(crew, first->status, first->error);
+    first->status = tasks[runner->task].step(runner->engine, first->progress, first->error);
+    note_step(runner, first->status, first->error);
 
     for (size_t index = 1; index < count; index++) {
         struct turn *turn = turns[index];
@@ -123,54 +124,54 @@ static void take_turns(void *context, void *const *turns, size_t count)
     }
 }
 
-enum status engine_step(struct engine *engine, enum background_job job, struct progress *progress,
+enum status engine_step(struct engine *engine, enum background_task task, struct progress *progress,
                         struct error *error)
 {
-    struct crew *crew = &engine->background->crews[job];
+    struct task_runner *runner = &engine->background->runners[task];
     struct turn turn = {progress, error, STATUS_OK};
 
     progress->more = false;
-    if (jobs[job].staffing == ONE_THREAD || jobs[job].staffing == CLEANUP_THREAD)
-        batch_submit(crew->turns, &turn);
+    if (tasks[task].threads == ONE_THREAD || tasks[task].threads == CLEANUP_THREAD)
+        batch_submit(runner->turns, &turn);
     else
-        take_turns(crew, (void *[]){&turn}, 1);
+        take_turns(runner, (void *[]){&turn}, 1);
     return turn.status;
 }
 
-enum status engine_run(struct engine *engine, enum background_job job, struct progress *progress,
+enum status engine_run(struct engine *engine, enum background_task task, struct progress *progress,
                        struct error *error)
 {
     enum status status = STATUS_OK;
     do
-        status = engine_step(engine, job, progress, error);
+        status = engine_step(engine, task, progress, error);
     while (status == STATUS_OK && progress->more && !engine->is_stopping);
     return status;
 }
 
 static bool work(void *context)
 {
-    struct crew *crew = context;
-    struct log *log = crew->engine->runtime->log;
-    const struct log_field job = LOG_TEXT("job", jobs[crew->job].name);
+    struct task_runner *runner = context;
+    struct log *log = runner->engine->runtime->log;
+    const struct log_field task = LOG_TEXT("job", tasks[runner->task].name);
     struct progress progress = {0};
     struct error error;
 
-    if (engine_step(crew->engine, crew->job, &progress, &error) == STATUS_OK) {
-        if (atomic_exchange(&crew->failure_logged_at, 0) != 0)
-            log_event(log, LOG_INFO, "background job recovered", job);
+    if (engine_step(runner->engine, runner->task, &progress, &error) == STATUS_OK) {
+        if (atomic_exchange(&runner->failure_logged_at, 0) != 0)
+            log_event(log, LOG_INFO, "background job recovered", task);
         return progress.more;
     }
-    int64_t now = engine_now(crew->engine);
-    if (now - crew->failure_logged_at >= REPEATED_FAILURE_LOG_MS) {
-        crew->failure_logged_at = now;
-        log_event(log, LOG_ERROR, "background job failed", job, LOG_TEXT("error", error.message));
+    int64_t now = engine_now(runner->engine);
+    if (now - runner->failure_logged_at >= REPEATED_FAILURE_LOG_MS) {
+        runner->failure_logged_at = now;
+        log_event(log, LOG_ERROR, "background job failed", task, LOG_TEXT("error", error.message));
     }
     return false;
 }
 
-static size_t thread_count(const struct engine *engine, enum staffing staffing)
+static size_t thread_count(const struct engine *engine, enum threads threads)
 {
-    switch (staffing) {
+    switch (threads) {
     case CLEANUP_THREAD:
         return engine->settings->disable_cleanup_jobs ? 0 : 1;
     case MERGE_THREADS:
@@ -185,50 +186,51 @@ static size_t thread_count(const struct engine *engine, enum staffing staffing)
 struct background *background_open(struct engine *engine)
 {
     struct background *background = allocate(sizeof *background);
-    for (enum background_job job = 0; job < JOB_COUNT; job++) {
-        struct crew *crew = &background->crews[job];
-        crew->engine = engine;
-        crew->job = job;
-        crew->turns = batch_open(take_turns, crew, CALLERS_PER_STEP, 1);
-        pthread_mutex_init(&crew->state_lock, NULL);
+    for (enum background_task task = 0; task < TASK_COUNT; task++) {
+        struct task_runner *runner = &background->runners[task];
+        runner->engine = engine;
+        runner->task = task;
+        runner->turns = batch_open(take_turns, runner, CALLERS_PER_STEP, 1);
+        pthread_mutex_init(&runner->state_lock, NULL);
     }
     return background;
 }
 
 void engine_start(struct engine *engine)
 {
-    for (enum background_job job = 0; job < JOB_COUNT; job++) {
-        struct crew *crew = &engine->background->crews[job];
-        crew->worker_count = thread_count(engine, jobs[job].staffing);
-        crew->workers = reallocate(NULL, crew->worker_count, sizeof(struct worker *));
-        for (size_t index = 0; index < crew->worker_count; index++)
-            crew->workers[index] = worker_start(jobs[job].name, work, crew, jobs[job].period_ms);
+    for (enum background_task task = 0; task < TASK_COUNT; task++) {
+        struct task_runner *runner = &engine->background->runners[task];
+        runner->worker_count = thread_count(engine, tasks[task].threads);
+        runner->workers = reallocate(NULL, runner->worker_count, sizeof(struct worker *));
+        for (size_t index = 0; index < runner->worker_count; index++)
+            runner->workers[index] =
+                worker_start(tasks[task].name, work, runner, tasks[task].period_ms);
     }
 }
 
-void background_wake(struct engine *engine, enum background_job job)
+void background_wake(struct engine *engine, enum background_task task)
 {
-    const struct crew *crew = &engine->background->crews[job];
-    if (crew->worker_count > 0)
-        worker_wake(crew->workers[0]);
+    const struct task_runner *runner = &engine->background->runners[task];
+    if (runner->worker_count > 0)
+        worker_wake(runner->workers[0]);
 }
 
 void background_stop(struct background *background)
 {
-    /* In reverse, so that leases are renewed for as long as any job holds one. */
-    for (size_t job = JOB_COUNT; job-- > 0;) {
-        struct crew *crew = &background->crews[job];
-        while (crew->worker_count > 0)
-            worker_stop(crew->workers[--crew->worker_count]);
+    /* In reverse, so that leases are renewed for as long as any task holds one. */
+    for (size_t task = TASK_COUNT; task-- > 0;) {
+        struct task_runner *runner = &background->runners[task];
+        while (runner->worker_count > 0)
+            worker_stop(runner->workers[--runner->worker_count]);
     }
 }
 
 void background_close(struct background *background)
 {
-    for (enum background_job job = 0; job < JOB_COUNT; job++) {
-        free(background->crews[job].workers);
-        batch_close(background->crews[job].turns);
-        pthread_mutex_destroy(&background->crews[job].state_lock);
+    for (enum background_task task = 0; task < TASK_COUNT; task++) {
+        free(background->runners[task].workers);
+        batch_close(background->runners[task].turns);
+        pthread_mutex_destroy(&background->runners[task].state_lock);
     }
     free(background);
 }

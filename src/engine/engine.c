@@ -16,7 +16,7 @@ static void engine_free(struct engine *engine)
 {
     background_close(engine->background);
     journal_close(engine->journal);
-    floor_close(engine->floor);
+    free_space_close(engine->free_space);
     leases_close(engine->leases);
     accesses_close(engine->accesses);
     free(engine);
@@ -26,13 +26,13 @@ static enum status prepare(struct engine *engine, struct error *error)
 {
     enum status status = marker_claim(engine, engine->settings->storage_adopt, error);
     if (status == STATUS_OK)
-        status = floor_survey(engine, error);
+        status = free_space_measure(engine, error);
     if (status == STATUS_OK)
         status = payloads_recover(engine, error);
     if (status == STATUS_OK)
-        status = database_look_back(engine, error);
+        status = database_detect_past_outage(engine, error);
     if (status == STATUS_OK)
-        status = engine_step(engine, JOB_WATCH_DATABASE, &(struct progress){0}, error);
+        status = engine_step(engine, TASK_CHECK_DATABASE, &(struct progress){0}, error);
     return status;
 }
 
@@ -48,7 +48,7 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     random_fill((void *)opened->own_generations, sizeof opened->own_generations);
     opened->accesses = accesses_open();
     opened->leases = leases_open();
-    opened->floor = floor_open();
+    opened->free_space = free_space_open();
     opened->journal = journal_open();
     opened->background = background_open(opened);
     opened->eviction_target = -1;
@@ -64,8 +64,8 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
 
 void engine_close(struct engine *engine)
 {
-    static const enum background_job last_steps[] = {JOB_FLUSH_ACCESSES, JOB_TEND_LEASES, JOB_SYNC,
-                                                     JOB_WRITE_JOURNAL};
+    static const enum background_task last_steps[] = {TASK_FLUSH_ACCESSES, TASK_RENEW_LEASES,
+                                                      TASK_SYNC, TASK_WRITE_JOURNAL};
     if (!engine)
         return;
 
@@ -75,7 +75,7 @@ void engine_close(struct engine *engine)
         struct error error;
         if (engine_step(engine, last_steps[index], &(struct progress){0}, &error) != STATUS_OK)
             log_event(engine->runtime->log, LOG_WARNING, "a last step failed",
-                      LOG_TEXT("job", background_job_name(last_steps[index])),
+                      LOG_TEXT("job", background_task_name(last_steps[index])),
                       LOG_TEXT("error", error.message));
     }
     engine_free(engine);

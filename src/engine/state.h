@@ -17,11 +17,11 @@ struct engine {
 
     struct accesses *accesses;
     struct leases *leases;
-    struct floor *floor;
+    struct free_space *free_space;
     struct journal *journal;
     struct background *background;
 
-    /* Each belongs to its job, of which one step runs at a time. */
+    /* Each belongs to its task, of which one step runs at a time. */
     struct recency_walk eviction_walk;
     int64_t eviction_target; /* negative between passes */
     struct recency_walk expiry_walk;
@@ -64,5 +64,5 @@ struct background *background_open(struct engine *engine);
 /* Waits for the steps that are running. */
 void background_stop(struct background *background);
 void background_close(struct background *background);
-/* For requests only: a job that woke another would race with its start and its stop. */
-void background_wake(struct engine *engine, enum background_job job);
+/* For requests only: a task that woke another would race with its start and its stop. */
+void background_wake(struct engine *engine, enum background_task job);

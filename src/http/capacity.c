@@ -64,7 +64,7 @@ static int64_t raise_descriptor_limit(void)
     return (int64_t)MIN(limit.rlim_cur, (rlim_t)INT64_MAX);
 }
 
-static void tighten(struct allowance *allowance, const char *root, const char *controller,
+static void tighten(struct process_limits *limits, const char *root, const char *controller,
                     const char *cgroup)
 {
     static const struct {
@@ -81,39 +81,38 @@ static void tighten(struct allowance *allowance, const char *root, const char *c
     text_format(mount, sizeof mount, "%s/%s", root, controller);
     for (size_t index = 0; index < COUNT_OF(files); index++) {
         if (strcmp(files[index].controller, controller) == 0) {
-            int64_t *least =
-                files[index].is_memory ? &allowance->memory_bytes : &allowance->threads;
+            int64_t *least = files[index].is_memory ? &limits->memory_bytes : &limits->threads;
             int64_t limit = cgroup_limit(mount, cgroup, files[index].name);
             *least = MIN(*least, limit);
         }
     }
 }
 
-struct allowance cgroup_allowance(const char *root, const char *membership)
+struct process_limits cgroup_limits(const char *root, const char *membership)
 {
-    struct allowance allowance = {INT64_MAX, INT64_MAX, INT64_MAX};
+    struct process_limits limits = {INT64_MAX, INT64_MAX, INT64_MAX};
     char *lines = duplicate_text(membership);
     for (char *rest = lines; rest;) {
         char *line = strsep(&rest, "\n");
         strsep(&line, ":");
         const char *controller = strsep(&line, ":");
         if (line)
-            tighten(&allowance, root, controller, line);
+            tighten(&limits, root, controller, line);
     }
     free(lines);
-    return allowance;
+    return limits;
 }
 
-struct allowance allowance_claim(void)
+struct process_limits process_limits_claim(void)
 {
     struct buffer membership = buffer_with_limit(64 * KIB);
     struct error ignored;
     bool is_known = file_read("/proc/self/cgroup", &membership, &ignored) == STATUS_OK;
-    struct allowance allowance =
-        cgroup_allowance("/sys/fs/cgroup", is_known ? buffer_text(&membership) : "0::/");
-    allowance.descriptors = raise_descriptor_limit();
+    struct process_limits limits =
+        cgroup_limits("/sys/fs/cgroup", is_known ? buffer_text(&membership) : "0::/");
+    limits.descriptors = raise_descriptor_limit();
     buffer_free(&membership);
-    return allowance;
+    return limits;
 }
 
 /* A small total is split evenly. */
@@ -122,12 +121,12 @@ static int64_t left_after(int64_t reserved, int64_t total)
     return total - MIN(reserved, total / 2);
 }
 
-int64_t connections_within(struct allowance allowance, int64_t wanted)
+int64_t connections_within(struct process_limits limits, int64_t wanted)
 {
-    int64_t by_memory = allowance.memory_bytes / 2 / BYTES_PER_CONNECTION;
-    int64_t by_threads = left_after(RESERVED_THREADS, allowance.threads);
+    int64_t by_memory = limits.memory_bytes / 2 / BYTES_PER_CONNECTION;
+    int64_t by_threads = left_after(RESERVED_THREADS, limits.threads);
     int64_t by_descriptors =
-        left_after(RESERVED_DESCRIPTORS, allowance.descriptors) / DESCRIPTORS_PER_CONNECTION;
+        left_after(RESERVED_DESCRIPTORS, limits.descriptors) / DESCRIPTORS_PER_CONNECTION;
 
     if (wanted == 0)
         wanted = MIN(DEFAULT_CONNECTIONS, MIN(by_memory, by_threads));

@@ -25,7 +25,7 @@ struct framing {
     int count;
     const char *length;
     const char *encoding;
-    bool expects_leave;
+    bool expects_continue;
 };
 
 void exchange_open(struct exchange *exchange, const struct offering *offering,
@@ -72,7 +72,7 @@ static enum MHD_Result note_framing(void *context, enum MHD_ValueKind kind, cons
         framing->encoding = value;
         framing->count++;
     } else if (IS_NAMED("Expect")) {
-        framing->expects_leave = true;
+        framing->expects_continue = true;
     }
 #undef IS_NAMED
     return MHD_YES;
@@ -173,7 +173,7 @@ bool exchange_begin(struct exchange *exchange)
     if (course->status == STATUS_OK)
         return true;
 
-    course->body_unread = framing.expects_leave || request->declared_size < 0 ||
+    course->body_unread = framing.expects_continue || request->declared_size < 0 ||
                           request->declared_size > AWAITED_BODY_MAX_BYTES;
     return !course->body_unread || exchange_answer(exchange, true);
 }

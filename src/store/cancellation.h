@@ -4,15 +4,16 @@
 #include "store/store.h"
 
 /* A zeroed one is never withdrawn. */
-struct consent {
+struct cancellation {
     store_permission *may_go_on;
     void *context;
 };
 
 /* STATUS_CONFLICT if it has been withdrawn. */
-MUST_CHECK static inline enum status ask_consent(struct consent consent, struct error *error)
+MUST_CHECK static inline enum status cancellation_check(struct cancellation cancellation,
+                                                        struct error *error)
 {
-    if (consent.may_go_on && !consent.may_go_on(consent.context))
+    if (cancellation.may_go_on && !cancellation.may_go_on(cancellation.context))
         return fail(error, STATUS_CONFLICT, "the Merge was abandoned");
     return STATUS_OK;
 }

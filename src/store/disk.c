@@ -103,13 +103,13 @@ static enum status copy_step(struct span *source, struct span *destination, stru
 }
 
 enum status disk_copy(struct store_reader *reader, int descriptor, int64_t size,
-                      struct consent consent, struct error *error)
+                      struct cancellation cancellation, struct error *error)
 {
     struct span source = {0};
     struct span destination = {descriptor, 0, size};
     enum status status = STATUS_OK;
     while (status == STATUS_OK && destination.length > 0) {
-        status = ask_consent(consent, error);
+        status = cancellation_check(cancellation, error);
         if (status == STATUS_OK && source.length == 0)
             status = reader->next(reader, &source, error);
         if (status == STATUS_OK)

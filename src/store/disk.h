@@ -42,4 +42,4 @@ int64_t disk_modified_ms(const struct stat *facts);
 /* Copies a reader's `size` bytes to the start of a file, inside the kernel and in bounded steps.
  * Asks for consent before each. */
 MUST_CHECK enum status disk_copy(struct store_reader *reader, int descriptor, int64_t size,
-                                 struct consent consent, struct error *error);
+                                 struct cancellation cancellation, struct error *error);

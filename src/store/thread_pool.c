@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-struct crew {
+struct thread_pool {
     const char *name;
     size_t size;
     pthread_mutex_t lock;
@@ -21,69 +21,69 @@ struct crew {
 
 static void *serve(void *context)
 {
-    struct crew *crew = context;
-    pthread_setname_np(pthread_self(), crew->name);
-    pthread_mutex_lock(&crew->lock);
-    while (crew->first || !crew->closing) {
-        struct task *task = crew->first;
+    struct thread_pool *pool = context;
+    pthread_setname_np(pthread_self(), pool->name);
+    pthread_mutex_lock(&pool->lock);
+    while (pool->first || !pool->closing) {
+        struct task *task = pool->first;
         if (!task) {
-            pthread_cond_wait(&crew->submitted, &crew->lock);
+            pthread_cond_wait(&pool->submitted, &pool->lock);
             continue;
         }
-        crew->first = task->next;
-        pthread_mutex_unlock(&crew->lock);
+        pool->first = task->next;
+        pthread_mutex_unlock(&pool->lock);
         task->run(task);
-        pthread_mutex_lock(&crew->lock);
-        crew->unfinished--;
+        pthread_mutex_lock(&pool->lock);
+        pool->unfinished--;
     }
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
-struct crew *crew_open(const char *name, size_t size)
+struct thread_pool *thread_pool_open(const char *name, size_t size)
 {
-    struct crew *crew = allocate(sizeof *crew + size * sizeof *crew->threads);
-    crew->name = name;
-    crew->size = size;
-    pthread_mutex_init(&crew->lock, NULL);
-    pthread_cond_init(&crew->submitted, NULL);
-    /* With this one, a process limit that is reached later only slows the crew. */
-    int result = pthread_create(&crew->threads[crew->thread_count++], NULL, serve, crew);
+    struct thread_pool *pool = allocate(sizeof *pool + size * sizeof *pool->threads);
+    pool->name = name;
+    pool->size = size;
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->submitted, NULL);
+    /* With this one, a process limit that is reached later only slows the thread pool. */
+    int result = pthread_create(&pool->threads[pool->thread_count++], NULL, serve, pool);
     REQUIRE(result == 0);
-    return crew;
+    return pool;
 }
 
-void crew_close(struct crew *crew)
+void thread_pool_close(struct thread_pool *pool)
 {
-    pthread_mutex_lock(&crew->lock);
-    crew->closing = true;
-    pthread_cond_broadcast(&crew->submitted);
-    pthread_mutex_unlock(&crew->lock);
-    for (size_t index = 0; index < crew->thread_count; index++)
-        pthread_join(crew->threads[index], NULL);
-    pthread_cond_destroy(&crew->submitted);
-    pthread_mutex_destroy(&crew->lock);
-    free(crew);
+    pthread_mutex_lock(&pool->lock);
+    pool->closing = true;
+    pthread_cond_broadcast(&pool->submitted);
+    pthread_mutex_unlock(&pool->lock);
+    for (size_t index = 0; index < pool->thread_count; index++)
+        pthread_join(pool->threads[index], NULL);
+    pthread_cond_destroy(&pool->submitted);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
 }
 
-void crew_submit(struct crew *crew, struct task *task)
+void thread_pool_submit(struct thread_pool *pool, struct task *task)
 {
-    pthread_mutex_lock(&crew->lock);
+    pthread_mutex_lock(&pool->lock);
     task->next = NULL;
-    *(crew->first ? &crew->last->next : &crew->first) = task;
-    crew->last = task;
-    crew->unfinished++;
-    if (crew->thread_count < crew->unfinished && crew->thread_count < crew->size &&
-        pthread_create(&crew->threads[crew->thread_count], NULL, serve, crew) == 0)
-        crew->thread_count++;
-    pthread_cond_signal(&crew->submitted);
-    pthread_mutex_unlock(&crew->lock);
+    *(pool->first ? &pool->last->next : &pool->first) = task;
+    pool->last = task;
+    pool->unfinished++;
+    if (pool->thread_count < pool->unfinished && pool->thread_count < pool->size &&
+        pthread_create(&pool->threads[pool->thread_count], NULL, serve, pool) == 0)
+        pool->thread_count++;
+    pthread_cond_signal(&pool->submitted);
+    pthread_mutex_unlock(&pool->lock);
 }
 
-bool crew_has_room(struct crew *crew)
+bool thread_pool_has_room(struct thread_pool *pool)
 {
-    pthread_mutex_lock(&crew->lock);
-    bool has_room = crew->unfinished < crew->size;
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_lock(&pool->lock);
+    bool has_room = pool->unfinished < pool->size;
+    pthread_mutex_unlock(&pool->lock);
     return has_room;
 }

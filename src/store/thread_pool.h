@@ -10,13 +10,13 @@ struct task {
     struct task *next;
 };
 
-struct crew;
+struct thread_pool;
 
-/* `name` shows in `top`, and must outlive the crew. */
-struct crew *crew_open(const char *name, size_t size);
+/* `name` shows in `top`, and must outlive the thread pool. */
+struct thread_pool *thread_pool_open(const char *name, size_t size);
 /* Runs what is still waiting first. */
-void crew_close(struct crew *crew);
+void thread_pool_close(struct thread_pool *pool);
 
-void crew_submit(struct crew *crew, struct task *task);
+void thread_pool_submit(struct thread_pool *pool, struct task *task);
 /* Whether a task submitted now would start at once. */
-bool crew_has_room(struct crew *crew);
+bool thread_pool_has_room(struct thread_pool *pool);

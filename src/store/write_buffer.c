@@ -8,46 +8,48 @@ enum {
     WRITE_BYTES = 256 * KIB
 };
 
-struct gatherer {
+struct write_buffer {
     int descriptor;
     int64_t position;
     size_t size;
     char bytes[WRITE_BYTES];
 };
 
-struct gatherer *gatherer_open(int descriptor, int64_t position)
+struct write_buffer *write_buffer_open(int descriptor, int64_t position)
 {
-    struct gatherer *gatherer = reallocate(NULL, 1, sizeof *gatherer); /* too large to zero */
-    gatherer->descriptor = descriptor;
-    gatherer->position = position;
-    gatherer->size = 0;
-    return gatherer;
+    struct write_buffer *write_buffer =
+        reallocate(NULL, 1, sizeof *write_buffer); /* too large to zero */
+    write_buffer->descriptor = descriptor;
+    write_buffer->position = position;
+    write_buffer->size = 0;
+    return write_buffer;
 }
 
-int64_t gatherer_position(const struct gatherer *gatherer)
+int64_t write_buffer_position(const struct write_buffer *write_buffer)
 {
-    return gatherer->position;
+    return write_buffer->position;
 }
 
-bool gatherer_flush(struct gatherer *gatherer)
+bool write_buffer_flush(struct write_buffer *write_buffer)
 {
-    struct bytes gathered = {gatherer->bytes, gatherer->size};
-    gatherer->size = 0;
-    if (!disk_write(gatherer->descriptor, gathered, gatherer->position))
+    struct bytes gathered = {write_buffer->bytes, write_buffer->size};
+    write_buffer->size = 0;
+    if (!disk_write(write_buffer->descriptor, gathered, write_buffer->position))
         return false;
-    gatherer->position += (int64_t)gathered.size;
+    write_buffer->position += (int64_t)gathered.size;
     return true;
 }
 
-bool gatherer_append(struct gatherer *gatherer, struct bytes piece)
+bool write_buffer_append(struct write_buffer *write_buffer, struct bytes piece)
 {
     for (size_t taken = 0; taken < piece.size;) {
-        size_t room = WRITE_BYTES - (size_t)gatherer->position % WRITE_BYTES - gatherer->size;
+        size_t room =
+            WRITE_BYTES - (size_t)write_buffer->position % WRITE_BYTES - write_buffer->size;
         size_t size = piece.size - taken < room ? piece.size - taken : room;
-        memcpy(gatherer->bytes + gatherer->size, (const char *)piece.data + taken, size);
-        gatherer->size += size;
+        memcpy(write_buffer->bytes + write_buffer->size, (const char *)piece.data + taken, size);
+        write_buffer->size += size;
         taken += size;
-        if (size == room && !gatherer_flush(gatherer))
+        if (size == room && !write_buffer_flush(write_buffer))
             return false;
     }
     return true;

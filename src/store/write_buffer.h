@@ -5,13 +5,13 @@
 #include "base/buffer.h"
 #include "base/status.h"
 
-struct gatherer;
+struct write_buffer;
 
 /* For writing to a file from `position` on. Release it with free(), which writes nothing. */
-struct gatherer *gatherer_open(int descriptor, int64_t position);
+struct write_buffer *write_buffer_open(int descriptor, int64_t position);
 /* Where the bytes that have been written end. */
-int64_t gatherer_position(const struct gatherer *gatherer);
+int64_t write_buffer_position(const struct write_buffer *write_buffer);
 
 /* Both return false with errno set if a write fails. */
-MUST_CHECK bool gatherer_append(struct gatherer *gatherer, struct bytes piece);
-MUST_CHECK bool gatherer_flush(struct gatherer *gatherer);
+MUST_CHECK bool write_buffer_append(struct write_buffer *write_buffer, struct bytes piece);
+MUST_CHECK bool write_buffer_flush(struct write_buffer *write_buffer);

@@ -139,8 +139,8 @@ static void s3_copies_only_pieces_that_every_service_takes(void **state)
 static struct credentials fetched(struct fixture *fixture, enum status expected)
 {
     struct credentials credentials = {0};
-    struct aws_chain chain = {&fixture->settings, "us-east-1", NULL};
-    assert_status(aws_chain_fetch(&chain, &credentials, &fixture->error), expected,
+    struct aws_credentials chain = {&fixture->settings, "us-east-1", NULL};
+    assert_status(aws_credentials_fetch(&chain, &credentials, &fixture->error), expected,
                   &fixture->error);
     return credentials;
 }

@@ -9,19 +9,19 @@
 static void the_tightest_limit_decides_how_many_connect(void **state)
 {
     (void)state;
-    assert_int_equal(connections_within((struct allowance){NONE, NONE, NONE}, 0), 8192);
-    assert_int_equal(connections_within((struct allowance){384 * MIB, NONE, NONE}, 0), 1024);
-    assert_int_equal(connections_within((struct allowance){NONE, 1024, NONE}, 0), 768);
-    assert_int_equal(connections_within((struct allowance){NONE, NONE, 4096}, 0), 1194);
-    assert_int_equal(connections_within((struct allowance){NONE, NONE, 64}, 0), 10);
-    assert_int_equal(connections_within((struct allowance){0, 0, 0}, 0), 1);
+    assert_int_equal(connections_within((struct process_limits){NONE, NONE, NONE}, 0), 8192);
+    assert_int_equal(connections_within((struct process_limits){384 * MIB, NONE, NONE}, 0), 1024);
+    assert_int_equal(connections_within((struct process_limits){NONE, 1024, NONE}, 0), 768);
+    assert_int_equal(connections_within((struct process_limits){NONE, NONE, 4096}, 0), 1194);
+    assert_int_equal(connections_within((struct process_limits){NONE, NONE, 64}, 0), 10);
+    assert_int_equal(connections_within((struct process_limits){0, 0, 0}, 0), 1);
 }
 
 static void a_given_number_yields_only_to_the_descriptor_limit(void **state)
 {
     (void)state;
-    assert_int_equal(connections_within((struct allowance){MIB, 10, NONE}, 20000), 20000);
-    assert_int_equal(connections_within((struct allowance){NONE, NONE, 4096}, 20000), 1194);
+    assert_int_equal(connections_within((struct process_limits){MIB, 10, NONE}, 20000), 20000);
+    assert_int_equal(connections_within((struct process_limits){NONE, NONE, 4096}, 20000), 1194);
 }
 
 static void write_limit(struct fixture *fixture, const char *cgroup, const char *name,
@@ -42,10 +42,10 @@ static void a_cgroup_is_bound_by_those_above_it(void **state)
     write_limit(fixture, "/slice/unit", "pids.max", "max\n");
     write_limit(fixture, "/slice/unit", "memory.max", "4096\n");
 
-    struct allowance unit = cgroup_allowance(fixture->folder, "0::/slice/unit\n");
+    struct process_limits unit = cgroup_limits(fixture->folder, "0::/slice/unit\n");
     assert_int_equal(unit.threads, 500);
     assert_int_equal(unit.memory_bytes, 4096);
-    struct allowance root = cgroup_allowance(fixture->folder, "0::/\n");
+    struct process_limits root = cgroup_limits(fixture->folder, "0::/\n");
     assert_int_equal(root.threads, 900);
     assert_int_equal(root.memory_bytes, NONE);
 }
@@ -55,10 +55,10 @@ static void version_1_limits_count_too_even_where_a_container_sees_only_its_own(
     struct fixture *fixture = *state;
     write_limit(fixture, "/memory", "memory.limit_in_bytes", "8192\n");
     write_limit(fixture, "/pids/unit", "pids.max", "300\n");
-    struct allowance allowance = cgroup_allowance(
+    struct process_limits limits = cgroup_limits(
         fixture->folder, "9:name=systemd:/\n8:pids:/unit\n4:memory:/docker/a:b\n0::/\n");
-    assert_int_equal(allowance.threads, 300);
-    assert_int_equal(allowance.memory_bytes, 8192);
+    assert_int_equal(limits.threads, 300);
+    assert_int_equal(limits.memory_bytes, 8192);
 }
 
 int main(void)

@@ -227,9 +227,9 @@ static void matching_agrees_with_a_plain_model(void **state)
         struct modelled_entry *entry = &entries[count - 1];
         struct location location = {0};
         draw_key(&dice, entry->key);
-        int shelf = roll(&dice, 12);
-        entry->name = (struct entry_name){spaces[shelf % 2], spaces[shelf / 4],
-                                          spaces[shelf / 2 % 2], entry->key};
+        int partition = roll(&dice, 12);
+        entry->name = (struct entry_name){spaces[partition % 2], spaces[partition / 4],
+                                          spaces[partition / 2 % 2], entry->key};
         enum status status = try_save(ledger->catalog, entry->name, 1, &location, &ledger->error);
         assert_true(status == STATUS_OK || status == STATUS_EXISTS);
         entry->number = location.number;

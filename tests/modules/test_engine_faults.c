@@ -23,8 +23,8 @@ struct scenario {
     int least_calls;
 };
 
-static enum status run_jobs(struct site *site, enum background_job first,
-                            enum background_job second)
+static enum status run_tasks(struct site *site, enum background_task first,
+                             enum background_task second)
 {
     struct progress progress = {0};
     enum status status = engine_run(site->engine, first, &progress, &site->error);
@@ -47,13 +47,13 @@ static enum status restore(struct trial *trial)
 static enum status merge(struct trial *trial)
 {
     site_advance(trial->site, MERGE_DELAY_MS);
-    return run_jobs(trial->site, JOB_MERGE, JOB_DROP_PARTS);
+    return run_tasks(trial->site, TASK_MERGE, TASK_DROP_PARTS);
 }
 
 static enum status evict(struct trial *trial)
 {
     trial->site->engine->budget_bytes = 1;
-    enum status status = run_jobs(trial->site, JOB_EVICT, JOB_REAP);
+    enum status status = run_tasks(trial->site, TASK_EVICT, TASK_REAP);
     trial->site->engine->budget_bytes = 0;
     trial->site->engine->eviction_target = -1; /* or the pass would go on later */
     return status;
@@ -75,7 +75,7 @@ static void check_outcome(struct trial *trial, const struct scenario *scenario, 
     site_settle(site);
     assert_int_equal(site_usage(site), is_there ? SIZE : 0);
     assert_site(site, site_delete(site, trial->key), is_there ? STATUS_OK : STATUS_ABSENT);
-    site_run(site, JOB_REAP);
+    site_run(site, TASK_REAP);
 }
 
 /* Returns whether the scenario made as many as `call` calls. */

@@ -19,7 +19,7 @@ static void miss(struct site *site, const char *key)
 static void assert_last_lookup(struct site *site, enum outcome outcome, const char *words)
 {
     struct buffer rows = buffer_with_limit(SIZE_MAX);
-    const struct report_order order = {.kind = REPORT_LOOKUPS, .limit = 1};
+    const struct report_query order = {.kind = REPORT_LOOKUPS, .limit = 1};
     assert_site(site, engine_report(site->engine, &order, &rows, &site->error), STATUS_OK);
     const struct recorded_lookup *lookup = (const struct recorded_lookup *)rows.data;
     assert_int_equal(rows.size, sizeof *lookup);
@@ -63,13 +63,13 @@ static void the_latest_removal_is_the_reason_and_has_its_time(void **state)
     site_save(site, "key", SIZE, 1);
     site_advance(site, 1);
     site_save(site, "other", SIZE, 1);
-    assert_int_equal(site_run(site, JOB_EVICT), 1);
+    assert_int_equal(site_run(site, TASK_EVICT), 1);
     miss(site, "key");
     assert_last_lookup(site, OUTCOME_EVICTED, "to stay within a budget");
 
     site_save(site, "key", 1, 1);
     clock_set(&site->fixture->clock, INT64_C(4102444800000) + HOUR_MS);
-    assert_int_equal(site_run(site, JOB_EXPIRE), 2);
+    assert_int_equal(site_run(site, TASK_EXPIRE), 2);
     site_advance(site, DAY_MS);
     miss(site, "key");
     assert_last_lookup(site, OUTCOME_EXPIRED, "This key expired on 2100-01-01 at 01:00:00 UTC");
@@ -81,7 +81,7 @@ static void an_abandoned_upload_is_a_reason(void **state)
     struct location_id upload;
     assert_site(site, site_reserve(site, "key", &upload), STATUS_OK);
     site_advance(site, UPLOAD_ABANDONED_MS);
-    assert_int_equal(site_run(site, JOB_SWEEP_UPLOADS), 1);
+    assert_int_equal(site_run(site, TASK_SWEEP_UPLOADS), 1);
     miss(site, "key");
     assert_last_lookup(site, OUTCOME_ABANDONED, "had an upload that was dropped");
 }
@@ -107,7 +107,8 @@ static void a_failure_is_blamed_on_the_store_or_the_database(void **state)
     for (int turn = 0; turn < 3; turn++) {
         miss(site, "key");
         assert_site(
-            site, engine_step(site->engine, JOB_WRITE_JOURNAL, &(struct progress){0}, &site->error),
+            site,
+            engine_step(site->engine, TASK_WRITE_JOURNAL, &(struct progress){0}, &site->error),
             STATUS_UNAVAILABLE);
     }
     site->faults.database_is_down = false;
@@ -125,7 +126,7 @@ static void a_flood_is_sampled_and_leaves_room_for_other_repositories(void **sta
     site->job.repository = "2";
     miss(site, "key");
 
-    assert_int_equal(site_run(site, JOB_WRITE_JOURNAL), SAMPLED_MISSES_PER_REPOSITORY + 1);
+    assert_int_equal(site_run(site, TASK_WRITE_JOURNAL), SAMPLED_MISSES_PER_REPOSITORY + 1);
     assert_int_equal(count_of(site, "cached_lookups WHERE repository = '2'"), 1);
     assert_int_equal(run_sql(site, WORK_READ, "SELECT sum(misses) FROM cached_minutes"), flood + 1);
     assert_int_equal(metric_value(&site->fixture->metrics, METRIC_MISSED_UNEXAMINED),
@@ -142,7 +143,7 @@ static void many_repositories_together_are_sampled_too(void **state)
         miss(site, "key");
     }
     site->job.repository = "1";
-    assert_int_equal(site_run(site, JOB_WRITE_JOURNAL), SAMPLED_LOOKUPS);
+    assert_int_equal(site_run(site, TASK_WRITE_JOURNAL), SAMPLED_LOOKUPS);
 }
 
 static void the_oldest_rows_go_once_a_table_is_past_its_bound(void **state)
@@ -155,7 +156,7 @@ static void the_oldest_rows_go_once_a_table_is_past_its_bound(void **state)
                 LOOKUPS_KEPT + 2500);
     insert_rows(site, "cached_removals (removed_at, reason, size, repository, key, version, scope)",
                 "i, 1, 0, '2', '', '', ''", REMOVALS_KEPT + 7);
-    site_run(site, JOB_TRIM_JOURNAL);
+    site_run(site, TASK_TRIM_JOURNAL);
     assert_int_equal(run_sql(site, WORK_READ, "SELECT min(asked_at) FROM cached_lookups"), 2501);
     assert_int_equal(run_sql(site, WORK_READ, "SELECT min(removed_at) FROM cached_removals"), 8);
 
@@ -170,14 +171,14 @@ static void callers_and_totals_are_forgotten_but_not_a_repository_with_entries(v
     struct site *site = *state;
     site_save(site, "key", SIZE, 1);
     engine_note_caller(site->engine, &site->job, NULL);
-    site_run(site, JOB_WRITE_JOURNAL);
+    site_run(site, TASK_WRITE_JOURNAL);
     insert_rows(site, "cached_callers", "'stranger-' || i, '', {now} - i, 'refused'",
                 REFUSED_CALLERS_KEPT + 5);
-    assert_int_equal(site_run(site, JOB_TRIM_JOURNAL), 5);
+    assert_int_equal(site_run(site, TASK_TRIM_JOURNAL), 5);
     assert_int_equal(count_of(site, "cached_callers WHERE id = 'stranger-1'"), 1);
 
     site_advance(site, CALLERS_KEPT_DAYS * DAY_MS + 1);
-    site_run(site, JOB_TRIM_JOURNAL);
+    site_run(site, TASK_TRIM_JOURNAL);
     assert_int_equal(count_of(site, "cached_minutes"), 0);
     assert_int_equal(count_of(site, "cached_callers"), 1);
 }

@@ -26,8 +26,8 @@ static bool is_merged(struct site *site)
 static void evict_all(struct site *site)
 {
     site->settings->cache_max_size_bytes = 1;
-    site_run(site, JOB_KEEP_FLOOR);
-    assert_int_equal(site_run(site, JOB_EVICT), 1);
+    site_run(site, TASK_KEEP_FREE_SPACE);
+    assert_int_equal(site_run(site, TASK_EVICT), 1);
 }
 
 static void abandon_a_reader(struct site *site, struct location_id location)
@@ -43,8 +43,8 @@ static void one_whole_part_is_never_copied(void **state)
     struct site *site = *state;
     struct location_id location = site_save(site, "key", SIZE, 1);
     site_advance(site, HOUR_MS);
-    assert_int_equal(site_run(site, JOB_MERGE), 0);
-    assert_int_equal(site_run(site, JOB_DROP_PARTS), 0);
+    assert_int_equal(site_run(site, TASK_MERGE), 0);
+    assert_int_equal(site_run(site, TASK_DROP_PARTS), 0);
     assert_site(site, site_download(site, location), STATUS_OK);
 }
 
@@ -53,11 +53,11 @@ static void a_payload_reads_the_same_before_and_after_its_merge(void **state)
     struct site *site = *state;
     struct location_id location = site_save(site, "key", SIZE, 3);
     assert_site(site, site_download(site, location), STATUS_OK);
-    site_assert_edge(site, MERGE_DELAY_MS, JOB_MERGE);
+    site_assert_edge(site, MERGE_DELAY_MS, TASK_MERGE);
     assert_int_equal(stored_bytes(site->store), 2 * SIZE);
 
-    site_run(site, JOB_TEND_LEASES);
-    assert_int_equal(site_run(site, JOB_DROP_PARTS), 1);
+    site_run(site, TASK_RENEW_LEASES);
+    assert_int_equal(site_run(site, TASK_DROP_PARTS), 1);
     assert_int_equal(stored_bytes(site->store), SIZE);
     assert_site(site, site_download(site, location), STATUS_OK);
 }
@@ -69,15 +69,15 @@ static void parts_wait_for_a_reader_from_before_the_merge_and_for_no_later_one(v
     struct transfer late;
     struct location_id location = save_due_for_merge(site);
     assert_site(site, transfer_open(site, location, &early), STATUS_OK);
-    assert_int_equal(site_run(site, JOB_MERGE), 1);
+    assert_int_equal(site_run(site, TASK_MERGE), 1);
     site_advance(site, SECOND_MS);
     assert_site(site, transfer_open(site, location, &late), STATUS_OK);
 
-    site_run(site, JOB_TEND_LEASES);
-    assert_int_equal(site_run(site, JOB_DROP_PARTS), 0);
+    site_run(site, TASK_RENEW_LEASES);
+    assert_int_equal(site_run(site, TASK_DROP_PARTS), 0);
     assert_site(site, transfer_finish(site, &early), STATUS_OK);
-    site_run(site, JOB_TEND_LEASES);
-    assert_int_equal(site_run(site, JOB_DROP_PARTS), 1);
+    site_run(site, TASK_RENEW_LEASES);
+    assert_int_equal(site_run(site, TASK_DROP_PARTS), 1);
     assert_site(site, transfer_finish(site, &late), STATUS_OK);
 }
 
@@ -85,8 +85,8 @@ static void a_dead_readers_lease_keeps_parts_for_two_minutes(void **state)
 {
     struct site *site = *state;
     abandon_a_reader(site, save_due_for_merge(site));
-    site_run(site, JOB_MERGE);
-    site_assert_edge(site, LEASE_MS, JOB_DROP_PARTS);
+    site_run(site, TASK_MERGE);
+    site_assert_edge(site, LEASE_MS, TASK_DROP_PARTS);
 }
 
 static void a_dead_readers_lease_keeps_a_deleted_location_for_two_minutes(void **state)
@@ -96,7 +96,7 @@ static void a_dead_readers_lease_keeps_a_deleted_location_for_two_minutes(void *
     abandon_a_reader(site, location);
     assert_site(site, site_delete(site, "key"), STATUS_OK);
     assert_site(site, site_download(site, location), STATUS_ABSENT);
-    site_assert_edge(site, LEASE_MS, JOB_REAP);
+    site_assert_edge(site, LEASE_MS, TASK_REAP);
     assert_int_equal(stored_bytes(site->store), 0);
 }
 
@@ -108,10 +108,10 @@ static void a_lease_is_renewed_at_thirty_seconds_and_not_before(void **state)
     assert_site(site, site_delete(site, "key"), STATUS_OK);
 
     site_advance(site, LEASE_RENEWAL_MS);
-    site_run(site, JOB_TEND_LEASES);
+    site_run(site, TASK_RENEW_LEASES);
     site_advance(site, LEASE_RENEWAL_MS - 1);
-    site_run(site, JOB_TEND_LEASES);
-    site_assert_edge(site, LEASE_MS - (LEASE_RENEWAL_MS - 1), JOB_REAP);
+    site_run(site, TASK_RENEW_LEASES);
+    site_assert_edge(site, LEASE_MS - (LEASE_RENEWAL_MS - 1), TASK_REAP);
     assert_site(site, transfer_finish(site, &transfer), STATUS_ABSENT);
 }
 
@@ -123,12 +123,12 @@ static void a_slow_reader_keeps_a_deleted_location_for_as_long_as_it_reads(void 
     assert_site(site, site_delete(site, "key"), STATUS_OK);
     for (int minute = 0; minute < 20; minute++) {
         site_advance(site, MINUTE_MS);
-        site_run(site, JOB_TEND_LEASES);
-        assert_int_equal(site_run(site, JOB_REAP), 0);
+        site_run(site, TASK_RENEW_LEASES);
+        assert_int_equal(site_run(site, TASK_REAP), 0);
     }
     assert_site(site, transfer_finish(site, &transfer), STATUS_OK);
-    site_run(site, JOB_TEND_LEASES);
-    assert_int_equal(site_run(site, JOB_REAP), 1);
+    site_run(site, TASK_RENEW_LEASES);
+    assert_int_equal(site_run(site, TASK_REAP), 1);
 }
 
 static void readers_share_a_row_until_the_last_has_left(void **state)
@@ -141,9 +141,9 @@ static void readers_share_a_row_until_the_last_has_left(void **state)
     assert_int_equal(site_live_leases(site), 1);
 
     transfer_close(&transfers[0]);
-    assert_int_equal(site_run(site, JOB_TEND_LEASES), 0);
+    assert_int_equal(site_run(site, TASK_RENEW_LEASES), 0);
     transfer_close(&transfers[1]);
-    assert_int_equal(site_run(site, JOB_TEND_LEASES), 1);
+    assert_int_equal(site_run(site, TASK_RENEW_LEASES), 1);
 }
 
 static void die(void *context)
@@ -158,12 +158,12 @@ static void a_dead_workers_merge_is_redone_when_its_lease_expires(void **state)
     struct location_id location = save_due_for_merge(site);
     site->faults.during_join = die;
     site->faults.context = site;
-    assert_site(site, engine_step(site->engine, JOB_MERGE, &(struct progress){0}, &site->error),
+    assert_site(site, engine_step(site->engine, TASK_MERGE, &(struct progress){0}, &site->error),
                 STATUS_UNAVAILABLE);
     site_crash(site);
 
     assert_false(is_merged(site));
-    site_assert_edge(site, LEASE_MS, JOB_MERGE);
+    site_assert_edge(site, LEASE_MS, TASK_MERGE);
     assert_true(is_merged(site));
     assert_site(site, site_download(site, location), STATUS_OK);
 }
@@ -171,7 +171,7 @@ static void a_dead_workers_merge_is_redone_when_its_lease_expires(void **state)
 static void stall_for_a_lease_period(void *context)
 {
     site_advance(context, LEASE_MS);
-    site_run(context, JOB_TEND_LEASES);
+    site_run(context, TASK_RENEW_LEASES);
 }
 
 static void a_worker_that_lost_its_lease_publishes_nothing(void **state)
@@ -180,7 +180,7 @@ static void a_worker_that_lost_its_lease_publishes_nothing(void **state)
     save_due_for_merge(site);
     site->faults.during_join = stall_for_a_lease_period;
     site->faults.context = site;
-    assert_site(site, engine_step(site->engine, JOB_MERGE, &(struct progress){0}, &site->error),
+    assert_site(site, engine_step(site->engine, TASK_MERGE, &(struct progress){0}, &site->error),
                 STATUS_CONFLICT);
     assert_false(is_merged(site));
     assert_int_equal(stored_bytes(site->store), SIZE);
@@ -191,11 +191,11 @@ static void take_ten_minutes_while_others_try(void *context)
     struct site *site = context;
     for (int minute = 0; minute < 10; minute++) {
         site_advance(site, MINUTE_MS);
-        site_run(site, JOB_TEND_LEASES);
-        assert_int_equal(site_run(site, JOB_MERGE), 0);
+        site_run(site, TASK_RENEW_LEASES);
+        assert_int_equal(site_run(site, TASK_MERGE), 0);
     }
     assert_site(site, site_delete(site, "key"), STATUS_OK);
-    assert_int_equal(site_run(site, JOB_REAP), 0);
+    assert_int_equal(site_run(site, TASK_REAP), 0);
 }
 
 static void a_long_merge_keeps_its_lease_against_workers_and_deletion(void **state)
@@ -204,8 +204,8 @@ static void a_long_merge_keeps_its_lease_against_workers_and_deletion(void **sta
     save_due_for_merge(site);
     site->faults.during_join = take_ten_minutes_while_others_try;
     site->faults.context = site;
-    assert_int_equal(site_run(site, JOB_MERGE), 1);
-    assert_int_equal(site_run(site, JOB_REAP), 1);
+    assert_int_equal(site_run(site, TASK_MERGE), 1);
+    assert_int_equal(site_run(site, TASK_REAP), 1);
     assert_int_equal(stored_bytes(site->store), 0);
 }
 
@@ -220,8 +220,8 @@ static void an_evicted_hit_is_held_for_ten_minutes_after_its_access(void **state
 
     site_advance(site, MINUTE_MS);
     assert_site(site, site_download(site, hit.location), STATUS_OK);
-    site_assert_edge(site, HOLD_MS - 2 * MINUTE_MS, JOB_REAP);
-    site_run(site, JOB_TEND_LEASES);
+    site_assert_edge(site, HOLD_MS - 2 * MINUTE_MS, TASK_REAP);
+    site_run(site, TASK_RENEW_LEASES);
     assert_site(site, site_download(site, hit.location), STATUS_ABSENT);
 }
 
@@ -230,7 +230,7 @@ static void an_entry_that_was_never_hit_is_held_only_briefly(void **state)
     struct site *site = *state;
     site_save(site, "key", SIZE, 1);
     evict_all(site);
-    site_assert_edge(site, LEAST_HOLD_MS, JOB_REAP);
+    site_assert_edge(site, LEAST_HOLD_MS, TASK_REAP);
 }
 
 static void an_access_that_arrives_after_a_replacement_lengthens_the_hold(void **state)
@@ -241,11 +241,11 @@ static void an_access_that_arrives_after_a_replacement_lengthens_the_hold(void *
     site_save(site, "key", SIZE, 1);
     assert_site(site, site_lookup(site, "key", &hit), STATUS_OK);
     struct location_id replacement = site_save(site, "key", SIZE / 2, 1);
-    site_run(site, JOB_FLUSH_ACCESSES);
+    site_run(site, TASK_FLUSH_ACCESSES);
 
     assert_int_equal(site_usage(site), SIZE / 2);
     assert_site(site, site_download(site, hit.location), STATUS_OK);
-    site_assert_edge(site, HOLD_MS, JOB_REAP);
+    site_assert_edge(site, HOLD_MS, TASK_REAP);
     assert_site(site, site_lookup(site, "key", &hit), STATUS_OK);
     assert_true(location_id_equal(hit.location, replacement));
 }
@@ -257,13 +257,13 @@ static void a_repeated_access_waits_a_minute_and_then_lengthens_the_hold(void **
     site->settings->allow_overwrite = true;
     site_save(site, "key", SIZE, 1);
     assert_site(site, site_lookup(site, "key", &hit), STATUS_OK);
-    assert_int_equal(site_run(site, JOB_FLUSH_ACCESSES), 1);
+    assert_int_equal(site_run(site, TASK_FLUSH_ACCESSES), 1);
     site_advance(site, MINUTE_MS - 1);
     assert_site(site, site_lookup(site, "key", &hit), STATUS_OK);
     site_save(site, "key", SIZE, 1);
 
-    site_assert_edge(site, MINUTE_MS, JOB_FLUSH_ACCESSES);
-    site_assert_edge(site, HOLD_MS - MINUTE_MS, JOB_REAP);
+    site_assert_edge(site, MINUTE_MS, TASK_FLUSH_ACCESSES);
+    site_assert_edge(site, HOLD_MS - MINUTE_MS, TASK_REAP);
 }
 
 static void deleting_pauses_after_a_database_outage_until_readers_have_renewed(void **state)
@@ -278,14 +278,14 @@ static void deleting_pauses_after_a_database_outage_until_readers_have_renewed(v
     site->faults.database_is_down = true;
     site_advance(site, 5 * MINUTE_MS);
     assert_site(site,
-                engine_step(site->engine, JOB_WATCH_DATABASE, &(struct progress){0}, &site->error),
+                engine_step(site->engine, TASK_CHECK_DATABASE, &(struct progress){0}, &site->error),
                 STATUS_UNAVAILABLE);
     faults_clear(&site->faults);
 
     site_advance(site, MINUTE_MS);
-    assert_int_equal(site_run(site, JOB_REAP) + site_run(site, JOB_SWEEP_LEASES), 0);
-    site_run(site, JOB_TEND_LEASES);
-    site_assert_edge(site, DATABASE_WATCH_MS + LEASE_MS - MINUTE_MS, JOB_REAP);
+    assert_int_equal(site_run(site, TASK_REAP) + site_run(site, TASK_SWEEP_LEASES), 0);
+    site_run(site, TASK_RENEW_LEASES);
+    site_assert_edge(site, DATABASE_CHECK_MS + LEASE_MS - MINUTE_MS, TASK_REAP);
     assert_site(site, transfer_finish(site, &transfer), STATUS_OK);
 }
 
@@ -301,7 +301,7 @@ static int64_t reap_after_starting(struct site *site, const char *key, int64_t s
     site_advance(site, silence_ms);
     site_restart(site);
     site_advance(site, LEASE_MS);
-    return site_run(site, JOB_REAP);
+    return site_run(site, TASK_REAP);
 }
 
 static void a_replica_that_starts_after_an_outage_pauses_deleting_too(void **state)
@@ -315,7 +315,7 @@ static void a_replica_that_starts_after_an_outage_pauses_deleting_too(void **sta
         bool is_shared = catalog_is_shared(site->catalog);
         assert_int_equal(reap_after_starting(site, "outage", outages_ms[index]), !is_shared);
         if (is_shared)
-            site_assert_edge(site, DATABASE_WATCH_MS, JOB_REAP);
+            site_assert_edge(site, DATABASE_CHECK_MS, TASK_REAP);
     }
 }
 

@@ -34,9 +34,9 @@ static void insert_each(struct session *session, const char *sql, const struct r
         WIDTH = 10
     };
     struct value(*sets)[WIDTH] = reallocate(NULL, ENTRIES, sizeof *sets);
-    struct shelf *shelves = reallocate(NULL, ENTRIES, sizeof *shelves);
+    struct partition *partitions = reallocate(NULL, ENTRIES, sizeof *partitions);
     for (const struct row *row = rows; row < rows + ENTRIES; row++) {
-        shelves[row - rows] = shelf_of(row->repository, row->scope, "version");
+        partitions[row - rows] = partition_of(row->repository, row->scope, "version");
         const struct value set[WIDTH] = {INTEGER(row->id),
                                          INTEGER(row->size),
                                          INTEGER(row->hits),
@@ -45,13 +45,13 @@ static void insert_each(struct session *session, const char *sql, const struct r
                                          TEXT(row->run),
                                          BYTES(bytes_of_text(row->key)),
                                          TEXT(row->scope),
-                                         BYTES(BYTES_OF(shelves[row - rows])),
+                                         BYTES(BYTES_OF(partitions[row - rows])),
                                          INTEGER(row->is_live)};
         memcpy(sets[row - rows], set, sizeof set);
     }
     sql_start(session, &(struct query){sql, QUERY_EACH, (struct value *)sets, WIDTH, ENTRIES});
     free(sets);
-    free(shelves);
+    free(partitions);
 }
 
 static enum status insert_rows(struct session *session, void *rows)
@@ -224,7 +224,7 @@ static void pages_and_purges_agree_with_the_model(void **state)
     free(rows);
 }
 
-static enum status insert_shelves(struct session *session, void *count)
+static enum status insert_partitions(struct session *session, void *count)
 {
     sql_run(session,
             "WITH RECURSIVE counted (number) AS (SELECT CAST(1 AS BIGINT)"
@@ -245,14 +245,14 @@ static int64_t count_narrowed(struct site *site, struct entry_filter filter)
     return count;
 }
 
-static void a_filter_loses_nothing_when_shelves_are_too_many_to_visit(void **state)
+static void a_filter_loses_nothing_when_partitions_are_too_many_to_visit(void **state)
 {
     struct site *site = *state;
-    int64_t shelves = 21000;
-    assert_site(site,
-                catalog_run(site->catalog, WORK_WRITE, insert_shelves, &shelves, &site->error),
-                STATUS_OK);
-    assert_int_equal(count_narrowed(site, (struct entry_filter){.scope = "main"}), shelves);
+    int64_t partitions = 21000;
+    assert_site(
+        site, catalog_run(site->catalog, WORK_WRITE, insert_partitions, &partitions, &site->error),
+        STATUS_OK);
+    assert_int_equal(count_narrowed(site, (struct entry_filter){.scope = "main"}), partitions);
     assert_int_equal(count_narrowed(site, (struct entry_filter){.version = "21000"}), 1);
 }
 
@@ -260,7 +260,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         site_test(pages_and_purges_agree_with_the_model),
-        site_test(a_filter_loses_nothing_when_shelves_are_too_many_to_visit),
+        site_test(a_filter_loses_nothing_when_partitions_are_too_many_to_visit),
     };
     return run_on_each_database(tests);
 }

@@ -55,7 +55,7 @@ static void withdraw_hits(struct model *model, struct location_id location)
 
 static void finish_evicting(struct model *model, bool was_over)
 {
-    site_run(model->site, JOB_EVICT);
+    site_run(model->site, TASK_EVICT);
     for (int key = 0; was_over && key < KEY_COUNT; key++)
         model->entries[key].exists &= site_has(model->site, keys[key]);
 }
@@ -115,8 +115,9 @@ static void read_a_little(struct model *model)
 
 static void run_a_job(struct model *model)
 {
-    static const enum background_job jobs[] = {
-        JOB_MERGE, JOB_DROP_PARTS, JOB_REAP, JOB_SWEEP_ORPHANS, JOB_SWEEP_LEASES, JOB_TEND_LEASES};
+    static const enum background_task jobs[] = {TASK_MERGE,        TASK_DROP_PARTS,
+                                                TASK_REAP,         TASK_SWEEP_ORPHANS,
+                                                TASK_SWEEP_LEASES, TASK_RENEW_LEASES};
     struct site *site = model->site;
     enum status status = engine_step(site->engine, jobs[roll(&model->dice, COUNT_OF(jobs))],
                                      &(struct progress){0}, &site->error);
@@ -152,9 +153,9 @@ static void damage(struct model *model)
 static void pass_time(struct model *model)
 {
     for (int ticks = 1 + roll(&model->dice, 6); ticks > 0; ticks--) {
-        site_run(model->site, JOB_FLUSH_ACCESSES);
+        site_run(model->site, TASK_FLUSH_ACCESSES);
         site_advance(model->site, roll(&model->dice, (int)LEASE_RENEWAL_MS));
-        site_run(model->site, JOB_TEND_LEASES);
+        site_run(model->site, TASK_RENEW_LEASES);
     }
 }
 
@@ -176,7 +177,7 @@ static void close_readers(struct model *model)
 
 static void die_in_a_job(struct model *model)
 {
-    static const enum background_job jobs[] = {JOB_MERGE, JOB_DROP_PARTS, JOB_REAP};
+    static const enum background_task jobs[] = {TASK_MERGE, TASK_DROP_PARTS, TASK_REAP};
     struct site *site = model->site;
     assert_site(site, accesses_flush_all(site->engine, &site->error), STATUS_OK);
     faults_arm(&site->faults, 1 + roll(&model->dice, 4), FAULT_DEATH);

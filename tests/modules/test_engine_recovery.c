@@ -19,7 +19,7 @@ static void a_dangling_entry_gives_way_to_the_next_match(void **state)
     assert_site(site, site_lookup(site, "key-", &hit), STATUS_OK);
     assert_true(location_id_equal(hit.location, oldest));
     assert_int_equal(site_usage(site), SIZE);
-    assert_int_equal(site_run(site, JOB_REAP), 2);
+    assert_int_equal(site_run(site, TASK_REAP), 2);
     assert_int_equal(stored_bytes(site->store), SIZE);
 }
 
@@ -35,7 +35,7 @@ static void a_reservation_a_download_and_a_merge_each_heal(void **state)
 
     site_damage(site, site_save(site, "key", SIZE, 3));
     site_advance(site, MERGE_DELAY_MS);
-    assert_site(site, engine_step(site->engine, JOB_MERGE, &(struct progress){0}, &site->error),
+    assert_site(site, engine_step(site->engine, TASK_MERGE, &(struct progress){0}, &site->error),
                 STATUS_ABSENT);
     assert_false(site_has(site, "key"));
 }
@@ -61,7 +61,7 @@ static void a_reader_that_outlived_its_parts_does_not_heal_the_merged_entry(void
     struct transfer stalled;
     assert_site(site, transfer_open(site, site_save(site, "key", SIZE, 3), &stalled), STATUS_OK);
     site_advance(site, HOUR_MS);
-    assert_int_equal(site_run(site, JOB_MERGE) + site_run(site, JOB_DROP_PARTS), 2);
+    assert_int_equal(site_run(site, TASK_MERGE) + site_run(site, TASK_DROP_PARTS), 2);
     assert_site(site, transfer_finish(site, &stalled), STATUS_ABSENT);
     assert_site(site, site_lookup(site, "key", &(struct hit){0}), STATUS_OK);
 }
@@ -103,7 +103,7 @@ static void streaming_bytes_keep_an_upload_until_it_is_swept_at_ten_minutes(void
         assert_site(site, block_write(writer, bytes_of_text("x"), &site->error), STATUS_OK);
         assert_site(site, site_reserve(site, "key", &(struct location_id){0}), STATUS_EXISTS);
     }
-    site_assert_edge(site, UPLOAD_ABANDONED_MS, JOB_SWEEP_UPLOADS);
+    site_assert_edge(site, UPLOAD_ABANDONED_MS, TASK_SWEEP_UPLOADS);
     assert_contains(fixture_log(site->fixture), "cache.test");
     assert_site(site, block_write(writer, bytes_of_text("x"), &site->error), STATUS_ABSENT);
     block_abort(writer);
@@ -225,9 +225,9 @@ static void only_orphaned_storage_is_swept_and_only_after_the_grace_period(void 
 
     /* The files are a little younger than the stopped clock. */
     site_advance(site, DAY_MS - SECOND_MS);
-    assert_int_equal(site_run(site, JOB_SWEEP_ORPHANS), 0);
+    assert_int_equal(site_run(site, TASK_SWEEP_ORPHANS), 0);
     site_advance(site, 5 * MINUTE_MS);
-    assert_int_equal(site_run(site, JOB_SWEEP_ORPHANS), 2);
+    assert_int_equal(site_run(site, TASK_SWEEP_ORPHANS), 2);
     assert_int_equal(stored_bytes(site->store), 3 * SIZE);
     assert_site(site, site_download(site, whole), STATUS_OK);
     assert_site(site, site_download(site, unmerged), STATUS_OK);
@@ -243,7 +243,7 @@ static void a_folder_that_cannot_be_deleted_does_not_end_the_sweep(void **state)
 
     /* After reading the marker, comparing it with other replicas', the walk and one query. */
     faults_arm(&site->faults, 4 + catalog_is_shared(site->catalog), FAULT_REFUSED);
-    assert_site(site, engine_step(site->engine, JOB_SWEEP_ORPHANS, &progress, &site->error),
+    assert_site(site, engine_step(site->engine, TASK_SWEEP_ORPHANS, &progress, &site->error),
                 STATUS_UNAVAILABLE);
     assert_contains(site->error.message, "injected fault");
     assert_int_equal(progress.items, 2);
@@ -260,7 +260,7 @@ static void another_databases_store_is_left_alone_unless_adopted(void **state)
     assert_site(site, site_lookup(site, "key", &(struct hit){0}), STATUS_ABSENT);
     assert_true(site_has(site, "key"));
     assert_site(site,
-                engine_step(site->engine, JOB_SWEEP_ORPHANS, &(struct progress){0}, &site->error),
+                engine_step(site->engine, TASK_SWEEP_ORPHANS, &(struct progress){0}, &site->error),
                 STATUS_CONFLICT);
 
     assert_site(site, site_try_restart(site), STATUS_CONFLICT);
@@ -274,11 +274,11 @@ static void another_databases_store_is_left_alone_unless_adopted(void **state)
 static void replicas_that_see_different_stores_heal_nothing(void **state)
 {
     struct site *site = *state;
-    int64_t dissenters = 0;
+    int64_t disagreeing_replicas = 0;
     site_damage(site, site_save(site, "key", SIZE, 1));
     assert_site(site,
-                catalog_compare_stores(site->catalog, "other", "elsewhere", MINUTE_MS, &dissenters,
-                                       &site->error),
+                catalog_compare_stores(site->catalog, "other", "elsewhere", MINUTE_MS,
+                                       &disagreeing_replicas, &site->error),
                 STATUS_OK);
 
     /* SQLite has no replicas. */
@@ -296,7 +296,7 @@ static void a_reboot_drops_what_was_not_synced_and_a_crash_does_not(void **state
     struct sync_state sync;
     site->settings->allow_overwrite = true;
     site_save(site, "synced", SIZE, 1);
-    site_run(site, JOB_SYNC);
+    site_run(site, TASK_SYNC);
     struct location_id held = site_save(site, "unsynced", SIZE, 1);
     site_save(site, "unsynced", SIZE, 1);
     assert_site(site, site_reserve(site, "upload", &upload), STATUS_OK);

@@ -47,12 +47,12 @@ static void eviction_starts_past_the_budget_and_stops_at_nine_tenths(void **stat
     struct site *site = *state;
     set_budget(site, 100L * SIZE);
     save_keys(site, 0, 100);
-    assert_int_equal(site_run(site, JOB_EVICT), 0);
+    assert_int_equal(site_run(site, TASK_EVICT), 0);
 
     set_budget(site, 0);
     save_keys(site, 100, 170);
     set_budget(site, 100L * SIZE);
-    assert_int_equal(site_run(site, JOB_EVICT), 80);
+    assert_int_equal(site_run(site, TASK_EVICT), 80);
     assert_int_equal(site_usage(site), 90 * SIZE);
     assert_false(has_key(site, 79));
     assert_true(has_key(site, 80));
@@ -85,12 +85,12 @@ static void no_save_waits_for_an_eviction_that_is_failing(void **state)
     set_budget(site, 20L * SIZE);
     save_keys(site, 0, 23);
     faults_arm(&site->faults, 1, FAULT_REFUSED);
-    assert_site(site, engine_step(site->engine, JOB_EVICT, &(struct progress){0}, &site->error),
+    assert_site(site, engine_step(site->engine, TASK_EVICT, &(struct progress){0}, &site->error),
                 STATUS_UNAVAILABLE);
 
     save_keys(site, 23, 30);
     assert_int_equal(site_usage(site), 30 * SIZE);
-    assert_int_equal(site_run(site, JOB_EVICT), 12);
+    assert_int_equal(site_run(site, TASK_EVICT), 12);
     save_keys(site, 30, 36);
     assert_int_equal(site_usage(site), 18 * SIZE);
 }
@@ -108,7 +108,7 @@ static void hits_duplicate_saves_and_leases_spare_an_entry(void **state)
     assert_site(site, site_reserve(site, "key-001", &hit.location), STATUS_EXISTS);
     assert_true(site_entry(site, "key-002", &leased));
     assert_site(site, transfer_open(site, leased.id, &transfer), STATUS_OK);
-    assert_int_equal(site_run(site, JOB_EVICT), 2);
+    assert_int_equal(site_run(site, TASK_EVICT), 2);
     transfer_close(&transfer);
     for (int number = 0; number < 11; number++)
         assert_int_equal(has_key(site, number), number != 3 && number != 4);
@@ -135,7 +135,7 @@ static void a_payload_over_the_budget_is_refused_and_evicts_nothing(void **state
     assert_site(site, site_write(site, location, 10L * SIZE, 1), STATUS_TOO_LARGE);
     assert_contains(site->error.message, "Storage Budget");
 
-    assert_int_equal(site_run(site, JOB_EVICT), 0);
+    assert_int_equal(site_run(site, TASK_EVICT), 0);
     assert_int_equal(stored_bytes(site->store), 9 * SIZE);
     site_save(site, "large", SIZE, 1);
 }
@@ -153,7 +153,7 @@ static void a_repository_over_its_budget_evicts_only_its_own(void **state)
         save_keys(site, 0, cases[index].saved);
     }
     site->settings->cache_repository_max_size_bytes = 10L * SIZE;
-    site_run(site, JOB_EVICT);
+    site_run(site, TASK_EVICT);
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         site->job.repository = cases[index].repository;
         for (int number = 0; number < cases[index].saved; number++)
@@ -180,7 +180,7 @@ static void crowd_a_repository(struct site *site)
 static int64_t evict_for_one_step(struct site *site)
 {
     struct progress progress = {0};
-    assert_site(site, engine_step(site->engine, JOB_EVICT, &progress, &site->error), STATUS_OK);
+    assert_site(site, engine_step(site->engine, TASK_EVICT, &progress, &site->error), STATUS_OK);
     return progress.items;
 }
 
@@ -205,7 +205,7 @@ static void each_step_for_a_repository_passes_only_so_many_older_entries_of_othe
                 STATUS_OK);
 
     assert_int_equal(evict_for_one_step(site), 1);
-    assert_int_equal(site_run(site, JOB_EVICT), 1);
+    assert_int_equal(site_run(site, TASK_EVICT), 1);
     assert_false(has_key(site, 0) || has_key(site, 1));
 }
 
@@ -233,14 +233,14 @@ static void entries_expire_by_their_save_or_their_last_access(void **state)
     site_advance(site, HOUR_MS);
     assert_site(site, site_lookup(site, "read", &(struct hit){0}), STATUS_OK);
 
-    site_assert_edge(site, 35 * HOUR_MS, JOB_EXPIRE);
+    site_assert_edge(site, 35 * HOUR_MS, TASK_EXPIRE);
     assert_true(site_has(site, "read"));
-    site_assert_edge(site, HOUR_MS, JOB_EXPIRE);
+    site_assert_edge(site, HOUR_MS, TASK_EXPIRE);
 
     site->settings->cache_cleanup_older_than_days = 0;
     site_save(site, "kept", SIZE, 1);
     site_advance(site, 1000 * DAY_MS);
-    assert_int_equal(site_run(site, JOB_EXPIRE), 0);
+    assert_int_equal(site_run(site, TASK_EXPIRE), 0);
 }
 
 static void the_floor_drops_idle_uploads_and_then_evicts_just_enough(void **state)
@@ -253,14 +253,14 @@ static void the_floor_drops_idle_uploads_and_then_evicts_just_enough(void **stat
     site_advance(site, UPLOAD_TAKEOVER_MS);
 
     set_volume(site, CAPACITY - FLOOR - 12 * SIZE);
-    assert_int_equal(site_run(site, JOB_KEEP_FLOOR), 0);
+    assert_int_equal(site_run(site, TASK_KEEP_FREE_SPACE), 0);
     set_volume(site, CAPACITY - FLOOR - 10 * SIZE);
-    site_run(site, JOB_KEEP_FLOOR);
+    site_run(site, TASK_KEEP_FREE_SPACE);
     assert_int_equal(site_usage(site), 10 * SIZE);
     assert_site(site, site_finalize(site, idle, 2L * SIZE), STATUS_ABSENT);
 
     set_volume(site, CAPACITY - FLOOR - 8 * SIZE + 1);
-    site_run(site, JOB_KEEP_FLOOR);
+    site_run(site, TASK_KEEP_FREE_SPACE);
     assert_int_equal(stored_bytes(site->store), 7 * SIZE);
     assert_false(has_key(site, 2));
     assert_true(has_key(site, 3));
@@ -276,7 +276,7 @@ static void the_floor_cuts_a_hold_short_before_it_evicts(void **state)
     save_keys(site, 3, 4);
 
     set_volume(site, CAPACITY - FLOOR - 4 * SIZE);
-    site_run(site, JOB_KEEP_FLOOR);
+    site_run(site, TASK_KEEP_FREE_SPACE);
     assert_int_equal(site_usage(site), 4 * SIZE);
     assert_site(site, site_download(site, hit.location), STATUS_ABSENT);
 }
@@ -329,11 +329,11 @@ static void a_merge_waits_for_room_and_evicts_nothing(void **state)
     site_restart(site);
     struct location_id location = site_save(site, "key", SIZE, 2);
     site_advance(site, MERGE_DELAY_MS);
-    assert_int_equal(site_run(site, JOB_MERGE), 0);
+    assert_int_equal(site_run(site, TASK_MERGE), 0);
     assert_site(site, site_download(site, location), STATUS_OK);
 
     set_volume(site, CAPACITY - FLOOR - 2 * SIZE);
-    site_assert_edge(site, MERGE_RETRY_MS, JOB_MERGE);
+    site_assert_edge(site, MERGE_RETRY_MS, TASK_MERGE);
 }
 
 int main(void)

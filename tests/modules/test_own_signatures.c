@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "support/issuer.h"
 
-static const struct token_order usual_order = {
+static const struct token_request usual_order = {
     .repository = "laptop",
     .ref = "topic",
     .read_refs = (const char *[]){"main"},
@@ -11,7 +11,7 @@ static const struct token_order usual_order = {
     .lifetime_ms = HOUR_MS,
 };
 
-static enum status mint(struct checkpoint *checkpoint, struct token_order order)
+static enum status mint(struct checkpoint *checkpoint, struct token_request order)
 {
     buffer_clear(&checkpoint->token);
     return auth_mint(checkpoint->auth, &order, checkpoint->epoch, &checkpoint->token,
@@ -23,7 +23,7 @@ static void a_token_carries_its_order_and_needs_no_allow_list_or_issuer(void **s
     struct checkpoint *checkpoint = *state;
     const struct job *job = &checkpoint->identity.job;
     checkpoint_restart(checkpoint, SETTING_ALLOWED_REPOSITORIES, "none");
-    struct token_order order = usual_order;
+    struct token_request order = usual_order;
     for (int read_only = 0; read_only < 2; read_only++) {
         order.read_only = read_only;
         assert_int_equal(mint(checkpoint, order), STATUS_OK);
@@ -72,11 +72,11 @@ static void an_order_that_no_token_can_carry_is_refused(void **state)
     memset(too_long, 'a', sizeof too_long - 1);
     const char *const names[] = {"", "unverified:42", "two words", "line\n", "\xff", too_long};
     for (size_t index = 0; index < COUNT_OF(names); index++) {
-        struct token_order order = usual_order;
+        struct token_request order = usual_order;
         order.repository = names[index];
         assert_int_equal(mint(*state, order), STATUS_INVALID);
     }
-    struct token_order order = usual_order;
+    struct token_request order = usual_order;
     order.read_refs = names;
     assert_int_equal(mint(*state, order), STATUS_INVALID);
     order = usual_order;

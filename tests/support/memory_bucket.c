@@ -258,7 +258,7 @@ static enum status finish_upload(struct bucket_upload *upload, store_permission 
     for (size_t index = 0; index < upload->count; index++)
         buffer_append(&whole, upload->pieces[index].data, upload->pieces[index].size);
     REQUIRE((int64_t)whole.size == upload->size);
-    enum status status = ask_consent((struct consent){may_go_on, context}, error);
+    enum status status = cancellation_check((struct cancellation){may_go_on, context}, error);
     if (status == STATUS_OK)
         memory_bucket_plant(upload->bucket, upload->name, buffer_bytes(&whole));
     buffer_free(&whole);

@@ -76,14 +76,14 @@ void site_advance(struct site *site, int64_t milliseconds)
     clock_advance(&site->fixture->clock, milliseconds);
 }
 
-int64_t site_run(struct site *site, enum background_job job)
+int64_t site_run(struct site *site, enum background_task job)
 {
     struct progress progress = {0};
     assert_site(site, engine_run(site->engine, job, &progress, &site->error), STATUS_OK);
     return progress.items;
 }
 
-void site_assert_edge(struct site *site, int64_t from_now_ms, enum background_job job)
+void site_assert_edge(struct site *site, int64_t from_now_ms, enum background_task job)
 {
     site_advance(site, from_now_ms - 1);
     assert_int_equal(site_run(site, job), 0);
@@ -95,10 +95,10 @@ void site_settle(struct site *site)
 {
     for (int round = 0; round < 2; round++) {
         site_advance(site, 2 * DAY_MS);
-        for (enum background_job job = 0; job < JOB_COUNT; job++)
+        for (enum background_task job = 0; job < TASK_COUNT; job++)
             site_run(site, job);
     }
-    site_run(site, JOB_TEND_LEASES);
+    site_run(site, TASK_RENEW_LEASES);
     assert_int_equal(site_live_leases(site), 0);
     assert_int_equal(stored_bytes(site->store), site_usage(site));
 }
@@ -206,9 +206,9 @@ int64_t site_usage(struct site *site)
 
 int64_t site_live_leases(struct site *site)
 {
-    struct stock stock;
-    assert_site(site, catalog_take_stock(site->catalog, &stock, &site->error), STATUS_OK);
-    return stock.leases;
+    struct totals totals;
+    assert_site(site, catalog_read_totals(site->catalog, &totals, &site->error), STATUS_OK);
+    return totals.leases;
 }
 
 void site_damage(struct site *site, struct location_id id)

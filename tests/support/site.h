@@ -37,9 +37,9 @@ void site_crash(struct site *site);
 
 void site_advance(struct site *site, int64_t milliseconds);
 /* Runs a job to its end, and returns how many items it dealt with. */
-int64_t site_run(struct site *site, enum background_job job);
+int64_t site_run(struct site *site, enum background_task job);
 /* The job must find nothing a millisecond before that time, and one item at it. */
-void site_assert_edge(struct site *site, int64_t from_now_ms, enum background_job job);
+void site_assert_edge(struct site *site, int64_t from_now_ms, enum background_task job);
 /* Lets every hold, lease and grace period pass, runs every job, and then requires the store to hold
  * just the bytes that the database accounts for. */
 void site_settle(struct site *site);

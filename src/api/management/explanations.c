@@ -6,21 +6,22 @@
 
 static json_t *clues_json(const struct diagnosis *diagnosis)
 {
-    static const char *const kinds[] = {
-        [TRACE_ENTRY] = "entry", [TRACE_UPLOAD] = "upload", [TRACE_REMOVAL] = "removal"};
+    static const char *const kinds[] = {[KEY_RECORD_ENTRY] = "entry",
+                                        [KEY_RECORD_UPLOAD] = "upload",
+                                        [KEY_RECORD_REMOVAL] = "removal"};
     json_t *clues = json_array();
     for (size_t index = 0; index < diagnosis->clue_count; index++) {
-        const struct trace *trace = &diagnosis->clues[index].trace;
+        const struct key_record *record = &diagnosis->clues[index].record;
         // clang-format off
         json_array_append_new(clues, json_pack("{s:s, s:s, s:o?, s:s, s:s, s:s, s:I, s:I}",
-            "kind", kinds[trace->kind],
+            "kind", kinds[record->kind],
             "outcome", outcome_name(diagnosis->clues[index].outcome),
-            "id", trace->entry ? json_sprintf("%" PRId64, trace->entry) : NULL,
-            "key", trace->key,
-            "version", trace->version,
-            "scope", trace->scope,
-            "sizeBytes", (json_int_t)trace->size,
-            "at", (json_int_t)trace->at));
+            "id", record->entry ? json_sprintf("%" PRId64, record->entry) : NULL,
+            "key", record->key,
+            "version", record->version,
+            "scope", record->scope,
+            "sizeBytes", (json_int_t)record->size,
+            "at", (json_int_t)record->at));
         // clang-format on
     }
     return clues;

@@ -1,13 +1,13 @@
-/* The management API's Storage Locations, and its way to run the background jobs. */
+/* The management API's Storage Locations, and its way to run the background tasks. */
 #include "api/management/management.h"
 #include "base/text.h"
 #include "engine/explain.h"
 #include "engine/management.h"
 
-/* Entries go first, so that the jobs after them free their bytes. */
-static const enum background_job cleanup_jobs[] = {
-    JOB_EXPIRE,     JOB_EVICT, JOB_SWEEP_UPLOADS, JOB_SWEEP_LEASES,
-    JOB_DROP_PARTS, JOB_REAP,  JOB_SWEEP_ORPHANS,
+/* Entries go first, so that the tasks after them free their bytes. */
+static const enum background_task cleanup_tasks[] = {
+    TASK_EXPIRE,     TASK_EVICT, TASK_SWEEP_UPLOADS, TASK_SWEEP_LEASES,
+    TASK_DROP_PARTS, TASK_REAP,  TASK_SWEEP_ORPHANS,
 };
 
 /* The id in the path is all that these calls take. */
@@ -58,56 +58,56 @@ static enum status delete_location(struct request *request, struct error *error)
 }
 
 /* Removing an entry frees nothing by itself: its location is reaped later. */
-static bool frees_bytes(enum background_job job)
+static bool frees_bytes(enum background_task task)
 {
-    return job == JOB_SWEEP_UPLOADS || job == JOB_DROP_PARTS || job == JOB_REAP ||
-           job == JOB_SWEEP_ORPHANS;
+    return task == TASK_SWEEP_UPLOADS || task == TASK_DROP_PARTS || task == TASK_REAP ||
+           task == TASK_SWEEP_ORPHANS;
 }
 
-static enum status run_jobs(struct request *request, const enum background_job *jobs, size_t count,
-                            struct error *error)
+static enum status run_tasks(struct request *request, const enum background_task *tasks,
+                             size_t count, struct error *error)
 {
     json_t *reports = json_array();
     json_int_t freed_bytes = 0;
     for (size_t index = 0; index < count; index++) {
-        const char *name = background_job_name(jobs[index]);
+        const char *name = background_task_name(tasks[index]);
         struct progress done = {0};
         enum status status =
-            engine_run_now(services_of(request)->engine, jobs[index], &done, error);
+            engine_run_now(services_of(request)->engine, tasks[index], &done, error);
         if (status != STATUS_OK) {
             json_decref(reports);
             return fail(error, status, "the job %s failed: %s", name, error->message);
         }
-        freed_bytes += frees_bytes(jobs[index]) ? done.bytes : 0;
+        freed_bytes += frees_bytes(tasks[index]) ? done.bytes : 0;
         json_array_append_new(reports,
                               json_pack("{s:s, s:I, s:I}", "name", name, "items",
                                         (json_int_t)done.items, "bytes", (json_int_t)done.bytes));
     }
-    struct stock stock;
-    enum status status = engine_take_stock(services_of(request)->engine, &stock, error);
+    struct totals totals;
+    enum status status = engine_read_totals(services_of(request)->engine, &totals, error);
     if (status != STATUS_OK) {
         json_decref(reports);
         return status;
     }
     return reply_with_json(request,
                            json_pack("{s:I, s:I, s:o}", "freedBytes", freed_bytes, "heldBytes",
-                                     (json_int_t)stock.held_bytes, "jobs", reports));
+                                     (json_int_t)totals.held_bytes, "jobs", reports));
 }
 
 static enum status clean_up(struct request *request, struct error *error)
 {
-    const char *names[JOB_COUNT + 1] = {NULL};
-    for (enum background_job job = 0; job < JOB_COUNT; job++)
-        names[job] = background_job_name(job);
+    const char *names[TASK_COUNT + 1] = {NULL};
+    for (enum background_task task = 0; task < TASK_COUNT; task++)
+        names[task] = background_task_name(task);
     int choice = -1;
-    const struct parameter job = {"job", .choice = &choice, .choices = names};
+    const struct parameter task = {"job", .choice = &choice, .choices = names};
 
-    enum status status = parameters_read(request, &job, 1, error);
+    enum status status = parameters_read(request, &task, 1, error);
     if (status != STATUS_OK)
         return status;
     if (choice >= 0)
-        return run_jobs(request, &(enum background_job){choice}, 1, error);
-    return run_jobs(request, cleanup_jobs, COUNT_OF(cleanup_jobs), error);
+        return run_tasks(request, &(enum background_task){choice}, 1, error);
+    return run_tasks(request, cleanup_tasks, COUNT_OF(cleanup_tasks), error);
 }
 
 static const struct route routes[] = {
@@ -116,4 +116,4 @@ static const struct route routes[] = {
     {"POST", "/cleanup", "cleanup", clean_up, NULL},
 };
 
-const struct route_table upkeep_routes = {MANAGEMENT_TABLE(routes)};
+const struct route_table maintenance_routes = {MANAGEMENT_TABLE(routes)};

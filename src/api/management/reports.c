@@ -109,7 +109,7 @@ static const struct {
     [REPORT_ACTIVITY] = {period_row, sizeof(struct period)},
 };
 
-enum status report_json(struct engine *engine, const struct report_order *order, json_t **items,
+enum status report_json(struct engine *engine, const struct report_query *order, json_t **items,
                         struct error *error)
 {
     struct buffer rows = buffer_with_limit(SIZE_MAX);
@@ -122,7 +122,7 @@ enum status report_json(struct engine *engine, const struct report_order *order,
 }
 
 /* Row by row: a month of minutes as one tree would be ten times the size of its text. */
-static enum status reply_with_report(struct request *request, const struct report_order *order,
+static enum status reply_with_report(struct request *request, const struct report_query *order,
                                      struct error *error)
 {
     struct buffer rows = buffer_with_limit(SIZE_MAX);
@@ -152,7 +152,7 @@ static enum status list_lookups(struct request *request, struct error *error)
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
         names[outcome] = outcome_name(outcome);
 
-    struct report_order order = {.kind = REPORT_LOOKUPS, .limit = USUAL_LIMIT};
+    struct report_query order = {.kind = REPORT_LOOKUPS, .limit = USUAL_LIMIT};
     int choice = -1;
     const struct parameter parameters[] = {
         COMMON_PARAMETERS(order),
@@ -170,7 +170,7 @@ static enum status list_lookups(struct request *request, struct error *error)
 
 static enum status list_removals(struct request *request, struct error *error)
 {
-    struct report_order order = {.kind = REPORT_REMOVALS, .limit = USUAL_LIMIT};
+    struct report_query order = {.kind = REPORT_REMOVALS, .limit = USUAL_LIMIT};
     const struct parameter parameters[] = {COMMON_PARAMETERS(order), {"key", .text = &order.key}};
     enum status status = parameters_read(request, parameters, COUNT_OF(parameters), error);
     return status == STATUS_OK ? reply_with_report(request, &order, error) : status;
@@ -178,7 +178,7 @@ static enum status list_removals(struct request *request, struct error *error)
 
 static enum status list_repositories(struct request *request, struct error *error)
 {
-    struct report_order order = {.limit = USUAL_LIMIT};
+    struct report_query order = {.limit = USUAL_LIMIT};
     bool refused = false;
     const struct parameter parameters[] = {COMMON_PARAMETERS(order), {"refused", .flag = &refused}};
     enum status status = parameters_read(request, parameters, COUNT_OF(parameters), error);
@@ -188,7 +188,7 @@ static enum status list_repositories(struct request *request, struct error *erro
 
 static enum status list_activity(struct request *request, struct error *error)
 {
-    struct report_order order = {.kind = REPORT_ACTIVITY, .period_minutes = 60};
+    struct report_query order = {.kind = REPORT_ACTIVITY, .period_minutes = 60};
     int64_t hours = WEEK_HOURS;
     const struct parameter parameters[] = {
         {"hours", .number = &hours, .least = 1, .most = MINUTES_KEPT_DAYS * DAY_MS / HOUR_MS},

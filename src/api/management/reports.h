@@ -11,5 +11,5 @@ json_t *lookup_json(const struct recorded_lookup *lookup);
 json_t *with_totals(json_t *object, const int64_t totals[TOTAL_COUNT]);
 
 /* The caller releases the array, which is NULL after a failure. */
-MUST_CHECK enum status report_json(struct engine *engine, const struct report_order *order,
+MUST_CHECK enum status report_json(struct engine *engine, const struct report_query *order,
                                    json_t **items, struct error *error);

@@ -20,7 +20,7 @@ static json_t *dependencies_json(const struct services *services,
                                  const struct error *database_problem)
 {
     const struct settings *settings = services->runtime->settings;
-    struct job_state store = background_job_state(services->engine, JOB_WATCH_STORE);
+    struct task_state store = background_task_state(services->engine, TASK_CHECK_STORE);
     struct cache_statistics cache;
     engine_cache_statistics(services->engine, &cache);
     /* The store's watch also fails when it cannot ask the database about other replicas. */
@@ -35,44 +35,44 @@ static json_t *dependencies_json(const struct services *services,
     // clang-format on
 }
 
-static json_t *jobs_json(struct engine *engine)
+static json_t *tasks_json(struct engine *engine)
 {
-    json_t *jobs = json_array();
-    for (enum background_job job = 0; job < JOB_COUNT; job++) {
-        struct job_state state = background_job_state(engine, job);
+    json_t *tasks = json_array();
+    for (enum background_task task = 0; task < TASK_COUNT; task++) {
+        struct task_state state = background_task_state(engine, task);
         // clang-format off
-        json_array_append_new(jobs, json_pack("{s:s, s:o, s:s?}",
-            "name", background_job_name(job),
+        json_array_append_new(tasks, json_pack("{s:s, s:o, s:s?}",
+            "name", background_task_name(task),
             "succeededAt", json_unless_zero(state.succeeded_at),
             "problem", state.is_failing ? state.problem.message : NULL));
         // clang-format on
     }
-    return jobs;
+    return tasks;
 }
 
-static json_t *usage_json(const struct runtime *runtime, const struct stock *stock)
+static json_t *usage_json(const struct runtime *runtime, const struct totals *totals)
 {
     const struct metrics *metrics = runtime->metrics;
     int64_t capacity = metric_value(metrics, METRIC_CAPACITY_BYTES);
     // clang-format off
     return json_pack("{s:I, s:I, s:o, s:o, s:o, s:o?, s:I, s:I, s:I, s:I}",
-        "entries", (json_int_t)stock->entries,
-        "sizeBytes", (json_int_t)stock->bytes,
+        "entries", (json_int_t)totals->entries,
+        "sizeBytes", (json_int_t)totals->bytes,
         "budgetBytes", json_unless_zero(metric_value(metrics, METRIC_BUDGET_BYTES)),
         "repositoryBudgetBytes", json_unless_zero(runtime->settings->cache_repository_max_size_bytes),
         "capacityBytes", json_unless_zero(capacity),
         "freeBytes", capacity ? json_integer(metric_value(metrics, METRIC_FREE_BYTES)) : NULL,
-        "heldBytes", (json_int_t)stock->held_bytes,
-        "uploads", (json_int_t)stock->uploads,
-        "uploadBytes", (json_int_t)stock->upload_bytes,
-        "leases", (json_int_t)stock->leases);
+        "heldBytes", (json_int_t)totals->held_bytes,
+        "uploads", (json_int_t)totals->uploads,
+        "uploadBytes", (json_int_t)totals->upload_bytes,
+        "leases", (json_int_t)totals->leases);
     // clang-format on
 }
 
 static enum status add_last_day(struct engine *engine, int64_t now, json_t *status_json,
                                 struct error *error)
 {
-    const struct report_order order = {.kind = REPORT_ACTIVITY,
+    const struct report_query order = {.kind = REPORT_ACTIVITY,
                                        .since_minute = (now - DAY_MS) / MINUTE_MS,
                                        .period_minutes = INT32_MAX};
     struct buffer rows = buffer_with_limit(sizeof(struct period));
@@ -89,7 +89,7 @@ static enum status add_repositories(struct engine *engine, enum report_kind kind
 {
     json_t *items = NULL;
     enum status status = report_json(
-        engine, &(struct report_order){.kind = kind, .limit = REPOSITORIES_SHOWN}, &items, error);
+        engine, &(struct report_query){.kind = kind, .limit = REPOSITORIES_SHOWN}, &items, error);
     if (status == STATUS_OK)
         json_object_set_new(status_json, name, items);
     return status;
@@ -99,11 +99,11 @@ static enum status add_database_facts(const struct services *services, int64_t n
                                       json_t *status_json, struct error *error)
 {
     struct engine *engine = services->engine;
-    struct stock stock;
-    enum status status = engine_take_stock(engine, &stock, error);
+    struct totals totals;
+    enum status status = engine_read_totals(engine, &totals, error);
     if (status != STATUS_OK)
         return status;
-    json_object_set_new(status_json, "usage", usage_json(services->runtime, &stock));
+    json_object_set_new(status_json, "usage", usage_json(services->runtime, &totals));
     status = add_last_day(engine, now, status_json, error);
     if (status == STATUS_OK)
         status = add_repositories(engine, REPORT_REPOSITORIES, "largestRepositories", status_json,
@@ -137,7 +137,7 @@ static enum status report_status(struct request *request, struct error *error)
     bool database_is_up = add_database_facts(services, now, status_json, error) == STATUS_OK;
     json_object_set_new(status_json, "dependencies",
                         dependencies_json(services, database_is_up ? NULL : error));
-    json_object_set_new(status_json, "jobs", jobs_json(services->engine));
+    json_object_set_new(status_json, "jobs", tasks_json(services->engine));
     return reply_with_json(request, status_json);
 }
 

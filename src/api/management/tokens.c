@@ -7,7 +7,7 @@ enum {
     DEFAULT_LIFETIME_SECONDS = 24 * 3600
 };
 
-static enum status mint(struct request *request, const struct token_order *order,
+static enum status mint(struct request *request, const struct token_request *order,
                         struct error *error)
 {
     const struct services *services = services_of(request);
@@ -28,7 +28,7 @@ static enum status mint(struct request *request, const struct token_order *order
 
 static enum status create_token(struct request *request, struct error *error)
 {
-    struct token_order order = {.ref = DEFAULT_REF};
+    struct token_request order = {.ref = DEFAULT_REF};
     struct text_list read_refs = {.count = 0};
     int64_t seconds = DEFAULT_LIFETIME_SECONDS;
     const struct parameter parameters[] = {

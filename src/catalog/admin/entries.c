@@ -10,8 +10,8 @@
 
 enum {
     FEW_ENTRIES = 10000,
-    MOST_SHELVES = 20000,
-    MOST_FITTING_SHELVES = 64,
+    MOST_PARTITIONS = 20000,
+    MOST_FITTING_PARTITIONS = 64,
     /* A larger sample takes longer to read, and leaves fewer entries to be read after it. */
     LEAST_SAMPLE = 2000,
     SAMPLED_FOR_EACH_PLACE = 5,
@@ -41,7 +41,7 @@ static bool fits_key_index(const struct entry_filter *filter)
 /* Whether it has a condition on a column that no index of the entries holds. */
 static bool needs_rows(const struct entry_filter *filter)
 {
-    return filter_names_shelves(filter) || filter_names_creation(filter) || filter->used_before;
+    return filter_names_partitions(filter) || filter_names_creation(filter) || filter->used_before;
 }
 
 static bool bounds_ids(const struct entry_filter *filter)
@@ -125,23 +125,25 @@ static enum way way_in_any_order(const struct entry_filter *filter, enum way cho
     return fits_key_index(filter) && !needs_rows(filter) ? BY_KEY : BY_WALK;
 }
 
-#define ON_A_SHELF " FROM cached_entries WHERE length(shelf) > 0"
-#define ON_THIS_SHELF ON_A_SHELF " AND shelf >= name AND shelf <= name"
+#define ON_A_PARTITION " FROM cached_entries WHERE length(shelf) > 0"
+#define ON_THIS_PARTITION ON_A_PARTITION " AND shelf >= name AND shelf <= name"
 
-/* It skips from shelf to shelf along their index, and judges each by one of its entries. It gives
- * up at the $4th shelf, or at the $5th that fits: so many are seldom of one stretch of time. */
-static const char shelves_sql[] =
+/* It skips from partition to partition along their index, and judges each by one of its entries. It
+ * gives up at the $4th partition, or at the $5th that fits: so many are seldom of one stretch of
+ * time. */
+static const char partitions_sql[] =
     "WITH RECURSIVE shelves (name, place) AS ("
-    "  SELECT (SELECT shelf" ON_A_SHELF " ORDER BY shelf, location LIMIT 1), 1"
+    "  SELECT (SELECT shelf" ON_A_PARTITION " ORDER BY shelf, location LIMIT 1), 1"
     "  UNION ALL SELECT"
-    "   (SELECT shelf" ON_A_SHELF " AND shelf > name ORDER BY shelf, location LIMIT 1), place + 1"
+    "   (SELECT shelf" ON_A_PARTITION
+    " AND shelf > name ORDER BY shelf, location LIMIT 1), place + 1"
     "  FROM shelves WHERE name IS NOT NULL AND place < $4)"
     " SELECT CASE WHEN max(place) = $4 OR count(*) = $5 THEN 1 END,"
-    "  min((SELECT location" ON_THIS_SHELF " ORDER BY shelf, location LIMIT 1)),"
-    "  max((SELECT location" ON_THIS_SHELF " ORDER BY shelf DESC, location DESC LIMIT 1))"
+    "  min((SELECT location" ON_THIS_PARTITION " ORDER BY shelf, location LIMIT 1)),"
+    "  max((SELECT location" ON_THIS_PARTITION " ORDER BY shelf DESC, location DESC LIMIT 1))"
     " FROM (SELECT name, place FROM shelves WHERE place = $4 OR"
     "  (SELECT ($1 = '' OR repository = $1) AND ($2 = '' OR scope = $2)"
-    "   AND ($3 = '' OR version = $3)" ON_THIS_SHELF " ORDER BY shelf, location LIMIT 1)"
+    "   AND ($3 = '' OR version = $3)" ON_THIS_PARTITION " ORDER BY shelf, location LIMIT 1)"
     "  LIMIT $5) AS fitting";
 
 static enum status narrow_filter(struct session *session, void *context)
@@ -149,8 +151,9 @@ static enum status narrow_filter(struct session *session, void *context)
     struct entry_filter *filter = context;
     if (choose_way(session, filter) != BY_WALK)
         return STATUS_OK;
-    sql_run(session, shelves_sql, TEXT(or_empty(filter->repository)), TEXT(or_empty(filter->scope)),
-            TEXT(or_empty(filter->version)), INTEGER(MOST_SHELVES), INTEGER(MOST_FITTING_SHELVES));
+    sql_run(session, partitions_sql, TEXT(or_empty(filter->repository)),
+            TEXT(or_empty(filter->scope)), TEXT(or_empty(filter->version)),
+            INTEGER(MOST_PARTITIONS), INTEGER(MOST_FITTING_PARTITIONS));
     bool gave_up = !sql_next(session) || sql_integer(session, 0);
     if (gave_up)
         return STATUS_OK;
@@ -167,7 +170,7 @@ static enum status narrow_filter(struct session *session, void *context)
 enum status catalog_narrow_filter(struct catalog *catalog, struct entry_filter *filter,
                                   struct error *error)
 {
-    return filter_names_shelves(filter)
+    return filter_names_partitions(filter)
                ? catalog_run(catalog, WORK_READ, narrow_filter, filter, error)
                : STATUS_OK;
 }

@@ -14,7 +14,7 @@
     " WHERE number = location"
 
 // clang-format off
-static const char traces_sql[] =
+static const char key_history_sql[] =
     SELECT_ENTRIES(IN_RANGE "ORDER BY key" STRETCH)
     " UNION ALL SELECT 1, 0, 0, active_at, bytes, job, key, version, scope"
     "  FROM (SELECT active_at, bytes, job, key, version, scope FROM cached_uploads"
@@ -43,14 +43,14 @@ static const char holders_sql[] =
 
 struct tracing {
     const char *sql;
-    struct trace_search search;
-    void (*read)(struct session *session, const struct trace_search *search);
+    struct key_history_search search;
+    void (*read)(struct session *session, const struct key_history_search *search);
 };
 
 static enum status run_tracing(struct session *session, void *context)
 {
     const struct tracing *tracing = context;
-    const struct trace_search *search = &tracing->search;
+    const struct key_history_search *search = &tracing->search;
     char space[KEY_MAX_BYTES + 2];
     struct buffer end = buffer_over(space, sizeof space);
 
@@ -61,39 +61,39 @@ static enum status run_tracing(struct session *session, void *context)
     return STATUS_OK;
 }
 
-static void read_traces(struct session *session, const struct trace_search *search)
+static void read_key_history(struct session *session, const struct key_history_search *search)
 {
-    for (struct trace trace; sql_next(session);) {
-        trace.kind = sql_integer(session, 0);
-        trace.reason = sql_integer(session, 1);
-        trace.entry = sql_integer(session, 2);
-        trace.at = sql_integer(session, 3);
-        trace.size = sql_integer(session, 4);
+    for (struct key_record record; sql_next(session);) {
+        record.kind = sql_integer(session, 0);
+        record.reason = sql_integer(session, 1);
+        record.entry = sql_integer(session, 2);
+        record.at = sql_integer(session, 3);
+        record.size = sql_integer(session, 4);
         struct bytes job = sql_bytes(session, 5);
-        trace.job =
-            job.size == sizeof trace.job ? *(const struct job_id *)job.data : (struct job_id){0};
-        sql_text(session, 6, trace.key, sizeof trace.key);
-        sql_text(session, 7, trace.version, sizeof trace.version);
-        sql_text(session, 8, trace.scope, sizeof trace.scope);
-        search->visit(search->context, &trace);
+        record.job =
+            job.size == sizeof record.job ? *(const struct job_id *)job.data : (struct job_id){0};
+        sql_text(session, 6, record.key, sizeof record.key);
+        sql_text(session, 7, record.version, sizeof record.version);
+        sql_text(session, 8, record.scope, sizeof record.scope);
+        search->visit(search->context, &record);
     }
 }
 
-enum status catalog_visit_traces(struct catalog *catalog, const struct trace_search *search,
-                                 struct error *error)
+enum status catalog_visit_key_history(struct catalog *catalog,
+                                      const struct key_history_search *search, struct error *error)
 {
     return catalog_run(catalog, WORK_READ, run_tracing,
-                       &(struct tracing){traces_sql, *search, read_traces}, error);
+                       &(struct tracing){key_history_sql, *search, read_key_history}, error);
 }
 
-enum status catalog_visit_neighbours(struct catalog *catalog, const struct trace_search *search,
-                                     struct error *error)
+enum status catalog_visit_neighbours(struct catalog *catalog,
+                                     const struct key_history_search *search, struct error *error)
 {
     return catalog_run(catalog, WORK_READ, run_tracing,
-                       &(struct tracing){neighbours_sql, *search, read_traces}, error);
+                       &(struct tracing){neighbours_sql, *search, read_key_history}, error);
 }
 
-static void read_holders(struct session *session, const struct trace_search *search)
+static void read_holders(struct session *session, const struct key_history_search *search)
 {
     struct key_holders *holders = search->context;
     for (holders->count = 0; holders->count < KEY_HOLDERS_SHOWN && sql_next(session);) {
@@ -106,7 +106,7 @@ static void read_holders(struct session *session, const struct trace_search *sea
 enum status catalog_find_key_holders(struct catalog *catalog, const char *key, const char *called,
                                      struct key_holders *holders, struct error *error)
 {
-    const struct trace_search search = {or_empty(called), key, NULL, holders};
+    const struct key_history_search search = {or_empty(called), key, NULL, holders};
     return catalog_run(catalog, WORK_READ, run_tracing,
                        &(struct tracing){holders_sql, search, read_holders}, error);
 }

@@ -7,7 +7,7 @@
 #define OF_REPOSITORY_AND_KEY \
     "($2 = '' OR " REPOSITORY_IS_CALLED("repository", "$2") ") AND (length($3) = 0 OR key = $3)"
 
-static void select_lookups(struct session *session, const struct report_order *order)
+static void select_lookups(struct session *session, const struct report_query *order)
 {
     sql_run(session,
             "SELECT asked_at, outcome, keys, scopes, version, repository, " NAME_OF_REPOSITORY ","
@@ -36,7 +36,7 @@ static void read_lookup(struct session *session, void *row)
     sql_text(session, 10, lookup->summary, sizeof lookup->summary);
 }
 
-static void select_removals(struct session *session, const struct report_order *order)
+static void select_removals(struct session *session, const struct report_query *order)
 {
     sql_run(session,
             "SELECT removed_at, reason, size, key, version, scope, repository, " NAME_OF_REPOSITORY
@@ -65,7 +65,7 @@ static void read_removal(struct session *session, void *row)
     " LEFT JOIN cached_callers USING (id) LEFT JOIN cached_repositories USING (id) WHERE" \
     " ($2 = '' OR " REPOSITORY_IS_CALLED("id", "$2") ") AND "
 
-static void select_repositories(struct session *session, const struct report_order *order)
+static void select_repositories(struct session *session, const struct report_query *order)
 {
     sql_run(session,
             SELECT_REPOSITORIES "(entries > 0 OR refusal = '')"
@@ -73,7 +73,7 @@ static void select_repositories(struct session *session, const struct report_ord
             INTEGER(order->limit), TEXT(or_empty(order->repository)));
 }
 
-static void select_refused(struct session *session, const struct report_order *order)
+static void select_refused(struct session *session, const struct report_query *order)
 {
     sql_run(session, SELECT_REPOSITORIES "refusal <> '' ORDER BY seen_at DESC, id LIMIT $1",
             INTEGER(order->limit), TEXT(or_empty(order->repository)));
@@ -91,7 +91,7 @@ static void read_repository(struct session *session, void *row)
     repository->bytes = sql_integer(session, 5);
 }
 
-static void select_activity(struct session *session, const struct report_order *order)
+static void select_activity(struct session *session, const struct report_query *order)
 {
     sql_run(session,
             "SELECT minute / $2 * $2 * 60000, sum(hits), sum(misses), sum(saves),"
@@ -109,7 +109,7 @@ static void read_period(struct session *session, void *row)
 }
 
 static const struct {
-    void (*select)(struct session *session, const struct report_order *order);
+    void (*select)(struct session *session, const struct report_query *order);
     void (*read)(struct session *session, void *row);
     size_t row_size;
 } kinds[] = {
@@ -121,7 +121,7 @@ static const struct {
 };
 
 struct report {
-    const struct report_order *order;
+    const struct report_query *order;
     struct buffer *rows;
 };
 
@@ -136,7 +136,7 @@ static enum status read_report(struct session *session, void *context)
     return STATUS_OK;
 }
 
-enum status catalog_report(struct catalog *catalog, const struct report_order *order,
+enum status catalog_report(struct catalog *catalog, const struct report_query *order,
                            struct buffer *rows, struct error *error)
 {
     return catalog_run(catalog, WORK_READ, read_report, &(struct report){order, rows}, error);

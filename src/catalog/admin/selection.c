@@ -92,7 +92,7 @@ static void append_tables(struct statement *statement, const struct selection *s
     enum table first = first_table(selection);
     bool joined[TABLE_COUNT] = {
         [ENTRIES] = filter_names_repository(filter) || filter_names_key(filter) ||
-                    filter_names_shelves(filter) || filter->run,
+                    filter_names_partitions(filter) || filter->run,
         [LOCATIONS] = filter_names_creation(filter),
         [ACCESSES] = filter->used_before != 0,
     };

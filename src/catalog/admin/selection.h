@@ -58,7 +58,7 @@ static inline bool filter_names_key(const struct entry_filter *filter)
     return filter->key || filter->prefix;
 }
 
-static inline bool filter_names_shelves(const struct entry_filter *filter)
+static inline bool filter_names_partitions(const struct entry_filter *filter)
 {
     return filter->scope || filter->version;
 }

@@ -2,9 +2,9 @@
 
 #include "catalog/driver/sql.h"
 
-static enum status take_stock(struct session *session, void *context)
+static enum status read_totals(struct session *session, void *context)
 {
-    struct stock *stock = context;
+    struct totals *totals = context;
     sql_run_bare(session,
                  "SELECT * FROM"
                  " (SELECT sum(entries), sum(bytes) FROM cached_repositories) AS kept,"
@@ -13,14 +13,14 @@ static enum status take_stock(struct session *session, void *context)
                  " (SELECT sum(size) FROM cached_locations WHERE reap_at >= 0) AS held,"
                  " (SELECT max(location) FROM cached_entries) AS newest");
     if (sql_next(session))
-        *stock = (struct stock){sql_integer(session, 0), sql_integer(session, 1),
-                                sql_integer(session, 2), sql_integer(session, 3),
-                                sql_integer(session, 4), sql_integer(session, 5),
-                                sql_integer(session, 6)};
+        *totals = (struct totals){sql_integer(session, 0), sql_integer(session, 1),
+                                  sql_integer(session, 2), sql_integer(session, 3),
+                                  sql_integer(session, 4), sql_integer(session, 5),
+                                  sql_integer(session, 6)};
     return STATUS_OK;
 }
 
-enum status catalog_take_stock(struct catalog *catalog, struct stock *stock, struct error *error)
+enum status catalog_read_totals(struct catalog *catalog, struct totals *totals, struct error *error)
 {
-    return catalog_run(catalog, WORK_READ, take_stock, stock, error);
+    return catalog_run(catalog, WORK_READ, read_totals, totals, error);
 }

@@ -17,11 +17,11 @@ enum {
     LISTING_ROWS = 20,
 };
 
-/* One probe: a key ($2, whose range ends at $3) on a shelf ($1). A miss is one index seek.
+/* One probe: a key ($2, whose range ends at $3) on a partition ($1). A miss is one index seek.
  *
  * One index gives the keys under a prefix and another gives commit order; neither gives both. So
  * the probe reads a stretch of the key range, and is done if that is all of it; else it walks a
- * stretch of the shelf from the newest entry down. If both run out it returns a row with no
+ * stretch of the partition from the newest entry down. If both run out it returns a row with no
  * location, and is run again with a longer reach ($5). The cost is thus in proportion to the lesser
  * of the entries under the prefix and the entries newer than the answer. */
 #define IN_KEY_RANGE "FROM cached_entries WHERE shelf = $1 AND key >= $2 AND key < $3 ORDER BY key"
@@ -63,7 +63,7 @@ struct matching {
     struct match *match;
     int64_t *generation; /* NULL if it is not wanted */
     struct generation_name generation_name;
-    struct shelf shelves[JOB_MAX_SCOPES];
+    struct partition partitions[JOB_MAX_SCOPES];
     struct bytes range_ends[LOOKUP_MAX_KEYS];
     bool is_found; /* some entry matches, though the reach may be too short to tell which */
 };
@@ -75,7 +75,7 @@ static void lay_probes(const struct matching *matching, int64_t reach, const str
     for (size_t index = 0; index < query->set_count; index++) {
         struct bytes end = matching->range_ends[index % key_count];
         const struct value probe[DATED_PROBE_WIDTH] = {
-            BYTES(BYTES_OF(matching->shelves[index / key_count])),
+            BYTES(BYTES_OF(matching->partitions[index / key_count])),
             BYTES(((struct bytes){end.data, end.size - 1})),
             BYTES(end),
             INTEGER(index),
@@ -142,8 +142,8 @@ enum status catalog_match_dated(struct catalog *catalog, const struct search *se
     if (generation)
         matching.generation_name = generation_name_of(search->repository, search->version);
     for (size_t scope = 0; scope < search->scope_count; scope++)
-        matching.shelves[scope] =
-            shelf_of(search->repository, search->scopes[scope], search->version);
+        matching.partitions[scope] =
+            partition_of(search->repository, search->scopes[scope], search->version);
 
     struct buffer ends = buffer_with_limit(SIZE_MAX);
     for (size_t key = 0; key < search->key_count; key++)

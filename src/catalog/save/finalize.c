@@ -10,9 +10,11 @@ struct upload_search {
     struct finalized *finalized;
 };
 
-/* Each statement takes the job as $1, and the shelf and key or the range of ids as $2 and $3. */
+/* Each statement takes the job as $1, and the partition and key or the range of ids as $2 and $3.
+ */
 static bool find_selected(struct session *session, const struct upload_selector *selector,
-                          const char *by_name_sql, const char *by_id_sql, struct shelf *shelf)
+                          const char *by_name_sql, const char *by_id_sql,
+                          struct partition *partition)
 {
     const struct entry_name *name = selector->name;
     const struct value job = BYTES(BYTES_OF(selector->job->id));
@@ -20,8 +22,8 @@ static bool find_selected(struct session *session, const struct upload_selector 
     if (!name)
         return sql_find(session, by_id_sql, job, BYTES(BYTES_OF(selector->least_id)),
                         BYTES(BYTES_OF(selector->greatest_id)), repository);
-    *shelf = shelf_of(name->repository, name->scope, name->version);
-    return sql_find(session, by_name_sql, job, BYTES(BYTES_OF(*shelf)),
+    *partition = partition_of(name->repository, name->scope, name->version);
+    return sql_find(session, by_name_sql, job, BYTES(BYTES_OF(*partition)),
                     BYTES(bytes_of_text(name->key)), repository);
 }
 
@@ -37,10 +39,10 @@ static enum status find_upload(struct session *session, void *context)
 {
     const struct upload_search *search = context;
     struct upload *upload = search->upload;
-    struct shelf shelf;
+    struct partition partition;
 
     if (!find_selected(session, search->selector, SELECT_UPLOAD BY_NAME, SELECT_UPLOAD BY_ID,
-                       &shelf))
+                       &partition))
         return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
     upload->id = sql_location_id(session, 0);
     upload->revision = sql_integer(session, 1);
@@ -78,13 +80,13 @@ enum status catalog_find_upload(struct catalog *catalog, const struct upload_sel
 static enum status find_finalized(struct session *session, void *context)
 {
     const struct upload_search *search = context;
-    struct shelf shelf;
+    struct partition partition;
     if (!find_selected(session, search->selector,
                        SELECT_LOCATION
                        " number = (SELECT location FROM cached_entries WHERE" BY_NAME ")",
                        SELECT_LOCATION IN_ID_RANGE " AND (SELECT" OF_JOB
                                                    " FROM cached_entries WHERE location = number)",
-                       &shelf))
+                       &partition))
         return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
     struct finalized *finalized = search->finalized;
     finalized->location = sql_location(session);

@@ -19,7 +19,7 @@ static bool drop_unfinished(struct session *session, struct location_id upload)
 }
 
 static bool insert_upload(struct session *session, const struct new_upload *upload,
-                          struct value shelf, struct value key)
+                          struct value partition, struct value key)
 {
     const struct job *job = upload->job;
     return sql_run(session,
@@ -27,19 +27,19 @@ static bool insert_upload(struct session *session, const struct new_upload *uplo
                    "  version, job, repository_name, run, workflow, actor, client, host)"
                    " VALUES ($1, {now}, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)"
                    " ON CONFLICT DO NOTHING",
-                   BYTES(BYTES_OF(upload->id)), shelf, key, TEXT(upload->name.repository),
+                   BYTES(BYTES_OF(upload->id)), partition, key, TEXT(upload->name.repository),
                    TEXT(upload->name.scope), TEXT(upload->name.version), BYTES(BYTES_OF(job->id)),
                    TEXT(job->repository_name), TEXT(job->run), TEXT(job->workflow),
                    TEXT(job->actor), TEXT(upload->client), TEXT(upload->host)) > 0;
 }
 
-static bool take_over(struct session *session, struct new_upload *upload, struct value shelf,
+static bool take_over(struct session *session, struct new_upload *upload, struct value partition,
                       struct value key)
 {
     if (sql_find(session,
                  "SELECT id, {now} - active_at FROM cached_uploads"
                  " WHERE shelf = $1 AND key = $2 {for_update}",
-                 shelf, key)) {
+                 partition, key)) {
         struct location_id holder = sql_location_id(session, 0);
         if (location_id_equal(holder, upload->id))
             return true; /* this work's own first run */
@@ -48,20 +48,21 @@ static bool take_over(struct session *session, struct new_upload *upload, struct
         upload->taken_over = holder;
         upload->took_over = drop_unfinished(session, holder);
     }
-    return insert_upload(session, upload, shelf, key);
+    return insert_upload(session, upload, partition, key);
 }
 
 static enum status reserve(struct session *session, void *context)
 {
     struct new_upload *upload = context;
     const struct entry_name *name = &upload->name;
-    const struct shelf digest = shelf_of(name->repository, name->scope, name->version);
-    const struct value shelf = BYTES(BYTES_OF(digest));
+    const struct partition digest = partition_of(name->repository, name->scope, name->version);
+    const struct value partition = BYTES(BYTES_OF(digest));
     const struct value key = BYTES(bytes_of_text(name->key));
 
     upload->took_over = false;
     upload->existing.number = 0;
-    if (!insert_upload(session, upload, shelf, key) && !take_over(session, upload, shelf, key))
+    if (!insert_upload(session, upload, partition, key) &&
+        !take_over(session, upload, partition, key))
         return sql_fail(session, STATUS_EXISTS, "another job is saving this key");
 
     /* After the insert, which waits for a finalize of this name that is under way. */
@@ -69,7 +70,7 @@ static enum status reserve(struct session *session, void *context)
         sql_find(session,
                  "SELECT " LOCATION_COLUMNS " FROM cached_locations WHERE number ="
                  " (SELECT location FROM cached_entries WHERE shelf = $1 AND key = $2)",
-                 shelf, key)) {
+                 partition, key)) {
         upload->existing = sql_location(session);
         return sql_fail(session, STATUS_EXISTS, "this key is saved");
     }

@@ -1,4 +1,4 @@
-/* The reason for a miss is the trace that came closest to being a hit. The primary key itself says
+/* The reason for a miss is the record that came closest to being a hit. The primary key itself says
  * more than a key that only matches. After that, what stood in the right version and scope says
  * more than what stands elsewhere; and among equals, the latest. */
 #include "engine/diagnosis.h"
@@ -38,23 +38,23 @@ bool search_reads(const struct search *search, const char *scope)
 }
 
 /* Jobs commonly save what they have just missed, before the miss is examined. */
-static bool came_after(const struct past_miss *miss, const struct trace *trace, int obstacles)
+static bool came_after(const struct past_miss *miss, const struct key_record *record, int obstacles)
 {
-    if (!miss || trace->kind == TRACE_REMOVAL)
+    if (!miss || record->kind == KEY_RECORD_REMOVAL)
         return false;
-    if (memcmp(&trace->job, &miss->job, sizeof miss->job) == 0 && obstacles == 0)
-        return trace->at >= miss->at;
-    return obstacles > 0 && trace->at > miss->at;
+    if (memcmp(&record->job, &miss->job, sizeof miss->job) == 0 && obstacles == 0)
+        return record->at >= miss->at;
+    return obstacles > 0 && record->at > miss->at;
 }
 
 static void judge(const struct weighing *weighing, bool has_other_version, int obstacles,
                   struct clue *clue)
 {
-    enum trace_kind kind = clue->trace.kind;
-    if (kind == TRACE_REMOVAL) {
-        clue->outcome = outcome_of_removal(clue->trace.reason);
+    enum key_record_kind kind = clue->record.kind;
+    if (kind == KEY_RECORD_REMOVAL) {
+        clue->outcome = outcome_of_removal(clue->record.reason);
         clue->distance = DISTANCE_REMOVED;
-    } else if (kind == TRACE_UPLOAD || (obstacles == 0 && weighing->miss)) {
+    } else if (kind == KEY_RECORD_UPLOAD || (obstacles == 0 && weighing->miss)) {
         /* An entry that a past lookup should have hit was finalized just too late for it. */
         clue->outcome = OUTCOME_UPLOADING;
         clue->distance = DISTANCE_UPLOADING;
@@ -67,7 +67,7 @@ static void judge(const struct weighing *weighing, bool has_other_version, int o
     }
 }
 
-static bool is_same_trace(const struct trace *one, const struct trace *other)
+static bool is_same_record(const struct key_record *one, const struct key_record *other)
 {
     return one->kind == other->kind && one->at == other->at && strcmp(one->key, other->key) == 0 &&
            strcmp(one->version, other->version) == 0 && strcmp(one->scope, other->scope) == 0;
@@ -79,7 +79,7 @@ static bool is_closer(const struct clue *one, const struct clue *other)
         return one->outcome == OUTCOME_HIT;
     if (one->distance != other->distance)
         return one->distance < other->distance;
-    return one->trace.at > other->trace.at;
+    return one->record.at > other->record.at;
 }
 
 static void keep_if_close(struct diagnosis *diagnosis, const struct clue *clue)
@@ -87,7 +87,7 @@ static void keep_if_close(struct diagnosis *diagnosis, const struct clue *clue)
     struct clue *clues = diagnosis->clues;
     size_t place = 0;
     for (; place < diagnosis->clue_count && !is_closer(clue, &clues[place]); place++)
-        if (is_same_trace(&clues[place].trace, &clue->trace))
+        if (is_same_record(&clues[place].record, &clue->record))
             return;
     if (place == CLUES_KEPT)
         return;
@@ -96,18 +96,18 @@ static void keep_if_close(struct diagnosis *diagnosis, const struct clue *clue)
     clues[place] = *clue;
 }
 
-static void weigh(void *context, const struct trace *trace)
+static void weigh(void *context, const struct key_record *record)
 {
     const struct weighing *weighing = context;
     const struct search *search = weighing->search;
-    bool has_other_version = search->version && strcmp(trace->version, search->version) != 0;
-    int obstacles = has_other_version + !search_reads(search, trace->scope);
-    bool is_primary = strcmp(trace->key, search->keys[0]) == 0;
-    bool is_beside_the_point = obstacles > (trace->kind == TRACE_ENTRY ? 1 + is_primary : 0);
-    if (came_after(weighing->miss, trace, obstacles) || (is_beside_the_point && !is_primary))
+    bool has_other_version = search->version && strcmp(record->version, search->version) != 0;
+    int obstacles = has_other_version + !search_reads(search, record->scope);
+    bool is_primary = strcmp(record->key, search->keys[0]) == 0;
+    bool is_beside_the_point = obstacles > (record->kind == KEY_RECORD_ENTRY ? 1 + is_primary : 0);
+    if (came_after(weighing->miss, record, obstacles) || (is_beside_the_point && !is_primary))
         return;
 
-    struct clue clue = {.trace = *trace};
+    struct clue clue = {.record = *record};
     judge(weighing, has_other_version, obstacles, &clue);
     if (is_beside_the_point)
         clue.distance = DISTANCE_BESIDE_THE_POINT;
@@ -116,16 +116,16 @@ static void weigh(void *context, const struct trace *trace)
     keep_if_close(weighing->diagnosis, &clue);
 }
 
-static void weigh_neighbour(void *context, const struct trace *trace)
+static void weigh_neighbour(void *context, const struct key_record *record)
 {
     struct weighing *weighing = context;
     const char *key = weighing->search->keys[0];
     size_t shared = 0;
-    while (key[shared] && key[shared] == trace->key[shared])
+    while (key[shared] && key[shared] == record->key[shared])
         shared++;
     if (shared >= LEAST_SHARED_BYTES && shared > weighing->shared_bytes) {
         weighing->shared_bytes = shared;
-        text_copy(weighing->nearest, sizeof weighing->nearest, trace->key);
+        text_copy(weighing->nearest, sizeof weighing->nearest, record->key);
     }
 }
 
@@ -133,11 +133,11 @@ enum status diagnose(struct catalog *catalog, const struct search *search,
                      const struct past_miss *miss, struct diagnosis *diagnosis, struct error *error)
 {
     struct weighing weighing = {.search = search, .miss = miss, .diagnosis = diagnosis};
-    struct trace_search traces = {search->repository, NULL, weigh, &weighing};
+    struct key_history_search key_records = {search->repository, NULL, weigh, &weighing};
     diagnosis->clue_count = 0;
     for (size_t index = 0; index < search->key_count; index++) {
-        traces.key = search->keys[index];
-        enum status status = catalog_visit_traces(catalog, &traces, error);
+        key_records.key = search->keys[index];
+        enum status status = catalog_visit_key_history(catalog, &key_records, error);
         if (status != STATUS_OK)
             return status;
     }
@@ -148,9 +148,9 @@ enum status diagnose(struct catalog *catalog, const struct search *search,
         summarize_clue(search, closest, diagnosis->summary);
         return STATUS_OK;
     }
-    traces.key = search->keys[0];
-    traces.visit = weigh_neighbour;
-    enum status status = catalog_visit_neighbours(catalog, &traces, error);
+    key_records.key = search->keys[0];
+    key_records.visit = weigh_neighbour;
+    enum status status = catalog_visit_neighbours(catalog, &key_records, error);
     diagnosis->outcome = OUTCOME_NEVER_SAVED;
     summarize_absence(search, weighing.nearest, weighing.shared_bytes, diagnosis->summary);
     return status;

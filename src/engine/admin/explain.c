@@ -4,7 +4,7 @@
 #include "engine/management.h"
 #include "engine/restore/validation.h"
 
-enum status engine_report(struct engine *engine, const struct report_order *order,
+enum status engine_report(struct engine *engine, const struct report_query *order,
                           struct buffer *rows, struct error *error)
 {
     engine_catch_up(engine);
@@ -14,7 +14,7 @@ enum status engine_report(struct engine *engine, const struct report_order *orde
 static enum status recall_last_lookup(struct engine *engine, struct explanation *explanation,
                                       struct error *error)
 {
-    const struct report_order order = {.kind = REPORT_LOOKUPS,
+    const struct report_query order = {.kind = REPORT_LOOKUPS,
                                        .limit = 1,
                                        .repository = explanation->search.repository,
                                        .key = explanation->search.keys[0]};
@@ -49,7 +49,7 @@ static enum status find_match(struct engine *engine, struct explanation *explana
                               struct match *match, struct error *error)
 {
     struct diagnosis *diagnosis = &explanation->diagnosis;
-    const struct trace *closest = &diagnosis->clues[0].trace;
+    const struct key_record *closest = &diagnosis->clues[0].record;
     const char *closest_scope = closest->scope;
     struct search search = explanation->search;
     if ((!search.version || search.scope_count == 0) && diagnosis->outcome != OUTCOME_HIT)

@@ -16,7 +16,7 @@ void engine_catch_up(struct engine *engine)
 {
     struct error error;
     if (removal_prepare(engine, &error) != STATUS_OK ||
-        engine_run(engine, JOB_WRITE_JOURNAL, &(struct progress){0}, &error) != STATUS_OK)
+        engine_run(engine, TASK_WRITE_JOURNAL, &(struct progress){0}, &error) != STATUS_OK)
         log_event(engine->runtime->log, LOG_DEBUG, "the answer may lack the latest requests",
                   LOG_TEXT("error", error.message));
 }
@@ -98,7 +98,7 @@ static enum status delete_in_batches(struct engine *engine, struct purge *purge,
         purge->more = (int64_t)list.count == page.capacity;
     }
     free(list.entries);
-    background_wake(engine, JOB_REAP);
+    background_wake(engine, TASK_REAP);
     purge->totals = (struct entry_totals){deleted.items, deleted.bytes};
     if (status != STATUS_OK && deleted.items > 0)
         error_describe(error, "stopped after deleting %" PRId64 " entries: %s", deleted.items,
@@ -108,14 +108,14 @@ static enum status delete_in_batches(struct engine *engine, struct purge *purge,
 
 enum status engine_purge(struct engine *engine, struct purge *purge, struct error *error)
 {
-    struct stock stock;
+    struct totals totals;
     engine_catch_up(engine);
-    enum status status = catalog_take_stock(engine->catalog, &stock, error);
-    if (status != STATUS_OK || stock.newest_entry == 0)
+    enum status status = catalog_read_totals(engine->catalog, &totals, error);
+    if (status != STATUS_OK || totals.newest_entry == 0)
         return status;
 
     int64_t asked = purge->filter.greatest_id;
-    purge->greatest_id = asked > 0 && asked < stock.newest_entry ? asked : stock.newest_entry;
+    purge->greatest_id = asked > 0 && asked < totals.newest_entry ? asked : totals.newest_entry;
     if (!purge->is_dry_run)
         purge->filter.greatest_id = purge->greatest_id;
     status = catalog_narrow_filter(engine->catalog, &purge->filter, error);
@@ -149,16 +149,16 @@ enum status engine_delete_location(struct engine *engine, struct location_id id,
     if (status == STATUS_OK)
         status = catalog_end_hold(engine->catalog, number, error);
     if (status == STATUS_OK)
-        status = engine_step(engine, JOB_REAP, &(struct progress){0}, error);
+        status = engine_step(engine, TASK_REAP, &(struct progress){0}, error);
     return status;
 }
 
-enum status engine_run_now(struct engine *engine, enum background_job job,
+enum status engine_run_now(struct engine *engine, enum background_task task,
                            struct progress *progress, struct error *error)
 {
     engine_catch_up(engine);
     engine->waiting_cleanups++;
-    enum status status = engine_run(engine, job, progress, error);
+    enum status status = engine_run(engine, task, progress, error);
     engine->waiting_cleanups--;
     return status;
 }

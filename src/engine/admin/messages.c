@@ -50,7 +50,7 @@ static void append_scopes(struct buffer *words, const struct search *search, con
                       search->scopes[index]);
 }
 
-static void append_removal(struct buffer *words, const struct trace *trace)
+static void append_removal(struct buffer *words, const struct key_record *record)
 {
     static const struct {
         const char *what;
@@ -65,16 +65,16 @@ static void append_removal(struct buffer *words, const struct trace *trace)
         [REMOVAL_UNSYNCED] = {" was removed", ", because the host went down before it was on disk"},
         [REMOVAL_ABANDONED] = {" had an upload that was dropped", ", unfinished"},
     };
-    bool is_known = trace->reason < COUNT_OF(removals) && removals[trace->reason].what;
-    buffer_append_text(words, is_known ? removals[trace->reason].what : " was removed");
-    append_time(words, trace->at);
-    buffer_append_text(words, is_known ? removals[trace->reason].why : "");
+    bool is_known = record->reason < COUNT_OF(removals) && removals[record->reason].what;
+    buffer_append_text(words, is_known ? removals[record->reason].what : " was removed");
+    append_time(words, record->at);
+    buffer_append_text(words, is_known ? removals[record->reason].why : "");
 }
 
-static void append_upload(struct buffer *words, const struct trace *trace)
+static void append_upload(struct buffer *words, const struct key_record *record)
 {
-    buffer_format(words, " was still being uploaded: %" PRId64 " bytes had arrived", trace->size);
-    append_time(words, trace->at);
+    buffer_format(words, " was still being uploaded: %" PRId64 " bytes had arrived", record->size);
+    append_time(words, record->at);
 }
 
 static void finish(struct buffer *words, char summary[SUMMARY_BYTES])
@@ -87,29 +87,29 @@ static void finish(struct buffer *words, char summary[SUMMARY_BYTES])
 void summarize_clue(const struct search *search, const struct clue *clue,
                     char summary[SUMMARY_BYTES])
 {
-    const struct trace *trace = &clue->trace;
+    const struct key_record *record = &clue->record;
     if (clue->outcome == OUTCOME_HIT) {
-        summarize_hit(search, trace->key, trace->scope, summary);
+        summarize_hit(search, record->key, record->scope, summary);
         return;
     }
     struct buffer words = buffer_with_limit(SIZE_MAX);
-    if (strcmp(trace->key, search->keys[0]) == 0)
+    if (strcmp(record->key, search->keys[0]) == 0)
         buffer_append_text(&words, "This key");
     else
-        append_key(&words, "The matching key ", trace->key);
+        append_key(&words, "The matching key ", record->key);
 
     if (clue->outcome == OUTCOME_OTHER_VERSION)
-        append_versions(&words, trace->version, search->version);
+        append_versions(&words, record->version, search->version);
     else if (clue->outcome == OUTCOME_OTHER_SCOPE)
-        append_scopes(&words, search, trace->scope);
+        append_scopes(&words, search, record->scope);
     else if (clue->outcome == OUTCOME_UPLOADING)
-        append_upload(&words, trace);
+        append_upload(&words, record);
     else
-        append_removal(&words, trace);
+        append_removal(&words, record);
 
-    if (clue->outcome == OUTCOME_OTHER_VERSION && !search_reads(search, trace->scope)) {
+    if (clue->outcome == OUTCOME_OTHER_VERSION && !search_reads(search, record->scope)) {
         buffer_append_text(&words, ". Besides, it");
-        append_scopes(&words, search, trace->scope);
+        append_scopes(&words, search, record->scope);
     }
     finish(&words, summary);
 }

@@ -28,10 +28,10 @@ enum status engine_fresh_token_epoch(struct engine *engine, bool revoke, int64_t
 /* An outage may last until just before the next look. */
 static void pause_deleting(struct engine *engine)
 {
-    engine->deletes_paused_until = engine_now(engine) + DATABASE_WATCH_MS + LEASE_MS;
+    engine->deletes_paused_until = engine_now(engine) + DATABASE_CHECK_MS + LEASE_MS;
 }
 
-enum status database_look_back(struct engine *engine, struct error *error)
+enum status database_detect_past_outage(struct engine *engine, struct error *error)
 {
     int64_t lapsing = 0;
     if (!catalog_is_shared(engine->catalog))
@@ -43,7 +43,8 @@ enum status database_look_back(struct engine *engine, struct error *error)
     return status;
 }
 
-enum status database_watch(struct engine *engine, struct progress *progress, struct error *error)
+enum status database_health_check(struct engine *engine, struct progress *progress,
+                                  struct error *error)
 {
     (void)progress;
     struct metrics *metrics = engine->runtime->metrics;

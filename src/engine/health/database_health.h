@@ -3,10 +3,10 @@
 
 #include "engine/state.h"
 
-#define DATABASE_WATCH_MS (2 * SECOND_MS)
+#define DATABASE_CHECK_MS (2 * SECOND_MS)
 
-MUST_CHECK background_step database_watch;
+MUST_CHECK background_step database_health_check;
 
 /* For a replica that is starting, and so has seen no outage. If there was one, the readers on other
  * replicas are late with their renewals, and deleting pauses as it does there. */
-MUST_CHECK enum status database_look_back(struct engine *engine, struct error *error);
+MUST_CHECK enum status database_detect_past_outage(struct engine *engine, struct error *error);

@@ -15,21 +15,21 @@ static void measure_store(struct engine *engine)
     metric_set(metrics, METRIC_FREE_BYTES, space.free_bytes);
 }
 
-enum status engine_take_stock(struct engine *engine, struct stock *stock, struct error *error)
+enum status engine_read_totals(struct engine *engine, struct totals *totals, struct error *error)
 {
     struct metrics *metrics = engine->runtime->metrics;
     measure_store(engine);
-    enum status status = catalog_take_stock(engine->catalog, stock, error);
+    enum status status = catalog_read_totals(engine->catalog, totals, error);
     if (status != STATUS_OK)
         return status;
-    metric_set(metrics, METRIC_ENTRIES, stock->entries);
-    metric_set(metrics, METRIC_OPEN_UPLOADS, stock->uploads);
-    metric_set(metrics, METRIC_LEASES, stock->leases);
+    metric_set(metrics, METRIC_ENTRIES, totals->entries);
+    metric_set(metrics, METRIC_OPEN_UPLOADS, totals->uploads);
+    metric_set(metrics, METRIC_LEASES, totals->leases);
     return STATUS_OK;
 }
 
-enum status stock_take(struct engine *engine, struct progress *progress, struct error *error)
+enum status gauges_update(struct engine *engine, struct progress *progress, struct error *error)
 {
     (void)progress;
-    return engine_take_stock(engine, &(struct stock){0}, error);
+    return engine_read_totals(engine, &(struct totals){0}, error);
 }

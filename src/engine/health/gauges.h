@@ -3,4 +3,4 @@
 
 #include "engine/state.h"
 
-MUST_CHECK background_step stock_take;
+MUST_CHECK background_step gauges_update;

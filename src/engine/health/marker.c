@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* A replica's word counts for a few of its watches. */
-#define REPLICA_SILENCE_MS (4 * STORE_WATCH_MS)
+#define REPLICA_SILENCE_MS (4 * STORE_CHECK_MS)
 
 enum {
     MARKER_MAX_BYTES = 256,
@@ -57,9 +57,9 @@ static enum status identify_store(struct engine *engine, bool adopt, struct stor
 }
 
 static enum status compare_with_replicas(struct engine *engine, const struct store_id *id,
-                                         int64_t *dissenters, struct error *error)
+                                         int64_t *disagreeing_replicas, struct error *error)
 {
-    *dissenters = 0;
+    *disagreeing_replicas = 0;
     if (!catalog_is_shared(engine->catalog))
         return STATUS_OK;
 
@@ -72,28 +72,29 @@ static enum status compare_with_replicas(struct engine *engine, const struct sto
     char replica[HEX_TEXT_BYTES(sizeof digest)];
     hex_encode(BYTES_OF(digest), replica);
     return catalog_compare_stores(engine->catalog, replica, id->text, REPLICA_SILENCE_MS,
-                                  dissenters, error);
+                                  disagreeing_replicas, error);
 }
 
 enum status marker_claim(struct engine *engine, bool adopt, struct error *error)
 {
     struct store_id id;
-    int64_t dissenters = 0;
+    int64_t disagreeing_replicas = 0;
     enum status status = identify_store(engine, adopt, &id, error);
-    return status == STATUS_OK ? compare_with_replicas(engine, &id, &dissenters, error) : status;
+    return status == STATUS_OK ? compare_with_replicas(engine, &id, &disagreeing_replicas, error)
+                               : status;
 }
 
 static enum status require_agreement(struct engine *engine, const struct store_id *id,
                                      struct error *error)
 {
-    int64_t dissenters = 0;
-    enum status status = compare_with_replicas(engine, id, &dissenters, error);
-    if (status != STATUS_OK || dissenters == 0)
+    int64_t disagreeing_replicas = 0;
+    enum status status = compare_with_replicas(engine, id, &disagreeing_replicas, error);
+    if (status != STATUS_OK || disagreeing_replicas == 0)
         return status;
     return fail(error, STATUS_CONFLICT,
                 "replicas do not share one store: %" PRId64 " of the others see a different one. "
                 "No entry is healed until all of them use the same folder or bucket",
-                dissenters);
+                disagreeing_replicas);
 }
 
 enum status marker_verify(struct engine *engine, struct error *error)
@@ -103,7 +104,8 @@ enum status marker_verify(struct engine *engine, struct error *error)
     return status == STATUS_OK ? require_agreement(engine, &id, error) : status;
 }
 
-enum status store_watch(struct engine *engine, struct progress *progress, struct error *error)
+enum status store_health_check(struct engine *engine, struct progress *progress,
+                               struct error *error)
 {
     (void)progress;
     struct store_id id;

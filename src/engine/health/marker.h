@@ -4,7 +4,7 @@
 
 #include "engine/state.h"
 
-#define STORE_WATCH_MS (5 * SECOND_MS)
+#define STORE_CHECK_MS (5 * SECOND_MS)
 
 /* Marks a store that has no marker. STATUS_CONFLICT for another database's, unless `adopt`. */
 MUST_CHECK enum status marker_claim(struct engine *engine, bool adopt, struct error *error);
@@ -12,4 +12,4 @@ MUST_CHECK enum status marker_claim(struct engine *engine, bool adopt, struct er
 /* STATUS_OK only if the store is ours and every replica sees it, so that what it lacks is lost. */
 MUST_CHECK enum status marker_verify(struct engine *engine, struct error *error);
 
-MUST_CHECK background_step store_watch;
+MUST_CHECK background_step store_health_check;

@@ -1,4 +1,4 @@
-/* A lease is freed only by leases_tend, of which one runs at a time. */
+/* A lease is freed only by leases_renew, of which one runs at a time. */
 #include "engine/restore/leases.h"
 
 #include "base/crypto.h"
@@ -190,7 +190,7 @@ static enum status renew(struct engine *engine, const struct round *round, struc
     return status;
 }
 
-enum status leases_tend(struct engine *engine, struct progress *progress, struct error *error)
+enum status leases_renew(struct engine *engine, struct progress *progress, struct error *error)
 {
     pthread_mutex_lock(&engine->leases->tending);
     const struct buffer empty = buffer_with_limit(SIZE_MAX);

@@ -19,7 +19,7 @@ MUST_CHECK enum status lease_take_for_reading(struct engine *engine, struct loca
 /* STATUS_ABSENT if no Merge is due. */
 MUST_CHECK enum status lease_take_for_merging(struct engine *engine, struct lease **lease,
                                               struct location *location, struct error *error);
-/* The row goes at the next leases_tend. */
+/* The row goes at the next leases_renew. */
 void lease_release(struct engine *engine, struct lease *lease);
 
 struct lease_row lease_row(const struct lease *lease);
@@ -27,4 +27,4 @@ struct lease_row lease_row(const struct lease *lease);
 bool lease_is_live(const struct engine *engine, const struct lease *lease);
 
 /* Renews those that are due, and deletes the rows of those released. */
-MUST_CHECK background_step leases_tend;
+MUST_CHECK background_step leases_renew;

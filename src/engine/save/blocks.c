@@ -22,7 +22,7 @@ struct block_writer {
     struct upload_progress before;
     int64_t declared_size;
     int64_t touched_at;
-    int64_t next_floor_check; /* as a size of the Part */
+    int64_t next_space_check; /* as a size of the Part */
     struct store_writer *part;
     char name[BLOCK_ID_MAX_BYTES + sizeof CLIENT_BLOCK_PREFIX];
 };
@@ -153,9 +153,9 @@ enum status block_write(struct block_writer *writer, struct bytes piece, struct 
     else if (status == STATUS_OK && part->size > writer->declared_size)
         status = wrong_size(writer, "longer than", error);
 
-    if (status == STATUS_OK && part->size > writer->next_floor_check) {
-        writer->next_floor_check = part->size + floor_stride(engine);
-        status = floor_admit(engine, error);
+    if (status == STATUS_OK && part->size > writer->next_space_check) {
+        writer->next_space_check = part->size + free_space_check_interval(engine);
+        status = free_space_admit(engine, error);
     }
     if (status == STATUS_OK && !writer->part)
         status =

@@ -44,7 +44,7 @@ static enum status run_merge(struct merge *merge, struct progress *progress, str
     struct engine *engine = merge->engine;
 
     /* The Parts serve meanwhile, so nothing is evicted for a Merge's sake. */
-    if (!floor_leaves_room(engine, merge->location.size))
+    if (!free_space_has_room(engine, merge->location.size))
         return postpone(merge, error);
 
     enum status status = join(merge, error);

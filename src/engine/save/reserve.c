@@ -78,7 +78,7 @@ enum status engine_reserve(struct engine *engine, const struct reservation *rese
         folder_discard(engine, reserved.taken_over, NULL);
 
     /* Only now: on a full volume a duplicate is still a duplicate, which clients take calmly. */
-    status = floor_admit(engine, error);
+    status = free_space_admit(engine, error);
     if (status != STATUS_OK)
         upload_abandon(engine, reserved.id);
     *upload = reserved.id;

@@ -49,10 +49,10 @@ void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repo
     /* Many requests can outrun the job's one thread. So while it is behind, each save waits for a
      * step of it. Not while it is failing: each such step may take a whole timeout. */
     struct error error;
-    if (is_behind && !background_job_state(engine, JOB_EVICT).is_failing)
-        (void)!engine_step(engine, JOB_EVICT, &(struct progress){0}, &error);
+    if (is_behind && !background_task_state(engine, TASK_EVICT).is_failing)
+        (void)!engine_step(engine, TASK_EVICT, &(struct progress){0}, &error);
     if (is_over(bytes, engine->budget_bytes) || is_over(repository_bytes, repository_budget))
-        background_wake(engine, JOB_EVICT);
+        background_wake(engine, TASK_EVICT);
 }
 
 enum status evict_from(struct engine *engine, struct recency_walk *walk, struct victims *victims,

@@ -21,7 +21,7 @@ enum {
     STRIDES_IN_FLOOR = 64,
 };
 
-struct floor {
+struct free_space {
     _Atomic int64_t bytes; /* 0 on a bucket */
     pthread_mutex_t regaining;
     int64_t hour_started_at;
@@ -29,20 +29,20 @@ struct floor {
     int64_t hour_evicted_bytes;
 };
 
-struct floor *floor_open(void)
+struct free_space *free_space_open(void)
 {
-    struct floor *floor = allocate(sizeof *floor);
-    pthread_mutex_init(&floor->regaining, NULL);
-    return floor;
+    struct free_space *free_space = allocate(sizeof *free_space);
+    pthread_mutex_init(&free_space->regaining, NULL);
+    return free_space;
 }
 
-void floor_close(struct floor *floor)
+void free_space_close(struct free_space *free_space)
 {
-    pthread_mutex_destroy(&floor->regaining);
-    free(floor);
+    pthread_mutex_destroy(&free_space->regaining);
+    free(free_space);
 }
 
-enum status floor_survey(struct engine *engine, struct error *error)
+enum status free_space_measure(struct engine *engine, struct error *error)
 {
     const struct settings *settings = engine->settings;
     struct store_space space;
@@ -51,7 +51,7 @@ enum status floor_survey(struct engine *engine, struct error *error)
         return status;
 
     int64_t share = space.capacity_bytes / 100 * FLOOR_PERCENT;
-    engine->floor->bytes = share < FLOOR_MAX_BYTES ? share : FLOOR_MAX_BYTES;
+    engine->free_space->bytes = share < FLOOR_MAX_BYTES ? share : FLOOR_MAX_BYTES;
     engine->budget_bytes = settings->cache_max_size_bytes > 0
                                ? settings->cache_max_size_bytes
                                : (int64_t)((double)space.capacity_bytes *
@@ -59,9 +59,9 @@ enum status floor_survey(struct engine *engine, struct error *error)
     return STATUS_OK;
 }
 
-int64_t floor_stride(const struct engine *engine)
+int64_t free_space_check_interval(const struct engine *engine)
 {
-    return engine->floor->bytes / STRIDES_IN_FLOOR;
+    return engine->free_space->bytes / STRIDES_IN_FLOOR;
 }
 
 /* Negative above the floor. A volume that cannot be measured counts as having room: a write that
@@ -70,40 +70,40 @@ static int64_t shortfall(struct engine *engine)
 {
     struct store_space space;
     struct error error;
-    if (engine->floor->bytes == 0 || store_measure(engine->store, &space, &error) != STATUS_OK)
+    if (engine->free_space->bytes == 0 || store_measure(engine->store, &space, &error) != STATUS_OK)
         return -INT64_MAX;
-    return engine->floor->bytes - space.free_bytes;
+    return engine->free_space->bytes - space.free_bytes;
 }
 
-bool floor_leaves_room(struct engine *engine, int64_t bytes)
+bool free_space_has_room(struct engine *engine, int64_t bytes)
 {
     return bytes <= -shortfall(engine);
 }
 
 /* Keeps the victims, from the front, that fit in what is left of this hour's allowance. */
-static enum status apply_allowance(struct engine *engine, struct victims *victims,
-                                   struct error *error)
+static enum status apply_process_limits(struct engine *engine, struct victims *victims,
+                                        struct error *error)
 {
-    struct floor *floor = engine->floor;
+    struct free_space *free_space = engine->free_space;
     int64_t usage = 0;
     enum status status = catalog_usage(engine->catalog, "", &usage, error);
     if (status != STATUS_OK)
         return status;
 
     int64_t now = engine_now(engine);
-    if (now - floor->hour_started_at >= HOUR_MS) {
-        floor->hour_started_at = now;
-        floor->hour_peak_usage = 0;
-        floor->hour_evicted_bytes = 0;
+    if (now - free_space->hour_started_at >= HOUR_MS) {
+        free_space->hour_started_at = now;
+        free_space->hour_peak_usage = 0;
+        free_space->hour_evicted_bytes = 0;
     }
-    if (usage > floor->hour_peak_usage)
-        floor->hour_peak_usage = usage;
+    if (usage > free_space->hour_peak_usage)
+        free_space->hour_peak_usage = usage;
 
     /* An hour's first victim may be of any size, or one large entry would block saves for ever. */
-    int64_t evicted = floor->hour_evicted_bytes;
+    int64_t evicted = free_space->hour_evicted_bytes;
     size_t count = 0;
-    while (count < victims->count &&
-           (evicted == 0 || evicted + victims->items[count].size <= floor->hour_peak_usage / 2))
+    while (count < victims->count && (evicted == 0 || evicted + victims->items[count].size <=
+                                                          free_space->hour_peak_usage / 2))
         evicted += victims->items[count++].size;
     victims->count = count;
     return STATUS_OK;
@@ -119,11 +119,11 @@ static enum status evict(struct engine *engine, int64_t wanted_bytes, struct pro
 
     enum status status = catalog_least_recent(engine->catalog, &walk, &victims, error);
     if (status == STATUS_OK)
-        status = apply_allowance(engine, &victims, error);
+        status = apply_process_limits(engine, &victims, error);
     if (status == STATUS_OK)
         status =
             evict_from(engine, &walk, &victims, wanted_bytes, REMOVAL_NO_SPACE, &evicted, error);
-    engine->floor->hour_evicted_bytes += evicted.bytes;
+    engine->free_space->hour_evicted_bytes += evicted.bytes;
     progress->items += evicted.items;
     /* Even if none was removed here: others took them first, or they have just been hit. */
     progress->more = status == STATUS_OK && victims.count > 0;
@@ -176,19 +176,19 @@ static enum status regain_if_lost(struct engine *engine, struct progress *progre
 {
     if (shortfall(engine) <= 0)
         return STATUS_OK;
-    pthread_mutex_lock(&engine->floor->regaining);
+    pthread_mutex_lock(&engine->free_space->regaining);
     enum status status = regain(engine, progress, error);
-    pthread_mutex_unlock(&engine->floor->regaining);
+    pthread_mutex_unlock(&engine->free_space->regaining);
     return status;
 }
 
-enum status floor_admit(struct engine *engine, struct error *error)
+enum status free_space_admit(struct engine *engine, struct error *error)
 {
     return regain_if_lost(engine, &(struct progress){0}, error);
 }
 
-enum status floor_keep(struct engine *engine, struct progress *progress, struct error *error)
+enum status free_space_keep(struct engine *engine, struct progress *progress, struct error *error)
 {
-    enum status status = floor_survey(engine, error);
+    enum status status = free_space_measure(engine, error);
     return status == STATUS_OK ? regain_if_lost(engine, progress, error) : status;
 }

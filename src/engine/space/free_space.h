@@ -3,17 +3,17 @@
 
 #include "engine/state.h"
 
-struct floor *floor_open(void);
-void floor_close(struct floor *floor);
+struct free_space *free_space_open(void);
+void free_space_close(struct free_space *free_space);
 
 /* Measures the volume, and from it sets the floor and the Storage Budget. */
-MUST_CHECK enum status floor_survey(struct engine *engine, struct error *error);
+MUST_CHECK enum status free_space_measure(struct engine *engine, struct error *error);
 
 /* Call before writing. Regains the floor if it is lost; STATUS_NO_SPACE if it cannot. */
-MUST_CHECK enum status floor_admit(struct engine *engine, struct error *error);
+MUST_CHECK enum status free_space_admit(struct engine *engine, struct error *error);
 /* How much a writer may write between two such calls. */
-int64_t floor_stride(const struct engine *engine);
+int64_t free_space_check_interval(const struct engine *engine);
 /* Whether this much fits above the floor as things are. */
-bool floor_leaves_room(struct engine *engine, int64_t bytes);
+bool free_space_has_room(struct engine *engine, int64_t bytes);
 
-MUST_CHECK background_step floor_keep;
+MUST_CHECK background_step free_space_keep;

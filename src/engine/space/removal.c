@@ -52,7 +52,7 @@ enum status entries_remove(struct engine *engine, struct victim *victims, size_t
 enum status removal_prepare(struct engine *engine, struct error *error)
 {
     enum status status = accesses_flush_all(engine, error);
-    return status == STATUS_OK ? leases_tend(engine, &(struct progress){0}, error) : status;
+    return status == STATUS_OK ? leases_renew(engine, &(struct progress){0}, error) : status;
 }
 
 void folder_discard(struct engine *engine, struct location_id location, const struct object *kept)

@@ -29,7 +29,7 @@ struct new_file {
 struct part_writer {
     struct store_writer writer;
     struct new_file file;
-    struct gatherer *gatherer;
+    struct write_buffer *write_buffer;
 };
 
 /* Cuts the last name off a path below the root. False if it was the root already. */
@@ -111,7 +111,7 @@ static enum status append_to_part(struct store_writer *writer, struct bytes piec
                                   struct error *error)
 {
     struct part_writer *part = (struct part_writer *)writer;
-    if (!gatherer_append(part->gatherer, piece))
+    if (!write_buffer_append(part->write_buffer, piece))
         return disk_failure(error, "write", part->file.path.text);
     return STATUS_OK;
 }
@@ -120,7 +120,7 @@ static void abort_part(struct store_writer *writer)
 {
     struct part_writer *part = (struct part_writer *)writer;
     discard_file(&part->file);
-    free(part->gatherer);
+    free(part->write_buffer);
     free(part);
 }
 
@@ -129,15 +129,16 @@ static enum status commit_part(struct store_writer *writer, struct error *error)
     struct part_writer *part = (struct part_writer *)writer;
     struct new_file *file = &part->file;
     bool durably = file->filesystem->sync_parts;
-    enum status status =
-        gatherer_flush(part->gatherer) ? STATUS_OK : disk_failure(error, "write", file->path.text);
+    enum status status = write_buffer_flush(part->write_buffer)
+                             ? STATUS_OK
+                             : disk_failure(error, "write", file->path.text);
     if (status == STATUS_OK)
         status = close_file(file, durably, error);
     if (status == STATUS_OK && durably)
         status = sync_folders(file, error);
     if (status != STATUS_OK)
         discard_file(file);
-    free(part->gatherer);
+    free(part->write_buffer);
     free(part);
     return status;
 }
@@ -153,7 +154,7 @@ enum status filesystem_create(struct store *store, struct location_id location, 
         return status;
     }
     created->writer = (struct store_writer){store, append_to_part, commit_part, abort_part};
-    created->gatherer = gatherer_open(created->file.descriptor, 0);
+    created->write_buffer = write_buffer_open(created->file.descriptor, 0);
     *writer = &created->writer;
     return STATUS_OK;
 }
@@ -177,13 +178,14 @@ static enum status publish_draft(const struct new_file *draft, struct error *err
 }
 
 static enum status copy_payload(struct store *store, const struct payload *payload,
-                                struct consent consent, int descriptor, struct error *error)
+                                struct cancellation cancellation, int descriptor,
+                                struct error *error)
 {
     struct store_reader *reader = NULL;
     enum status status = store->type->read(store, payload, 0, payload->size, &reader, error);
     if (status != STATUS_OK)
         return status;
-    status = disk_copy(reader, descriptor, payload->size, consent, error);
+    status = disk_copy(reader, descriptor, payload->size, cancellation, error);
     store_close_reader(reader);
     return status;
 }
@@ -196,12 +198,12 @@ enum status filesystem_join(struct store *store, const struct payload *payload,
         create_draft(&draft, store, name_object(payload->location, MERGED_OBJECT).text, error);
     if (status != STATUS_OK)
         return status;
-    struct consent consent = {may_go_on, context};
-    status = copy_payload(store, payload, consent, draft.descriptor, error);
+    struct cancellation cancellation = {may_go_on, context};
+    status = copy_payload(store, payload, cancellation, draft.descriptor, error);
     if (status == STATUS_OK)
         status = close_file(&draft, true, error);
     if (status == STATUS_OK)
-        status = ask_consent(consent, error);
+        status = cancellation_check(cancellation, error);
     if (status == STATUS_OK)
         status = publish_draft(&draft, error);
     if (status != STATUS_OK)

@@ -119,7 +119,7 @@ static int64_t total_size(const struct node *nodes, size_t count)
     return size;
 }
 
-static enum status compose_tree(struct bucket_upload *upload, struct consent consent,
+static enum status compose_tree(struct bucket_upload *upload, struct cancellation cancellation,
                                 struct error *error)
 {
     const struct node root = {.name = upload->name, .size = upload->size};
@@ -127,7 +127,7 @@ static enum status compose_tree(struct bucket_upload *upload, struct consent con
     size_t level_end = upload->piece_count;
     size_t next = level_end;
     for (;;) {
-        enum status status = ask_consent(consent, error);
+        enum status status = cancellation_check(cancellation, error);
         if (status != STATUS_OK)
             return status;
         const struct node *sources = &upload->nodes[source];
@@ -148,7 +148,7 @@ static enum status compose_tree(struct bucket_upload *upload, struct consent con
 enum status gcs_finish_upload(struct bucket_upload *upload, store_permission *may_go_on,
                               void *context, struct error *error)
 {
-    enum status status = compose_tree(upload, (struct consent){may_go_on, context}, error);
+    enum status status = compose_tree(upload, (struct cancellation){may_go_on, context}, error);
     gcs_abort_upload(upload);
     return status;
 }

@@ -152,7 +152,7 @@ static enum status choose_endpoints(struct gcs *gcs, const struct settings *sett
 
 static void close_gcs(struct bucket *bucket)
 {
-    crew_close(gcs_of(bucket)->deleters);
+    thread_pool_close(gcs_of(bucket)->deleters);
     google_identity_close(&gcs_of(bucket)->identity);
     wire_close(&gcs_of(bucket)->wire);
     free(bucket);
@@ -188,7 +188,7 @@ enum status gcs_open(const struct runtime *runtime, struct bucket **bucket, stru
     wire->type = &gcs_wire_type;
     enum status status =
         wire_open(wire, runtime, settings->storage_gcs_bucket, fetch_credentials, error);
-    gcs->deleters = crew_open("bucket-delete", GCS_DELETERS);
+    gcs->deleters = thread_pool_open("bucket-delete", GCS_DELETERS);
     gcs->identity.clock = &wire->clock;
     gcs->identity.http = wire->credential_http;
     gcs->identity.log = wire->log;

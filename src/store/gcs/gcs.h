@@ -22,7 +22,7 @@ struct gcs {
     struct wire wire;
     struct endpoint download_endpoint;
     struct google_identity identity;
-    struct crew *deleters;
+    struct thread_pool *deleters;
 };
 
 static inline struct gcs *gcs_of(struct bucket *bucket)

@@ -70,12 +70,12 @@ enum status gcs_remove(struct bucket *bucket, const char *const *names, size_t c
                               .helper_ended = PTHREAD_COND_INITIALIZER,
                               .error = error};
     struct helper helpers[GCS_DELETERS];
-    struct crew *crew = removal.gcs->deleters;
+    struct thread_pool *pool = removal.gcs->deleters;
     pthread_mutex_lock(&removal.lock);
-    while (removal.helpers + 1 < MIN(count, GCS_DELETERS) && crew_has_room(crew)) {
+    while (removal.helpers + 1 < MIN(count, GCS_DELETERS) && thread_pool_has_room(pool)) {
         struct helper *helper = &helpers[removal.helpers++];
         *helper = (struct helper){{.run = help}, &removal};
-        crew_submit(crew, &helper->task);
+        thread_pool_submit(pool, &helper->task);
     }
     pthread_mutex_unlock(&removal.lock);
 

@@ -49,7 +49,7 @@ struct shipment {
 
 struct backlog {
     const struct remote *remote;
-    struct crew *crew;
+    struct thread_pool *pool;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct shipment *known;
@@ -100,7 +100,7 @@ static enum status send_part(const struct backlog *backlog, const struct spooled
                              struct error *error)
 {
     struct origin file = {.descriptor = part->file.descriptor};
-    return pieces_send(backlog->remote, &part->key, file, error);
+    return multipart_send(backlog->remote, &part->key, file, error);
 }
 
 static enum status deliver(struct shipment *shipment, struct error *error)
@@ -210,7 +210,7 @@ enum status backlog_add(struct backlog *backlog, struct spooled_part *part, stru
     DL_APPEND(backlog->under_way, shipment);
     backlog->part_count++;
     backlog->bytes += shipment->size;
-    crew_submit(backlog->crew, &shipment->task);
+    thread_pool_submit(backlog->pool, &shipment->task);
     while (!receipt.is_final && !may_acknowledge(backlog))
         pthread_cond_wait(&backlog->changed, &backlog->lock);
     if (!receipt.is_final)
@@ -269,7 +269,7 @@ struct backlog *backlog_open(const struct remote *remote)
 {
     struct backlog *backlog = allocate(sizeof *backlog);
     backlog->remote = remote;
-    backlog->crew = crew_open("bucket-part", REMOTE_CREW_SIZE);
+    backlog->pool = thread_pool_open("bucket-part", REMOTE_POOL_THREADS);
     pthread_mutex_init(&backlog->lock, NULL);
     condition_init(&backlog->changed);
     return backlog;
@@ -277,7 +277,7 @@ struct backlog *backlog_open(const struct remote *remote)
 
 void backlog_close(struct backlog *backlog)
 {
-    crew_close(backlog->crew);
+    thread_pool_close(backlog->pool);
     HASH_CLEAR(hh, backlog->known);
     for (struct shipment *each = backlog->arrived, *next = NULL; each; each = next) {
         next = each->next;

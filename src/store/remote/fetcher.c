@@ -12,7 +12,7 @@
 
 struct fetcher {
     const struct remote *remote;
-    struct crew *crew;
+    struct thread_pool *pool;
     atomic_bool is_closing;
     pthread_mutex_t lock;
 };
@@ -23,7 +23,7 @@ struct fetch {
     struct copy *copy;
     struct chunk *chunk;
     int64_t start; /* of the chunk, in the copy */
-    struct gatherer *gatherer;
+    struct write_buffer *write_buffer;
     int64_t written_bytes;
     int64_t announced_bytes;
     int64_t announced_ms;
@@ -77,7 +77,7 @@ static bool note_write(struct fetch *fetch, bool succeeded)
         fetch->status = disk_failure(&fetch->error, "write to", "the local tier");
         tier_spoil(fetch->fetcher->remote->tier, fetch->copy, &fetch->error);
     }
-    fetch->written_bytes = gatherer_position(fetch->gatherer) - fetch->start;
+    fetch->written_bytes = write_buffer_position(fetch->write_buffer) - fetch->start;
     return succeeded;
 }
 
@@ -86,8 +86,8 @@ static bool take_bytes(void *context, struct bytes piece)
     struct fetch *fetch = context;
     bool is_due = monotonic_ms() - fetch->announced_ms >= ANNOUNCE_MS;
     if (fetch->fetcher->is_closing ||
-        !note_write(fetch, gatherer_append(fetch->gatherer, piece) &&
-                               (!is_due || gatherer_flush(fetch->gatherer))))
+        !note_write(fetch, write_buffer_append(fetch->write_buffer, piece) &&
+                               (!is_due || write_buffer_flush(fetch->write_buffer))))
         return false;
     if (is_due || fetch->written_bytes - fetch->announced_bytes >= ANNOUNCE_BYTES)
         announce(fetch, false);
@@ -108,11 +108,12 @@ static void run_fetch(struct task *task)
     };
     struct error error;
     struct bucket *bucket = remote->bucket;
-    fetch->gatherer = gatherer_open(copy->file.descriptor, fetch->start + fetch->written_bytes);
+    fetch->write_buffer =
+        write_buffer_open(copy->file.descriptor, fetch->start + fetch->written_bytes);
     enum status status =
         bucket->type->get(bucket, range, (struct bucket_sink){take_bytes, fetch}, &error);
-    note_write(fetch, gatherer_flush(fetch->gatherer));
-    free(fetch->gatherer);
+    note_write(fetch, write_buffer_flush(fetch->write_buffer));
+    free(fetch->write_buffer);
     if (status != STATUS_OK && fetch->status == STATUS_OK) {
         fetch->status = status;
         fetch->error = error;
@@ -137,7 +138,7 @@ static void start_fetch(struct fetcher *fetcher, struct copy *copy, int64_t posi
     pthread_cond_init(&fetch->progressed, NULL);
     chunk->fetch = fetch;
     tier_pin_again(fetcher->remote->tier, copy);
-    crew_submit(fetcher->crew, &fetch->task);
+    thread_pool_submit(fetcher->pool, &fetch->task);
 }
 
 bool fetcher_anticipate(struct fetcher *fetcher, struct copy *copy, int64_t position)
@@ -148,7 +149,7 @@ bool fetcher_anticipate(struct fetcher *fetcher, struct copy *copy, int64_t posi
     int64_t length = chunk_length(copy, position - position % CHUNK_BYTES);
     pthread_mutex_lock(&fetcher->lock);
     bool is_wanting = !chunk->fetch && chunk->arrived_bytes < length;
-    bool can_start = is_wanting && crew_has_room(fetcher->crew);
+    bool can_start = is_wanting && thread_pool_has_room(fetcher->pool);
     if (can_start)
         start_fetch(fetcher, copy, position);
     pthread_mutex_unlock(&fetcher->lock);
@@ -188,7 +189,7 @@ struct fetcher *fetcher_open(const struct remote *remote)
 {
     struct fetcher *fetcher = allocate(sizeof *fetcher);
     fetcher->remote = remote;
-    fetcher->crew = crew_open("bucket-fetch", REMOTE_CREW_SIZE);
+    fetcher->pool = thread_pool_open("bucket-fetch", REMOTE_POOL_THREADS);
     pthread_mutex_init(&fetcher->lock, NULL);
     return fetcher;
 }
@@ -196,7 +197,7 @@ struct fetcher *fetcher_open(const struct remote *remote)
 void fetcher_close(struct fetcher *fetcher)
 {
     fetcher->is_closing = true;
-    crew_close(fetcher->crew);
+    thread_pool_close(fetcher->pool);
     pthread_mutex_destroy(&fetcher->lock);
     free(fetcher);
 }

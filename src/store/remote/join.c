@@ -19,7 +19,7 @@ static bool fill(const struct remote *remote, struct origin parts, const struct 
     struct store_reader *reader = remote_reader_open(remote, parts.payload, 0, copy->length);
     struct error ignored;
     enum status status =
-        disk_copy(reader, copy->file.descriptor, copy->length, parts.consent, &ignored);
+        disk_copy(reader, copy->file.descriptor, copy->length, parts.cancellation, &ignored);
     store_close_reader(reader);
     return status == STATUS_OK;
 }
@@ -51,15 +51,15 @@ static enum status join_in_bucket(const struct remote *remote, const struct obje
                                   struct error *error)
 {
     if (can_copy(remote, parts.payload)) {
-        enum status status = pieces_copy(remote, merged, parts, error);
+        enum status status = multipart_copy(remote, merged, parts, error);
         /* Only by trying does a client learn that its service cannot copy. */
         if (status != STATUS_UNAVAILABLE || can_copy(remote, parts.payload))
             return status;
     }
     if (!local)
-        return pieces_send(remote, merged, parts, error);
-    struct origin file = {.descriptor = local->file.descriptor, .consent = parts.consent};
-    return pieces_send(remote, merged, file, error);
+        return multipart_send(remote, merged, parts, error);
+    struct origin file = {.descriptor = local->file.descriptor, .cancellation = parts.cancellation};
+    return multipart_send(remote, merged, file, error);
 }
 
 enum status remote_join(struct store *store, const struct payload *payload,
@@ -67,7 +67,7 @@ enum status remote_join(struct store *store, const struct payload *payload,
 {
     const struct remote *remote = (struct remote *)store;
     struct object_key merged = {payload->location, {MERGED_OBJECT, payload->size}};
-    struct origin parts = {.payload = payload, .consent = {may_go_on, context}};
+    struct origin parts = {.payload = payload, .cancellation = {may_go_on, context}};
     struct copy *local = join_locally(remote, &merged, parts);
     enum status status = join_in_bucket(remote, &merged, parts, local, error);
     if (local) {

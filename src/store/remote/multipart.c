@@ -133,14 +133,14 @@ static enum status cut(struct pieces *pieces, int64_t offset, int64_t length, st
         return STATUS_OK;
     piece->is_staged = true;
     enum status status = stage_range(pieces->remote, origin.payload, offset, length, STAGE_ON_DISK,
-                                     origin.consent, &piece->span, error);
+                                     origin.cancellation, &piece->span, error);
     if (status != STATUS_NO_SPACE)
         return status;
     status = wait_for_at_most(pieces, 0, error);
     if (status != STATUS_OK)
         return status;
     return stage_range(pieces->remote, origin.payload, offset, length, STAGE_IN_MEMORY,
-                       origin.consent, &piece->span, error);
+                       origin.cancellation, &piece->span, error);
 }
 
 /* Takes the next piece over, and starts it once few enough are under way. */
@@ -148,7 +148,7 @@ static enum status add(struct pieces *pieces, struct piece piece, struct error *
 {
     enum status status = wait_for_at_most(pieces, PIECES_AT_ONCE - 1, error);
     if (status == STATUS_OK)
-        status = ask_consent(pieces->origin.consent, error);
+        status = cancellation_check(pieces->origin.cancellation, error);
     if (status != STATUS_OK) {
         release(piece);
         return status;
@@ -158,7 +158,7 @@ static enum status add(struct pieces *pieces, struct piece piece, struct error *
     pthread_mutex_unlock(&pieces->lock);
     struct piece_task *task = allocate(sizeof *task);
     *task = (struct piece_task){{.run = run_piece}, pieces, pieces->added++, piece};
-    crew_submit(pieces->remote->piece_crew, &task->task);
+    thread_pool_submit(pieces->remote->piece_threads, &task->task);
     return STATUS_OK;
 }
 
@@ -173,9 +173,10 @@ static enum status end(struct pieces *pieces, enum status status, struct error *
         status = outcome;
 
     const struct bucket_type *type = pieces->remote->bucket->type;
-    struct consent consent = pieces->origin.consent;
+    struct cancellation cancellation = pieces->origin.cancellation;
     if (status == STATUS_OK)
-        return type->finish_upload(pieces->upload, consent.may_go_on, consent.context, error);
+        return type->finish_upload(pieces->upload, cancellation.may_go_on, cancellation.context,
+                                   error);
     type->abort_upload(pieces->upload);
     return status;
 }
@@ -189,15 +190,15 @@ static enum status send_whole(struct pieces *pieces, const struct object_key *ke
         return status;
     struct bucket *bucket = pieces->remote->bucket;
     struct remote_name name = remote_object_name(pieces->remote, key);
-    status = ask_consent(pieces->origin.consent, error);
+    status = cancellation_check(pieces->origin.cancellation, error);
     if (status == STATUS_OK)
         status = bucket->type->put(bucket, name.text, source_of(&piece.span), error);
     release(piece);
     return status;
 }
 
-enum status pieces_send(const struct remote *remote, const struct object_key *key,
-                        struct origin origin, struct error *error)
+enum status multipart_send(const struct remote *remote, const struct object_key *key,
+                           struct origin origin, struct error *error)
 {
     int64_t size = key->object.size;
     struct pieces pieces = pieces_from(remote, origin);
@@ -215,8 +216,8 @@ enum status pieces_send(const struct remote *remote, const struct object_key *ke
     return end(&pieces, status, error);
 }
 
-enum status pieces_copy(const struct remote *remote, const struct object_key *key,
-                        struct origin origin, struct error *error)
+enum status multipart_copy(const struct remote *remote, const struct object_key *key,
+                           struct origin origin, struct error *error)
 {
     const struct payload *payload = origin.payload;
     struct pieces pieces = pieces_from(remote, origin);

@@ -10,14 +10,14 @@
 struct origin {
     const struct payload *payload;
     int descriptor;
-    struct consent consent; /* to go on taking them */
+    struct cancellation cancellation; /* to go on taking them */
 };
 
 /* Both leave nothing behind if they fail, and give STATUS_CONFLICT if consent is withdrawn. */
 
 /* Sends the bytes from this host, by one request if they are no more than a piece. */
-MUST_CHECK enum status pieces_send(const struct remote *remote, const struct object_key *key,
-                                   struct origin origin, struct error *error);
+MUST_CHECK enum status multipart_send(const struct remote *remote, const struct object_key *key,
+                                      struct origin origin, struct error *error);
 /* Has the bucket copy each extent of the origin's payload. It must have said that it can. */
-MUST_CHECK enum status pieces_copy(const struct remote *remote, const struct object_key *key,
-                                   struct origin origin, struct error *error);
+MUST_CHECK enum status multipart_copy(const struct remote *remote, const struct object_key *key,
+                                      struct origin origin, struct error *error);

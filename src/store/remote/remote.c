@@ -57,7 +57,7 @@ static void close_store(struct store *store)
 {
     struct remote *remote = (struct remote *)store;
     backlog_close(remote->backlog);
-    crew_close(remote->piece_crew);
+    thread_pool_close(remote->piece_threads);
     fetcher_close(remote->fetcher);
     spool_close(remote->spool);
     checks_close(remote->checks);
@@ -101,7 +101,7 @@ enum status remote_open(const struct runtime *runtime, struct bucket *bucket, st
     if (bucket->type->advise)
         bucket->type->advise(bucket, remote->prefix);
     remote->fetcher = fetcher_open(remote);
-    remote->piece_crew = crew_open("bucket-piece", REMOTE_CREW_SIZE);
+    remote->piece_threads = thread_pool_open("bucket-piece", REMOTE_POOL_THREADS);
     remote->spool = spool_open();
     remote->backlog = backlog_open(remote);
     remote->checks = checks_open();

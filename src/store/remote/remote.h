@@ -20,8 +20,8 @@ MUST_CHECK enum status remote_open(const struct runtime *runtime, struct bucket 
 
 enum {
     PREFIX_MAX_BYTES = 512,
-    /* Three crews make transfers: for Parts, for pieces and for chunks. */
-    REMOTE_CREW_SIZE = BUCKET_CONNECTIONS / 2 / 3,
+    /* Three thread pools make transfers: for Parts, for pieces and for chunks. */
+    REMOTE_POOL_THREADS = BUCKET_CONNECTIONS / 2 / 3,
 };
 
 struct remote {
@@ -30,7 +30,7 @@ struct remote {
     char prefix[PREFIX_MAX_BYTES + 1];
     struct tier *tier;
     struct fetcher *fetcher;
-    struct crew *piece_crew;
+    struct thread_pool *piece_threads;
     struct spool *spool;
     struct backlog *backlog;
     struct checks *checks;

@@ -77,7 +77,7 @@ static enum status append(struct store_writer *writer, struct bytes piece, struc
                     "one block is larger than SPOOL_MAX_SIZE_BYTES (%" PRId64 " bytes)",
                     limit_bytes);
     take_room(part, (int64_t)piece.size, limit_bytes);
-    return gatherer_append(part->gatherer, piece) ? STATUS_OK : write_failure(error);
+    return write_buffer_append(part->write_buffer, piece) ? STATUS_OK : write_failure(error);
 }
 
 void spool_release(struct spooled_part *part, bool keep)
@@ -94,20 +94,20 @@ void spool_release(struct spooled_part *part, bool keep)
     metric_set(remote->store.runtime->metrics, METRIC_SPOOL_BYTES, spool->bytes);
     pthread_cond_broadcast(&spool->released);
     pthread_mutex_unlock(&spool->lock);
-    free(part->gatherer);
+    free(part->write_buffer);
     free(part);
 }
 
 static enum status commit(struct store_writer *writer, struct error *error)
 {
     struct spooled_part *part = (struct spooled_part *)writer;
-    if (!gatherer_flush(part->gatherer)) {
+    if (!write_buffer_flush(part->write_buffer)) {
         enum status status = write_failure(error);
         spool_release(part, false);
         return status;
     }
-    free(part->gatherer);
-    part->gatherer = NULL;
+    free(part->write_buffer);
+    part->write_buffer = NULL;
     return backlog_add(remote_of(part)->backlog, part, error);
 }
 
@@ -128,7 +128,7 @@ enum status spool_create(struct store *store, struct location_id location, int64
     part->writer = (struct store_writer){store, append, commit, abort_part};
     part->key = (struct object_key){location, {name, 0}};
     part->file = file;
-    part->gatherer = gatherer_open(file.descriptor, 0);
+    part->write_buffer = write_buffer_open(file.descriptor, 0);
     pthread_mutex_lock(&remote->spool->lock);
     DL_APPEND(remote->spool->parts, part);
     pthread_mutex_unlock(&remote->spool->lock);

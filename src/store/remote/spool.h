@@ -11,7 +11,7 @@ struct spooled_part {
     struct store_writer writer;
     struct object_key key; /* its size grows with the file */
     struct local_file file;
-    struct gatherer *gatherer; /* until its commit */
+    struct write_buffer *write_buffer; /* until its commit */
     struct spooled_part *prev, *next;
 };
 

@@ -17,11 +17,11 @@ static enum status append_span(int descriptor, struct span span, struct error *e
 }
 
 static enum status append_all(int descriptor, struct store_reader *reader, int64_t length,
-                              struct consent consent, struct error *error)
+                              struct cancellation cancellation, struct error *error)
 {
     enum status status = STATUS_OK;
     for (struct span span = {0}; status == STATUS_OK && length > 0; length -= span.length) {
-        status = ask_consent(consent, error);
+        status = cancellation_check(cancellation, error);
         if (status == STATUS_OK)
             status = reader->next(reader, &span, error);
         if (status == STATUS_OK)
@@ -31,7 +31,7 @@ static enum status append_all(int descriptor, struct store_reader *reader, int64
 }
 
 enum status stage_range(const struct remote *remote, const struct payload *payload, int64_t offset,
-                        int64_t length, enum stage_medium medium, struct consent consent,
+                        int64_t length, enum stage_medium medium, struct cancellation cancellation,
                         struct span *staged, struct error *error)
 {
     if (medium == STAGE_ON_DISK && length > tier_spare_bytes(remote->tier))
@@ -43,7 +43,7 @@ enum status stage_range(const struct remote *remote, const struct payload *paylo
     if (status != STATUS_OK)
         return status;
     struct store_reader *reader = remote_reader_open(remote, payload, offset, length);
-    status = append_all(file.descriptor, reader, length, consent, error);
+    status = append_all(file.descriptor, reader, length, cancellation, error);
     store_close_reader(reader);
     if (status != STATUS_OK)
         local_file_close(&file);

@@ -13,5 +13,5 @@ enum stage_medium {
 /* The caller closes the span's file. STATUS_NO_SPACE if the medium cannot spare the room. */
 MUST_CHECK enum status stage_range(const struct remote *remote, const struct payload *payload,
                                    int64_t offset, int64_t length, enum stage_medium medium,
-                                   struct consent consent, struct span *staged,
+                                   struct cancellation cancellation, struct span *staged,
                                    struct error *error);

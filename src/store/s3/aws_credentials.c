@@ -79,24 +79,24 @@ static enum status read_token_file(const char *path, const char *setting, struct
     return STATUS_OK;
 }
 
-static enum status assume_role(const struct aws_chain *chain, const char *token,
+static enum status assume_role(const struct aws_credentials *sources, const char *token,
                                struct credentials *credentials, struct error *error)
 {
-    const struct settings *settings = chain->settings;
+    const struct settings *settings = sources->settings;
     const char *endpoint = settings->aws_endpoint_url_sts ? settings->aws_endpoint_url_sts
                                                           : settings->aws_endpoint_url;
     struct buffer url = buffer_with_limit(SIZE_MAX);
     if (endpoint)
         buffer_format(&url, "%s/", endpoint);
     else
-        buffer_format(&url, "https://sts.%s.%s/", chain->region, aws_domain(chain->region));
+        buffer_format(&url, "https://sts.%s.%s/", sources->region, aws_domain(sources->region));
     const struct pair form[PAIRS_MAX] = {{"Action", "AssumeRoleWithWebIdentity"},
                                          {"Version", "2011-06-15"},
                                          {"RoleArn", settings->aws_role_arn},
                                          {"RoleSessionName", settings->aws_role_session_name},
                                          {"WebIdentityToken", token}};
     struct http_reply reply;
-    enum status status = credentials_post(chain->http, url.data, form, "STS", &reply, error);
+    enum status status = credentials_post(sources->http, url.data, form, "STS", &reply, error);
     if (status == STATUS_OK)
         status = aws_read_assumed_role(buffer_bytes(&reply.body), credentials, error);
     http_reply_free(&reply);
@@ -104,17 +104,17 @@ static enum status assume_role(const struct aws_chain *chain, const char *token,
     return status;
 }
 
-static enum status fetch_by_web_identity(const struct aws_chain *chain,
+static enum status fetch_by_web_identity(const struct aws_credentials *sources,
                                          struct credentials *credentials, struct error *error)
 {
-    if (!chain->settings->aws_role_arn)
+    if (!sources->settings->aws_role_arn)
         return fail(error, STATUS_INVALID, "AWS_WEB_IDENTITY_TOKEN_FILE needs AWS_ROLE_ARN");
     struct buffer contents = buffer_with_limit(TOKEN_MAX_BYTES);
     const char *token = NULL;
-    enum status status = read_token_file(chain->settings->aws_web_identity_token_file,
+    enum status status = read_token_file(sources->settings->aws_web_identity_token_file,
                                          "AWS_WEB_IDENTITY_TOKEN_FILE", &contents, &token, error);
     if (status == STATUS_OK)
-        status = assume_role(chain, token, credentials, error);
+        status = assume_role(sources, token, credentials, error);
     buffer_free(&contents);
     return status;
 }
@@ -156,7 +156,7 @@ enum status aws_container_url(const struct settings *settings, struct buffer *ur
     return status;
 }
 
-static enum status ask_container_agent(const struct aws_chain *chain, const char *url,
+static enum status ask_container_agent(const struct aws_credentials *sources, const char *url,
                                        const char *token, struct credentials *credentials,
                                        struct error *error)
 {
@@ -168,7 +168,7 @@ static enum status ask_container_agent(const struct aws_chain *chain, const char
     struct http_exchange exchange = {
         .method = "GET", .url = url, .headers = headers, .without_proxy = true};
     struct http_reply reply;
-    enum status status = credentials_ask(chain->http, exchange, source, &reply, error);
+    enum status status = credentials_ask(sources->http, exchange, source, &reply, error);
     if (status == STATUS_OK)
         status = aws_read_role_keys(buffer_bytes(&reply.body), source, credentials, error);
     http_reply_free(&reply);
@@ -176,31 +176,31 @@ static enum status ask_container_agent(const struct aws_chain *chain, const char
     return status;
 }
 
-static enum status fetch_from_container(const struct aws_chain *chain,
+static enum status fetch_from_container(const struct aws_credentials *sources,
                                         struct credentials *credentials, struct error *error)
 {
-    const char *token = chain->settings->aws_container_authorization_token;
-    const char *token_file = chain->settings->aws_container_authorization_token_file;
+    const char *token = sources->settings->aws_container_authorization_token;
+    const char *token_file = sources->settings->aws_container_authorization_token_file;
     struct buffer url = buffer_with_limit(SIZE_MAX);
     struct buffer contents = buffer_with_limit(TOKEN_MAX_BYTES);
-    enum status status = aws_container_url(chain->settings, &url, error);
+    enum status status = aws_container_url(sources->settings, &url, error);
     if (status == STATUS_OK && token_file)
         status = read_token_file(token_file, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", &contents,
                                  &token, error);
     if (status == STATUS_OK)
-        status = ask_container_agent(chain, url.data, token, credentials, error);
+        status = ask_container_agent(sources, url.data, token, credentials, error);
     buffer_free(&contents);
     buffer_free(&url);
     return status;
 }
 
 /* Appends the reply's first line, or with `is_whole` all of it. */
-static enum status ask_imds(const struct aws_chain *chain, const char *method, const char *path,
-                            const char *header, bool is_whole, struct buffer *text,
-                            struct error *error)
+static enum status ask_imds(const struct aws_credentials *sources, const char *method,
+                            const char *path, const char *header, bool is_whole,
+                            struct buffer *text, struct error *error)
 {
     struct buffer url = buffer_with_limit(SIZE_MAX);
-    buffer_format(&url, "%s/latest/%s", chain->settings->aws_ec2_metadata_service_endpoint, path);
+    buffer_format(&url, "%s/latest/%s", sources->settings->aws_ec2_metadata_service_endpoint, path);
     const char *headers[] = {header, NULL};
     struct http_exchange exchange = {.method = method,
                                      .url = url.data,
@@ -208,7 +208,7 @@ static enum status ask_imds(const struct aws_chain *chain, const char *method, c
                                      .timeout_ms = IMDS_TIMEOUT_MS,
                                      .without_proxy = true};
     struct http_reply reply;
-    enum status status = credentials_ask(chain->http, exchange, "IMDS", &reply, error);
+    enum status status = credentials_ask(sources->http, exchange, "IMDS", &reply, error);
     const char *body = buffer_text(&reply.body);
     buffer_append(text, body, is_whole ? reply.body.size : strcspn(body, "\r\n"));
     /* This is the last resort, so silence most likely means that there is no such service. */
@@ -219,7 +219,7 @@ static enum status ask_imds(const struct aws_chain *chain, const char *method, c
     return status;
 }
 
-static enum status fetch_from_instance(const struct aws_chain *chain,
+static enum status fetch_from_instance(const struct aws_credentials *sources,
                                        struct credentials *credentials, struct error *error)
 {
     struct buffer session = buffer_with_limit(TOKEN_MAX_BYTES);
@@ -230,12 +230,12 @@ static enum status fetch_from_instance(const struct aws_chain *chain,
     buffer_append_text(&role_path, roles);
 
     enum status status =
-        ask_imds(chain, "PUT", "api/token", "x-aws-ec2-metadata-token-ttl-seconds: 60", false,
+        ask_imds(sources, "PUT", "api/token", "x-aws-ec2-metadata-token-ttl-seconds: 60", false,
                  &session, error);
     if (status == STATUS_OK)
-        status = ask_imds(chain, "GET", roles, session.data, false, &role_path, error);
+        status = ask_imds(sources, "GET", roles, session.data, false, &role_path, error);
     if (status == STATUS_OK)
-        status = ask_imds(chain, "GET", role_path.data, session.data, true, &keys, error);
+        status = ask_imds(sources, "GET", role_path.data, session.data, true, &keys, error);
     if (status == STATUS_OK)
         status = aws_read_role_keys(buffer_bytes(&keys), "IMDS", credentials, error);
     buffer_free(&keys);
@@ -244,10 +244,10 @@ static enum status fetch_from_instance(const struct aws_chain *chain,
     return status;
 }
 
-enum status aws_chain_fetch(const struct aws_chain *chain, struct credentials *credentials,
-                            struct error *error)
+enum status aws_credentials_fetch(const struct aws_credentials *sources,
+                                  struct credentials *credentials, struct error *error)
 {
-    const struct settings *settings = chain->settings;
+    const struct settings *settings = sources->settings;
     if (settings->aws_access_key_id) {
         credentials->expires_ms = NEVER_EXPIRES;
         credentials->may_end_early = settings->aws_session_token != NULL;
@@ -256,17 +256,17 @@ enum status aws_chain_fetch(const struct aws_chain *chain, struct credentials *c
                                 "AWS_ACCESS_KEY_ID and its companions", error);
     }
     if (settings->aws_web_identity_token_file)
-        return fetch_by_web_identity(chain, credentials, error);
+        return fetch_by_web_identity(sources, credentials, error);
     enum status status = aws_profile_fetch(settings, credentials, error);
     if (status != STATUS_ABSENT)
         return status;
     if (settings->aws_container_credentials_relative_uri ||
         settings->aws_container_credentials_full_uri)
-        return fetch_from_container(chain, credentials, error);
+        return fetch_from_container(sources, credentials, error);
 
     status = settings->aws_ec2_metadata_disabled
                  ? fail(error, STATUS_DENIED, "AWS_EC2_METADATA_DISABLED is set")
-                 : fetch_from_instance(chain, credentials, error);
+                 : fetch_from_instance(sources, credentials, error);
     if (status == STATUS_OK)
         return STATUS_OK;
     return fail(error, status,

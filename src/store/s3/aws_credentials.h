@@ -6,15 +6,15 @@
 #include "base/settings.h"
 #include "store/wire/credentials.h"
 
-struct aws_chain {
+struct aws_credentials {
     const struct settings *settings;
     const char *region;
     struct http_client *http;
 };
 
 /* As a credential_fetcher. */
-MUST_CHECK enum status aws_chain_fetch(const struct aws_chain *chain,
-                                       struct credentials *credentials, struct error *error);
+MUST_CHECK enum status aws_credentials_fetch(const struct aws_credentials *sources,
+                                             struct credentials *credentials, struct error *error);
 
 /* The keys in the shared credentials file, else in the config file. STATUS_ABSENT if no profile is
  * named and the default one has no credentials. */

@@ -188,7 +188,7 @@ static enum status complete(struct bucket_upload *upload, struct error *error)
 enum status s3_finish_upload(struct bucket_upload *upload, store_permission *may_go_on,
                              void *context, struct error *error)
 {
-    enum status status = ask_consent((struct consent){may_go_on, context}, error);
+    enum status status = cancellation_check((struct cancellation){may_go_on, context}, error);
     if (status == STATUS_OK)
         status = complete(upload, error);
     if (status == STATUS_OK)

@@ -16,7 +16,7 @@ static enum status fetch_credentials(void *context, struct credentials *credenti
                                      struct error *error)
 {
     const struct s3 *s3 = context;
-    return aws_chain_fetch(&s3->chain, credentials, error);
+    return aws_credentials_fetch(&s3->sources, credentials, error);
 }
 
 static enum status choose_region(struct s3 *s3, const struct settings *settings,
@@ -178,7 +178,7 @@ enum status s3_open(const struct runtime *runtime, struct bucket **bucket, struc
         close_s3(&s3->wire.bucket);
         return status;
     }
-    s3->chain = (struct aws_chain){settings, s3->region, s3->wire.credential_http};
+    s3->sources = (struct aws_credentials){settings, s3->region, s3->wire.credential_http};
     *bucket = &s3->wire.bucket;
     return STATUS_OK;
 }

@@ -8,7 +8,7 @@ struct s3 {
     struct wire wire; /* its endpoint includes the bucket */
     struct endpoint download_endpoint;
     const char *region;
-    struct aws_chain chain;
+    struct aws_credentials sources;
     /* Calls that not every look-alike has, once they have been refused. */
     atomic_bool lacks_copy;
     atomic_bool lacks_batch_delete;

@@ -5,7 +5,7 @@
 #include "base/worker.h"
 #include "store/cursor.h"
 
-#define UPKEEP_PERIOD_MS SECOND_MS
+#define MAINTENANCE_PERIOD_MS SECOND_MS
 /* Most Parts are merged and removed by then, and so never cost a write to the disk. */
 #define SYNC_DELAY_MS (5 * SECOND_MS)
 #define SYNC_AT_CLOSE_MS (2 * SECOND_MS)
@@ -95,14 +95,14 @@ enum status tier_open(const struct runtime *runtime, struct tier **opened, struc
         return status;
     }
     fit_to_volume(tier);
-    tier->upkeep = worker_start("local-tier", keep_up, tier, UPKEEP_PERIOD_MS);
+    tier->maintenance = worker_start("local-tier", keep_up, tier, MAINTENANCE_PERIOD_MS);
     *opened = tier;
     return STATUS_OK;
 }
 
 void tier_close(struct tier *tier)
 {
-    worker_stop(tier->upkeep);
+    worker_stop(tier->maintenance);
     int64_t deadline_ms = monotonic_ms() + SYNC_AT_CLOSE_MS;
     while (monotonic_ms() < deadline_ms && sync_oldest(tier, INT64_MAX))
         continue;

@@ -10,7 +10,7 @@ struct tier {
     struct tier_folder folder;
     int64_t limit_bytes;
     _Atomic int64_t spare_bytes;
-    struct worker *upkeep;
+    struct worker *maintenance;
 
     pthread_mutex_t lock;
     struct copy *listed;
@@ -23,7 +23,7 @@ struct tier {
     int64_t unfilled_bytes; /* of those kept: copies that may take no room on the volume yet */
     int64_t scratch_bytes;
     int64_t memory_bytes;
-    int64_t shun_disk_until_ms;
+    int64_t avoid_disk_until_ms;
 };
 
 /* Also removes the files of doomed copies, once it has let the lock go. */

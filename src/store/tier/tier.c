@@ -11,7 +11,7 @@
 #define SCRATCH_MAX_BYTES (512 * MIB)
 #define MEMORY_MAX_BYTES (128 * MIB)
 #define MEMORY_AHEAD_BYTES (32 * MIB)
-#define SHUN_DISK_MS (10 * SECOND_MS)
+#define AVOID_DISK_MS (10 * SECOND_MS)
 
 /* Bounds the memory of the index. */
 enum {
@@ -30,18 +30,18 @@ static int64_t *tally_of(struct tier *tier, const struct copy *copy)
     return copy->file.is_in_memory ? &tier->memory_bytes : &tier->scratch_bytes;
 }
 
-static bool shuns_disk(const struct tier *tier)
+static bool avoids_disk(const struct tier *tier)
 {
-    return clock_now(tier->runtime->clock) < tier->shun_disk_until_ms;
+    return clock_now(tier->runtime->clock) < tier->avoid_disk_until_ms;
 }
 
-static void shun_disk(struct tier *tier, const struct error *cause)
+static void avoid_disk(struct tier *tier, const struct error *cause)
 {
-    if (!shuns_disk(tier))
+    if (!avoids_disk(tier))
         log_event(tier->runtime->log, LOG_WARNING,
                   "DATA_DIR takes no more, so downloads pass through memory",
                   LOG_TEXT("error", cause->message));
-    tier->shun_disk_until_ms = clock_now(tier->runtime->clock) + SHUN_DISK_MS;
+    tier->avoid_disk_until_ms = clock_now(tier->runtime->clock) + AVOID_DISK_MS;
 }
 
 void tier_unlock(struct tier *tier)
@@ -168,7 +168,7 @@ static enum status new_empty_copy(struct tier *tier, const struct object_key *of
 {
     struct local_file file;
     enum status status =
-        shuns_disk(tier) && chunk != WHOLE_OBJECT
+        avoids_disk(tier) && chunk != WHOLE_OBJECT
             ? create_in_memory(tier, &file, error)
             : local_file_create(&tier->folder, chunk == WHOLE_OBJECT, &file, error);
     if (status != STATUS_OK)
@@ -203,11 +203,11 @@ static struct copy *pin_listed(struct tier *tier, const struct object_key *key, 
 static enum status new_copy_to_read(struct tier *tier, const struct object_key *key, int64_t chunk,
                                     struct copy **copy, struct error *error)
 {
-    if (!shuns_disk(tier)) {
+    if (!avoids_disk(tier)) {
         bool has_room = make_room(tier, key->object.size);
         if (new_empty_copy(tier, key, has_room ? WHOLE_OBJECT : chunk, copy, error) == STATUS_OK)
             return STATUS_OK;
-        shun_disk(tier, error);
+        avoid_disk(tier, error);
     }
     return new_empty_copy(tier, key, chunk, copy, error);
 }
@@ -280,7 +280,7 @@ void tier_spoil(struct tier *tier, struct copy *copy, const struct error *cause)
     if (copy->file.is_in_memory)
         return;
     pthread_mutex_lock(&tier->lock);
-    shun_disk(tier, cause);
+    avoid_disk(tier, cause);
     unlist(tier, copy);
     copy->is_spoiled = true;
     tier_unlock(tier);
@@ -335,7 +335,7 @@ int64_t tier_spare_bytes(const struct tier *tier)
 bool tier_has_scratch_room(struct tier *tier)
 {
     pthread_mutex_lock(&tier->lock);
-    bool has_room = shuns_disk(tier)
+    bool has_room = avoids_disk(tier)
                         ? tier->memory_bytes < MEMORY_AHEAD_BYTES
                         : tier->scratch_bytes < lesser(SCRATCH_MAX_BYTES, tier->spare_bytes);
     tier_unlock(tier);
