@@ -41,8 +41,23 @@ struct store_space {
 
 /* Returns false to end the walk. It may call the store. */
 typedef bool store_visitor(void *context, const struct stored_location *location);
-/* Asked often during a join, and last just before the merged object appears; false abandons it. */
-typedef bool store_permission(void *context);
+
+/* Lets the caller stop a join. It is asked between steps, and last just before the merged object
+ * appears. */
+struct cancellation {
+    bool (*is_cancelled)(void *context);
+    void *context;
+};
+
+#define NEVER_CANCELLED ((struct cancellation){0})
+
+MUST_CHECK static inline enum status cancellation_check(struct cancellation cancellation,
+                                                        struct error *error)
+{
+    if (cancellation.is_cancelled && cancellation.is_cancelled(cancellation.context))
+        return fail(error, STATUS_CONFLICT, "the Merge was cancelled");
+    return STATUS_OK;
+}
 
 struct store;
 struct store_writer;
@@ -60,7 +75,7 @@ struct store_type {
     enum status (*check)(struct store *store, struct location_id location, struct object object,
                          struct error *error);
     enum status (*join)(struct store *store, const struct payload *payload,
-                        store_permission *may_go_on, void *context, struct error *error);
+                        struct cancellation cancellation, struct error *error);
     enum status (*remove_part)(struct store *store, struct location_id location, int64_t part,
                                struct error *error);
     enum status (*remove)(struct store *store, struct location_id location,
@@ -133,9 +148,9 @@ void store_close_reader(struct store_reader *reader);
 MUST_CHECK enum status store_check(struct store *store, struct location_id location,
                                    struct object object, struct error *error);
 
-/* Writes the payload as its location's merged object, durably. STATUS_CONFLICT if abandoned. */
+/* Writes the payload as its location's merged object, durably. STATUS_CONFLICT if cancelled. */
 MUST_CHECK enum status store_join(struct store *store, const struct payload *payload,
-                                  store_permission *may_go_on, void *context, struct error *error);
+                                  struct cancellation cancellation, struct error *error);
 
 /* Removing what is not there succeeds. store_remove takes everything in the location's folder but
  * `kept`; with NULL, the folder too. */

@@ -87,10 +87,10 @@ struct bucket_type {
     /* Makes a piece of bytes already in the bucket, which it never removes. */
     enum status (*copy_piece)(struct bucket_upload *upload, size_t index, struct bucket_range range,
                               struct error *error);
-    /* Asks `may_go_on` (unless NULL) between steps and just before the last: STATUS_CONFLICT if it
-     * says no. Finish and abort both free the upload; an abort or a failed finish cleans up. */
-    enum status (*finish_upload)(struct bucket_upload *upload, store_permission *may_go_on,
-                                 void *context, struct error *error);
+    /* Checks the cancellation between steps and just before the last.
+     * Finish and abort both free the upload; an abort or a failed finish cleans up. */
+    enum status (*finish_upload)(struct bucket_upload *upload, struct cancellation cancellation,
+                                 struct error *error);
     void (*abort_upload)(struct bucket_upload *upload);
 
     /* Aborts the unfinished uploads under `prefix` that began before `before_ms` and whose name

@@ -2,6 +2,8 @@
 
 #include "base/status.h"
 
+#include <sys/param.h>
+
 struct cursor cursor_over(const struct payload *payload, int64_t offset, int64_t length)
 {
     REQUIRE(offset >= 0 && length >= 0 && length <= payload->size - offset);
@@ -19,7 +21,7 @@ struct extent cursor_peek(const struct cursor *cursor)
     return (struct extent){
         .object = cursor->extent->object,
         .offset = cursor->extent->offset + cursor->passed,
-        .length = lesser(cursor->extent->length - cursor->passed, cursor->remaining),
+        .length = MIN(cursor->extent->length - cursor->passed, cursor->remaining),
     };
 }
 

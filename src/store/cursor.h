@@ -15,8 +15,3 @@ struct cursor cursor_over(const struct payload *payload, int64_t offset, int64_t
 struct extent cursor_peek(const struct cursor *cursor);
 /* By no more than cursor_peek gives. */
 void cursor_advance(struct cursor *cursor, int64_t length);
-
-static inline int64_t lesser(int64_t one, int64_t other)
-{
-    return one < other ? one : other;
-}

@@ -2,11 +2,12 @@
 
 #include "base/files.h"
 #include "base/limits.h"
-#include "store/cursor.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/param.h>
+#include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -88,32 +89,37 @@ int64_t disk_modified_ms(const struct stat *facts)
     return facts->st_mtim.tv_sec * SECOND_MS + facts->st_mtim.tv_nsec / 1000000;
 }
 
-static enum status copy_step(struct span *source, struct span *destination, struct error *error)
+/* Unlike copy_file_range, sendfile also works between a file in memory and one on a disk. */
+static enum status copy_step(struct span *source, int descriptor, struct error *error)
 {
-    int64_t wanted = lesser(lesser(source->length, destination->length), COPY_STEP_BYTES);
-    ssize_t copied = copy_file_range(source->descriptor, &source->offset, destination->descriptor,
-                                     &destination->offset, (size_t)wanted, 0);
+    size_t wanted = (size_t)MIN(source->length, COPY_STEP_BYTES);
+    ssize_t copied = sendfile(descriptor, source->descriptor, &source->offset, wanted);
     if (copied < 0)
         return errno == EINTR ? STATUS_OK : disk_failure(error, "copy", "a Part");
     if (copied == 0)
         return fail(error, STATUS_UNAVAILABLE, "a Part was cut short while it was being copied");
     source->length -= copied;
-    destination->length -= copied;
     return STATUS_OK;
 }
 
-enum status disk_copy(struct store_reader *reader, int descriptor, int64_t size,
+enum status disk_copy(struct store *store, struct payload_range range, int descriptor,
                       struct cancellation cancellation, struct error *error)
 {
-    struct span source = {0};
-    struct span destination = {descriptor, 0, size};
-    enum status status = STATUS_OK;
-    while (status == STATUS_OK && destination.length > 0) {
+    struct store_reader *reader = NULL;
+    struct span span = {0};
+    int64_t unread = range.length;
+    enum status status =
+        store->type->read(store, range.payload, range.offset, unread, &reader, error);
+    while (status == STATUS_OK && unread + span.length > 0) {
         status = cancellation_check(cancellation, error);
-        if (status == STATUS_OK && source.length == 0)
-            status = reader->next(reader, &source, error);
+        if (status == STATUS_OK && span.length == 0) {
+            status = reader->next(reader, &span, error);
+            unread -= span.length;
+        }
         if (status == STATUS_OK)
-            status = copy_step(&source, &destination, error);
+            status = copy_step(&span, descriptor, error);
     }
+    if (reader)
+        reader->close(reader);
     return status;
 }

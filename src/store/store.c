@@ -87,9 +87,9 @@ enum status store_check(struct store *store, struct location_id location, struct
 }
 
 enum status store_join(struct store *store, const struct payload *payload,
-                       store_permission *may_go_on, void *context, struct error *error)
+                       struct cancellation cancellation, struct error *error)
 {
-    return counted(store, store->type->join(store, payload, may_go_on, context, error));
+    return counted(store, store->type->join(store, payload, cancellation, error));
 }
 
 enum status store_remove_part(struct store *store, struct location_id location, int64_t part,

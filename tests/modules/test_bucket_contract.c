@@ -203,15 +203,15 @@ static void sent_and_copied_pieces_make_one_object(void **state)
                   STATUS_ABSENT, error);
     assert_ok(type->copy_piece(upload, 1, (struct bucket_range){part.text, 7, 0, 7}, error), error);
     assert_ok(type->put_piece(upload, 0, PATTERN(0, 5 * MIB), error), error);
-    assert_ok(type->finish_upload(upload, NULL, NULL, error), error);
+    assert_ok(type->finish_upload(upload, NEVER_CANCELLED, error), error);
     assert_holds(subject, "part + 7;whole 5242887;");
     assert_read(subject, (struct bucket_range){"whole", 5 * MIB + 7, 0, 5 * MIB + 7}, STATUS_OK);
 }
 
-static bool refuse(void *context)
+static bool cancel(void *context)
 {
     (void)context;
-    return false;
+    return true;
 }
 
 static void an_upload_that_may_not_go_on_leaves_nothing(void **state)
@@ -219,8 +219,9 @@ static void an_upload_that_may_not_go_on_leaves_nothing(void **state)
     struct subject *subject = running(state);
     struct bucket_upload *upload = begin(subject, "whole", 9, 1);
     assert_ok(subject->type->put_piece(upload, 0, PATTERN(0, 9), &subject->error), &subject->error);
-    assert_status(subject->type->finish_upload(upload, refuse, NULL, &subject->error),
-                  STATUS_CONFLICT, &subject->error);
+    struct cancellation at_once = {.is_cancelled = cancel};
+    assert_status(subject->type->finish_upload(upload, at_once, &subject->error), STATUS_CONFLICT,
+                  &subject->error);
     assert_holds(subject, "");
 }
 
@@ -232,7 +233,8 @@ static void a_tree_of_three_levels_keeps_the_order_and_cleans_up(void **state)
     for (int64_t index = 0; index < count; index++)
         assert_ok(subject->type->put_piece(upload, index, PATTERN(index, 1), &subject->error),
                   &subject->error);
-    assert_ok(subject->type->finish_upload(upload, NULL, NULL, &subject->error), &subject->error);
+    assert_ok(subject->type->finish_upload(upload, NEVER_CANCELLED, &subject->error),
+              &subject->error);
     assert_holds(subject, "whole 1025;");
     assert_read(subject, (struct bucket_range){"whole", count, 0, count}, STATUS_OK);
 }
@@ -245,7 +247,8 @@ static void a_range_of_a_large_object_is_copied(void **state)
     struct bucket_upload *upload = begin(subject, "whole", 100, 1);
     struct bucket_range range = {part.text, 6 * MIB, 1, 100};
     assert_ok(subject->type->copy_piece(upload, 0, range, &subject->error), &subject->error);
-    assert_ok(subject->type->finish_upload(upload, NULL, NULL, &subject->error), &subject->error);
+    assert_ok(subject->type->finish_upload(upload, NEVER_CANCELLED, &subject->error),
+              &subject->error);
     assert_read(subject, (struct bucket_range){"whole", 100, 0, 100}, STATUS_OK);
 }
 
@@ -273,7 +276,7 @@ static void only_our_old_uploads_are_aborted(void **state)
     assert_ok(
         type->abort_abandoned(subject->bucket, folder.text, now_ms + HOUR_MS, is_ours, NULL, error),
         error);
-    assert_status(type->finish_upload(ours, NULL, NULL, error), STATUS_UNAVAILABLE, error);
+    assert_status(type->finish_upload(ours, NEVER_CANCELLED, error), STATUS_UNAVAILABLE, error);
     assert_contains(error->message, "NoSuchUpload");
     for (size_t index = 0; index < COUNT_OF(spared); index++) {
         assert_ok(type->put_piece(spared[index], 0, PATTERN(0, 1), error), error);

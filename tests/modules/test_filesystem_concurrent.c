@@ -57,7 +57,7 @@ static void a_missing_root_is_doubt_and_a_new_one_is_an_empty_store(void **state
         store_check(store, location, sample.extents[0].object, &error),
         sample_read(store, &sample.payload, 0, 1, &error),
         sample_write(store, &sample, 0, &error),
-        store_join(store, &sample.payload, always_go_on, NULL, &error),
+        store_join(store, &sample.payload, NEVER_CANCELLED, &error),
         store_remove_part(store, location, 1, &error),
         store_remove(store, location, NULL, &error),
         store_walk(store, count_location, &(int){0}, &error),
@@ -150,7 +150,7 @@ static void files_and_folders_are_private(void **state)
     struct sample sample;
     sample_save(store, &sample, 2, 10);
     struct location_id location = sample.payload.location;
-    assert_ok(store_join(store, &sample.payload, always_go_on, NULL, &error), &error);
+    assert_ok(store_join(store, &sample.payload, NEVER_CANCELLED, &error), &error);
     umask(usual);
     const struct object_name names[] = {name_location(location), name_object(location, 1),
                                         name_object(location, MERGED_OBJECT)};

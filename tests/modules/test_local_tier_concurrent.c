@@ -93,7 +93,7 @@ static void a_merge_that_fails_leaves_no_upload_and_no_copy(void **state)
     struct sample sample;
     sample_save(store, &sample, 2, 9 * MIB);
     replicas->gates[CALL_PUT_PIECE].is_failing = true;
-    assert_status(store_join(store, &sample.payload, always_go_on, NULL, error), STATUS_UNAVAILABLE,
+    assert_status(store_join(store, &sample.payload, NEVER_CANCELLED, error), STATUS_UNAVAILABLE,
                   error);
     assert_int_equal(replicas->bucket->open_uploads, 0);
     assert_status(sample_read(store, &sample.merged, 0, 1, error), STATUS_ABSENT, error);

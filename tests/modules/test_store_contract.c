@@ -229,7 +229,7 @@ static void a_join_gives_the_same_bytes_and_spares_the_parts(void **state)
     for (size_t index = 0; index < COUNT_OF(shapes); index++) {
         struct sample sample;
         sample_save(store, &sample, shapes[index].count, shapes[index].size);
-        assert_ok(store_join(store, &sample.payload, always_go_on, NULL, &error), &error);
+        assert_ok(store_join(store, &sample.payload, NEVER_CANCELLED, &error), &error);
         assert_check(store, &sample, sample.whole.object, STATUS_OK);
         assert_readable(store, &sample.merged);
         struct census census = take_census(store);
@@ -244,14 +244,14 @@ static void a_join_can_be_done_again(void **state)
     struct error error;
     struct sample sample;
     sample_save(store, &sample, 2, 100);
-    assert_ok(store_join(store, &sample.payload, always_go_on, NULL, &error), &error);
+    assert_ok(store_join(store, &sample.payload, NEVER_CANCELLED, &error), &error);
     sample_merge(store, &sample);
     assert_readable(store, &sample.merged);
 }
 
-static bool go_on_while_credit_lasts(void *context)
+static bool is_out_of_credit(void *context)
 {
-    return --*(int *)context >= 0;
+    return --*(int *)context < 0;
 }
 
 static void a_join_that_is_stopped_at_any_step_leaves_nothing(void **state)
@@ -262,8 +262,8 @@ static void a_join_that_is_stopped_at_any_step_leaves_nothing(void **state)
     sample_save(store, &sample, 3, 100);
     for (int steps = 0;; steps++) {
         int credit = steps;
-        enum status status =
-            store_join(store, &sample.payload, go_on_while_credit_lasts, &credit, &error);
+        enum status status = store_join(store, &sample.payload,
+                                        (struct cancellation){is_out_of_credit, &credit}, &error);
         if (credit >= 0) {
             assert_ok(status, &error);
             assert_true(steps > 3);
@@ -283,7 +283,7 @@ static void a_join_with_a_missing_part_is_absent(void **state)
         struct sample sample;
         sample_save(store, &sample, 2, sizes[index]);
         assert_ok(store_remove_part(store, sample.payload.location, 2, &error), &error);
-        assert_status(store_join(store, &sample.payload, always_go_on, NULL, &error), STATUS_ABSENT,
+        assert_status(store_join(store, &sample.payload, NEVER_CANCELLED, &error), STATUS_ABSENT,
                       &error);
         assert_check(store, &sample, sample.whole.object, STATUS_ABSENT);
     }
@@ -298,7 +298,7 @@ static void a_removal_spares_what_is_kept_and_other_locations(void **state)
     sample_save(store, &sample, 3, 100);
     sample_save(store, &other, 2, 100);
     struct location_id location = sample.payload.location;
-    assert_ok(store_join(store, &sample.payload, always_go_on, NULL, &error), &error);
+    assert_ok(store_join(store, &sample.payload, NEVER_CANCELLED, &error), &error);
 
     assert_ok(store_remove(store, location, &sample.extents[1].object, &error), &error);
     assert_check(store, &sample, sample.extents[0].object, STATUS_ABSENT);

@@ -153,8 +153,7 @@ static enum status check(struct store *store, struct location_id location, struc
 
 struct interrupted_join {
     struct faults *faults;
-    store_permission *may_go_on;
-    void *context;
+    struct cancellation cancellation;
 };
 
 static bool interrupt_join(void *context)
@@ -164,14 +163,15 @@ static bool interrupt_join(void *context)
     join->faults->during_join = NULL;
     if (during_join)
         during_join(join->faults->context);
-    return join->may_go_on(join->context);
+    return join->cancellation.is_cancelled(join->cancellation.context);
 }
 
 static enum status join(struct store *store, const struct payload *payload,
-                        store_permission *may_go_on, void *context, struct error *error)
+                        struct cancellation cancellation, struct error *error)
 {
-    struct interrupted_join interrupted = {OWNER(store, store), may_go_on, context};
-    FORWARD(join, payload, interrupt_join, &interrupted, error);
+    struct interrupted_join interrupted = {OWNER(store, store), cancellation};
+    struct cancellation interruption = {interrupt_join, &interrupted};
+    FORWARD(join, payload, interruption, error);
 }
 
 static enum status remove_part(struct store *store, struct location_id location, int64_t part,

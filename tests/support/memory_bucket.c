@@ -3,10 +3,9 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "store/cancellation.h"
-#include "store/cursor.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 #include <uthash.h>
 
 struct memory_object {
@@ -127,7 +126,7 @@ static enum status get(struct bucket *base, struct bucket_range range, struct bu
 {
     struct memory_bucket *bucket = (struct memory_bucket *)base;
     struct buffer copy = {0};
-    int64_t first = lesser(FIRST_BYTES, range.length);
+    int64_t first = MIN(FIRST_BYTES, range.length);
     enum status status = pass_gate(bucket, CALL_GET, error);
     if (status == STATUS_OK)
         status = copy_range(bucket, range, &copy, error);
@@ -251,14 +250,14 @@ static void abort_upload(struct bucket_upload *upload)
     free(upload);
 }
 
-static enum status finish_upload(struct bucket_upload *upload, store_permission *may_go_on,
-                                 void *context, struct error *error)
+static enum status finish_upload(struct bucket_upload *upload, struct cancellation cancellation,
+                                 struct error *error)
 {
     struct buffer whole = buffer_with_limit(SIZE_MAX);
     for (size_t index = 0; index < upload->count; index++)
         buffer_append(&whole, upload->pieces[index].data, upload->pieces[index].size);
     REQUIRE((int64_t)whole.size == upload->size);
-    enum status status = cancellation_check((struct cancellation){may_go_on, context}, error);
+    enum status status = cancellation_check(cancellation, error);
     if (status == STATUS_OK)
         memory_bucket_plant(upload->bucket, upload->name, buffer_bytes(&whole));
     buffer_free(&whole);

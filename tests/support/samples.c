@@ -1,8 +1,8 @@
 #include "support/samples.h"
 
 #include "base/crypto.h"
-#include "store/cursor.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 /* The bytes are a counter of 64-bit words, scrambled and offset by the location. */
@@ -43,7 +43,7 @@ enum status sample_write(struct store *store, const struct sample *sample, size_
     for (int64_t done = 0; done < part.size && status == STATUS_OK; done += STEP_BYTES) {
         uint64_t words[STEP_WORDS];
         const char *data = generate(location, (int64_t)index * part.size + done, words);
-        size_t size = (size_t)lesser(STEP_BYTES, part.size - done);
+        size_t size = (size_t)MIN(STEP_BYTES, part.size - done);
         status = store_append(writer, (struct bytes){data, size}, error);
     }
     if (status == STATUS_OK)
@@ -61,16 +61,10 @@ void sample_save(struct store *store, struct sample *sample, size_t count, int64
     assert_ok(store_confirm(store, &sample->payload, &error), &error);
 }
 
-bool always_go_on(void *context)
-{
-    (void)context;
-    return true;
-}
-
 void sample_merge(struct store *store, const struct sample *sample)
 {
     struct error error;
-    assert_ok(store_join(store, &sample->payload, always_go_on, NULL, &error), &error);
+    assert_ok(store_join(store, &sample->payload, NEVER_CANCELLED, &error), &error);
     assert_ok(store_remove(store, sample->payload.location, &sample->whole.object, &error), &error);
 }
 
@@ -79,7 +73,7 @@ bool span_matches(struct span span, struct location_id location, int64_t positio
     for (int64_t done = 0; done < span.length; done += STEP_BYTES) {
         uint64_t words[STEP_WORDS];
         char found[STEP_BYTES];
-        size_t size = (size_t)lesser(STEP_BYTES, span.length - done);
+        size_t size = (size_t)MIN(STEP_BYTES, span.length - done);
         if (pread(span.descriptor, found, size, span.offset + done) != (ssize_t)size ||
             memcmp(found, generate(location, position + done, words), size) != 0)
             return false;

@@ -36,8 +36,6 @@ enum status sample_read(struct store *store, const struct payload *payload, int6
                         int64_t length, struct error *error);
 void assert_readable(struct store *store, const struct payload *payload);
 
-bool always_go_on(void *context);
-
 /* A call on a thread of its own. */
 struct errand {
     enum status (*run)(struct errand *errand);

@@ -13,10 +13,10 @@ struct merge {
     struct location location;
 };
 
-static bool may_go_on(void *context)
+static bool is_cancelled(void *context)
 {
     const struct merge *merge = context;
-    return !merge->engine->is_stopping && lease_is_live(merge->engine, merge->lease);
+    return merge->engine->is_stopping || !lease_is_live(merge->engine, merge->lease);
 }
 
 static enum status join(struct merge *merge, struct error *error)
@@ -26,7 +26,8 @@ static enum status join(struct merge *merge, struct error *error)
 
     enum status status = payload_load(engine, &merge->location, &loaded, error);
     if (status == STATUS_OK)
-        status = store_join(engine->store, &loaded.payload, may_go_on, merge, error);
+        status = store_join(engine->store, &loaded.payload,
+                            (struct cancellation){is_cancelled, merge}, error);
     payload_release(&loaded);
     if (status == STATUS_OK)
         status = catalog_commit_merge(engine->catalog, lease_row(merge->lease), error);

@@ -30,7 +30,7 @@ MUST_CHECK enum status filesystem_failure(const struct filesystem *filesystem, c
 enum status filesystem_create(struct store *store, struct location_id location, int64_t part,
                               struct store_writer **writer, struct error *error);
 enum status filesystem_join(struct store *store, const struct payload *payload,
-                            store_permission *may_go_on, void *context, struct error *error);
+                            struct cancellation cancellation, struct error *error);
 
 /* folders.c */
 enum status filesystem_remove_part(struct store *store, struct location_id location, int64_t part,

@@ -177,29 +177,16 @@ static enum status publish_draft(const struct new_file *draft, struct error *err
     return sync_folders(draft, error);
 }
 
-static enum status copy_payload(struct store *store, const struct payload *payload,
-                                struct cancellation cancellation, int descriptor,
-                                struct error *error)
-{
-    struct store_reader *reader = NULL;
-    enum status status = store->type->read(store, payload, 0, payload->size, &reader, error);
-    if (status != STATUS_OK)
-        return status;
-    status = disk_copy(reader, descriptor, payload->size, cancellation, error);
-    store_close_reader(reader);
-    return status;
-}
-
 enum status filesystem_join(struct store *store, const struct payload *payload,
-                            store_permission *may_go_on, void *context, struct error *error)
+                            struct cancellation cancellation, struct error *error)
 {
     struct new_file draft;
     enum status status =
         create_draft(&draft, store, name_object(payload->location, MERGED_OBJECT).text, error);
     if (status != STATUS_OK)
         return status;
-    struct cancellation cancellation = {may_go_on, context};
-    status = copy_payload(store, payload, cancellation, draft.descriptor, error);
+    struct payload_range whole = {payload, 0, payload->size};
+    status = disk_copy(store, whole, draft.descriptor, cancellation, error);
     if (status == STATUS_OK)
         status = close_file(&draft, true, error);
     if (status == STATUS_OK)

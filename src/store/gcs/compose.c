@@ -6,7 +6,6 @@
 #include "base/crypto.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "store/cancellation.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -145,10 +144,10 @@ static enum status compose_tree(struct bucket_upload *upload, struct cancellatio
     }
 }
 
-enum status gcs_finish_upload(struct bucket_upload *upload, store_permission *may_go_on,
-                              void *context, struct error *error)
+enum status gcs_finish_upload(struct bucket_upload *upload, struct cancellation cancellation,
+                              struct error *error)
 {
-    enum status status = compose_tree(upload, (struct cancellation){may_go_on, context}, error);
+    enum status status = compose_tree(upload, cancellation, error);
     gcs_abort_upload(upload);
     return status;
 }

@@ -53,6 +53,6 @@ enum status gcs_put_piece(struct bucket_upload *upload, size_t index, struct buc
 bool gcs_can_copy(struct bucket *bucket, const struct extent *extents, size_t count);
 enum status gcs_copy_piece(struct bucket_upload *upload, size_t index, struct bucket_range range,
                            struct error *error);
-enum status gcs_finish_upload(struct bucket_upload *upload, store_permission *may_go_on,
-                              void *context, struct error *error);
+enum status gcs_finish_upload(struct bucket_upload *upload, struct cancellation cancellation,
+                              struct error *error);
 void gcs_abort_upload(struct bucket_upload *upload);

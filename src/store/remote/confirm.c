@@ -3,8 +3,9 @@
 #include "store/remote/remote.h"
 
 #include "base/memory.h"
-#include "store/cursor.h"
 #include "store/remote/backlog.h"
+
+#include <sys/param.h>
 
 /* Well past the age at which any replica stops acknowledging ahead, and gives up on a Part. */
 #define CONFIRM_TIMEOUT_MS (30 * SECOND_MS)
@@ -65,7 +66,7 @@ static bool strike_off(void *context, const struct bucket_object *listed)
 
 static enum status await_others(struct confirmation *confirmation, struct error *error)
 {
-    for (int64_t pause_ms = FIRST_PAUSE_MS;; pause_ms = lesser(2 * pause_ms, LONGEST_PAUSE_MS)) {
+    for (int64_t pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
         enum status status = remote_list_location(confirmation->remote, confirmation->location,
                                                   strike_off, confirmation, error);
         if (status != STATUS_OK || !confirmation->missing)

@@ -1,10 +1,10 @@
 #include "store/remote/fetcher.h"
 
 #include "base/memory.h"
-#include "store/cursor.h"
 #include "store/write_buffer.h"
 
 #include <pthread.h>
+#include <sys/param.h>
 
 /* Readers are woken for this many new bytes, or for fewer after this long. */
 #define ANNOUNCE_BYTES (512 * KIB)
@@ -68,7 +68,7 @@ static void announce(struct fetch *fetch, bool has_ended)
 
 static int64_t chunk_length(const struct copy *copy, int64_t start)
 {
-    return lesser(copy->length - start, CHUNK_BYTES);
+    return MIN(copy->length - start, CHUNK_BYTES);
 }
 
 static bool note_write(struct fetch *fetch, bool succeeded)

@@ -16,12 +16,10 @@ static bool is_all_local(const struct remote *remote, const struct payload *payl
 
 static bool fill(const struct remote *remote, struct origin parts, const struct copy *copy)
 {
-    struct store_reader *reader = remote_reader_open(remote, parts.payload, 0, copy->length);
+    struct payload_range whole = {parts.payload, 0, copy->length};
     struct error ignored;
-    enum status status =
-        disk_copy(reader, copy->file.descriptor, copy->length, parts.cancellation, &ignored);
-    store_close_reader(reader);
-    return status == STATUS_OK;
+    return disk_copy((struct store *)&remote->store, whole, copy->file.descriptor,
+                     parts.cancellation, &ignored) == STATUS_OK;
 }
 
 /* A pinned copy of the merged object, or NULL if that would take a download, or there is no room.
@@ -63,11 +61,11 @@ static enum status join_in_bucket(const struct remote *remote, const struct obje
 }
 
 enum status remote_join(struct store *store, const struct payload *payload,
-                        store_permission *may_go_on, void *context, struct error *error)
+                        struct cancellation cancellation, struct error *error)
 {
     const struct remote *remote = (struct remote *)store;
     struct object_key merged = {payload->location, {MERGED_OBJECT, payload->size}};
-    struct origin parts = {.payload = payload, .cancellation = {may_go_on, context}};
+    struct origin parts = {.payload = payload, .cancellation = cancellation};
     struct copy *local = join_locally(remote, &merged, parts);
     enum status status = join_in_bucket(remote, &merged, parts, local, error);
     if (local) {

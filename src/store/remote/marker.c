@@ -3,16 +3,16 @@
 
 #include "base/crypto.h"
 #include "base/text.h"
-#include "store/cursor.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #define STAT_TIMEOUT_MS (15 * SECOND_MS)
 
 static int64_t read_memory(void *context, int64_t position, void *data, size_t capacity)
 {
     const struct bytes *bytes = context;
-    int64_t size = lesser((int64_t)capacity, (int64_t)bytes->size - position);
+    int64_t size = MIN((int64_t)capacity, (int64_t)bytes->size - position);
     if (size > 0)
         memcpy(data, (const char *)bytes->data + position, (size_t)size);
     return size;

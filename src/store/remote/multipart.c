@@ -1,8 +1,6 @@
 #include "store/remote/multipart.h"
 
 #include "base/memory.h"
-#include "store/cursor.h"
-#include "store/remote/stage.h"
 
 #include <pthread.h>
 #include <sys/param.h>
@@ -50,7 +48,7 @@ static void release(struct piece piece)
 static int64_t read_span(void *context, int64_t position, void *data, size_t capacity)
 {
     const struct span *span = context;
-    int64_t wanted = lesser((int64_t)capacity, span->length - position);
+    int64_t wanted = MIN((int64_t)capacity, span->length - position);
     if (wanted == 0)
         return 0;
     ssize_t size = pread(span->descriptor, data, (size_t)wanted, span->offset + position);
@@ -123,7 +121,34 @@ static enum status wait_for_at_most(struct pieces *pieces, size_t under_way, str
     return status;
 }
 
-/* Where the disk has no room for it, a piece goes through memory, and alone. */
+static enum status fill_or_close(const struct pieces *pieces, struct payload_range range,
+                                 struct local_file *file, struct error *error)
+{
+    enum status status = disk_copy((struct store *)&pieces->remote->store, range, file->descriptor,
+                                   pieces->origin.cancellation, error);
+    if (status != STATUS_OK)
+        local_file_close(file);
+    return status;
+}
+
+/* If the disk has no room for it, a piece goes through memory, once no other is under way. */
+static enum status stage(struct pieces *pieces, struct payload_range range, struct local_file *file,
+                         struct error *error)
+{
+    const struct remote *remote = pieces->remote;
+    enum status status = STATUS_NO_SPACE;
+    if (range.length <= tier_spare_bytes(remote->tier))
+        status = tier_create_file(remote->tier, false, file, error);
+    if (status == STATUS_OK)
+        status = fill_or_close(pieces, range, file, error);
+    if (status != STATUS_NO_SPACE)
+        return status;
+    status = wait_for_at_most(pieces, 0, error);
+    if (status == STATUS_OK)
+        status = local_file_create_in_memory(file, error);
+    return status == STATUS_OK ? fill_or_close(pieces, range, file, error) : status;
+}
+
 static enum status cut(struct pieces *pieces, int64_t offset, int64_t length, struct piece *piece,
                        struct error *error)
 {
@@ -131,16 +156,11 @@ static enum status cut(struct pieces *pieces, int64_t offset, int64_t length, st
     *piece = (struct piece){.span = {origin.descriptor, offset, length}};
     if (!origin.payload)
         return STATUS_OK;
-    piece->is_staged = true;
-    enum status status = stage_range(pieces->remote, origin.payload, offset, length, STAGE_ON_DISK,
-                                     origin.cancellation, &piece->span, error);
-    if (status != STATUS_NO_SPACE)
-        return status;
-    status = wait_for_at_most(pieces, 0, error);
-    if (status != STATUS_OK)
-        return status;
-    return stage_range(pieces->remote, origin.payload, offset, length, STAGE_IN_MEMORY,
-                       origin.cancellation, &piece->span, error);
+    struct local_file file = {0};
+    enum status status =
+        stage(pieces, (struct payload_range){origin.payload, offset, length}, &file, error);
+    *piece = (struct piece){.span = {file.descriptor, 0, length}, .is_staged = true};
+    return status;
 }
 
 /* Takes the next piece over, and starts it once few enough are under way. */
@@ -173,10 +193,8 @@ static enum status end(struct pieces *pieces, enum status status, struct error *
         status = outcome;
 
     const struct bucket_type *type = pieces->remote->bucket->type;
-    struct cancellation cancellation = pieces->origin.cancellation;
     if (status == STATUS_OK)
-        return type->finish_upload(pieces->upload, cancellation.may_go_on, cancellation.context,
-                                   error);
+        return type->finish_upload(pieces->upload, pieces->origin.cancellation, error);
     type->abort_upload(pieces->upload);
     return status;
 }
@@ -209,7 +227,7 @@ enum status multipart_send(const struct remote *remote, const struct object_key 
         return status;
     for (int64_t offset = 0; offset < size && status == STATUS_OK; offset += PIECE_BYTES) {
         struct piece piece;
-        status = cut(&pieces, offset, lesser(PIECE_BYTES, size - offset), &piece, error);
+        status = cut(&pieces, offset, MIN(PIECE_BYTES, size - offset), &piece, error);
         if (status == STATUS_OK)
             status = add(&pieces, piece, error);
     }

@@ -1,7 +1,6 @@
 /* Makes one object in the bucket, a large one from several pieces at a time. */
 #pragma once
 
-#include "store/cancellation.h"
 #include "store/remote/remote.h"
 
 #define PIECE_BYTES (16 * MIB)

@@ -6,6 +6,8 @@
 #include "store/cursor.h"
 #include "store/remote/fetcher.h"
 
+#include <sys/param.h>
+
 enum {
     WINDOW_STRETCHES = 16
 };
@@ -46,7 +48,7 @@ static enum status widen_window(struct remote_reader *reader, struct error *erro
     int64_t position = extent.offset - copy->start;
     int64_t reach =
         copy->is_complete ? copy->length - position : CHUNK_BYTES - position % CHUNK_BYTES;
-    int64_t length = lesser(extent.length, reach);
+    int64_t length = MIN(extent.length, reach);
     *stretch_at(reader, reader->end++) = (struct stretch){copy, position, length};
     cursor_advance(&reader->beyond, length);
     return STATUS_OK;
@@ -99,7 +101,7 @@ static enum status take_span(struct remote_reader *reader, struct span *span, st
     if (status != STATUS_OK)
         return status;
     *span = (struct span){stretch->copy->file.descriptor, stretch->position,
-                          lesser(stretch->length, ready)};
+                          MIN(stretch->length, ready)};
     stretch->position += span->length;
     stretch->length -= span->length;
     cursor_advance(&reader->unread, span->length);

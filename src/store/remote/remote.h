@@ -52,7 +52,7 @@ enum status remote_read(struct store *store, const struct payload *payload, int6
 
 /* join.c */
 enum status remote_join(struct store *store, const struct payload *payload,
-                        store_permission *may_go_on, void *context, struct error *error);
+                        struct cancellation cancellation, struct error *error);
 
 /* checks.c */
 struct checks *checks_open(void);

@@ -1,12 +1,12 @@
 #include "store/remote/spool.h"
 
 #include "base/memory.h"
-#include "store/cursor.h"
 #include "store/remote/backlog.h"
 #include "store/write_buffer.h"
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <sys/param.h>
 #include <utlist.h>
 
 enum {
@@ -54,7 +54,7 @@ static void take_room(struct spooled_part *part, int64_t size, int64_t limit_byt
     const struct remote *remote = remote_of(part);
     struct spool *spool = remote->spool;
     pthread_mutex_lock(&spool->lock);
-    while (spool->bytes + size > lesser(limit_bytes, tier_spare_bytes(remote->tier)) &&
+    while (spool->bytes + size > MIN(limit_bytes, tier_spare_bytes(remote->tier)) &&
            !is_exempt(spool, part))
         pthread_cond_wait(&spool->released, &spool->lock);
     spool->bytes += size;

@@ -5,7 +5,6 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "store/cancellation.h"
 #include "store/s3/listings.h"
 
 #include <inttypes.h>
@@ -185,10 +184,10 @@ static enum status complete(struct bucket_upload *upload, struct error *error)
     return status;
 }
 
-enum status s3_finish_upload(struct bucket_upload *upload, store_permission *may_go_on,
-                             void *context, struct error *error)
+enum status s3_finish_upload(struct bucket_upload *upload, struct cancellation cancellation,
+                             struct error *error)
 {
-    enum status status = cancellation_check((struct cancellation){may_go_on, context}, error);
+    enum status status = cancellation_check(cancellation, error);
     if (status == STATUS_OK)
         status = complete(upload, error);
     if (status == STATUS_OK)

@@ -47,8 +47,8 @@ enum status s3_put_piece(struct bucket_upload *upload, size_t index, struct buck
 bool s3_can_copy(struct bucket *bucket, const struct extent *extents, size_t count);
 enum status s3_copy_piece(struct bucket_upload *upload, size_t index, struct bucket_range range,
                           struct error *error);
-enum status s3_finish_upload(struct bucket_upload *upload, store_permission *may_go_on,
-                             void *context, struct error *error);
+enum status s3_finish_upload(struct bucket_upload *upload, struct cancellation cancellation,
+                             struct error *error);
 void s3_abort_upload(struct bucket_upload *upload);
 enum status s3_abort_abandoned(struct bucket *bucket, const char *prefix, int64_t before_ms,
                                bucket_name_filter *is_ours, void *context, struct error *error);

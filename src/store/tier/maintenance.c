@@ -3,7 +3,8 @@
 
 #include "base/memory.h"
 #include "base/worker.h"
-#include "store/cursor.h"
+
+#include <sys/param.h>
 
 #define MAINTENANCE_PERIOD_MS SECOND_MS
 /* Most Parts are merged and removed by then, and so never cost a write to the disk. */
@@ -19,7 +20,7 @@ static void fit_to_volume(struct tier *tier)
     tier->spare_bytes = space.free_bytes / 4;
     pthread_mutex_lock(&tier->lock);
     int64_t within_reach = space.free_bytes + tier->kept_bytes - tier->unfilled_bytes;
-    tier->capacity_bytes = lesser(tier->limit_bytes, within_reach / 2);
+    tier->capacity_bytes = MIN(tier->limit_bytes, within_reach / 2);
     tier_trim(tier, 0);
     tier_unlock(tier);
 }

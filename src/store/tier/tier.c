@@ -3,8 +3,8 @@
 #include "store/tier/state.h"
 
 #include "base/memory.h"
-#include "store/cursor.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -146,7 +146,7 @@ static struct copy *new_copy(struct tier *tier, const struct object_key *of, int
     copy->start = is_whole(copy) ? 0 : chunk * CHUNK_BYTES;
     copy->length = of->object.size - copy->start;
     if (!is_whole(copy))
-        copy->length = lesser(copy->length, CHUNK_BYTES);
+        copy->length = MIN(copy->length, CHUNK_BYTES);
     copy->file = file;
     copy->pins = 1;
     *tally_of(tier, copy) += copy->length;
@@ -337,7 +337,7 @@ bool tier_has_scratch_room(struct tier *tier)
     pthread_mutex_lock(&tier->lock);
     bool has_room = avoids_disk(tier)
                         ? tier->memory_bytes < MEMORY_AHEAD_BYTES
-                        : tier->scratch_bytes < lesser(SCRATCH_MAX_BYTES, tier->spare_bytes);
+                        : tier->scratch_bytes < MIN(SCRATCH_MAX_BYTES, tier->spare_bytes);
     tier_unlock(tier);
     return has_room;
 }
