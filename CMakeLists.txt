@@ -29,7 +29,8 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-                  libmicrohttpd gnutls libpq hiredis jansson libcurl libcrypto sqlite3 expat libprotobuf-c)
+                  libmicrohttpd gnutls libpq hiredis jansson libcurl libcrypto sqlite3 expat libprotobuf-c
+                  libxxhash)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
