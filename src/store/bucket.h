@@ -14,6 +14,8 @@
 #include "base/runtime.h"
 #include "store/store.h"
 
+#include <inttypes.h>
+
 enum {
     BUCKET_NAME_BYTES = 1024,
     BUCKET_MAX_PIECES = 10000,
@@ -82,7 +84,8 @@ struct bucket_type {
     /* All pieces but the last have one size, of 5 MiB or more; the last is no larger. */
     enum status (*put_piece)(struct bucket_upload *upload, size_t index,
                              struct bucket_source source, struct error *error);
-    /* Whether these ranges, in order, can be the pieces of one upload through copy_piece. */
+    /* Whether copy_piece can make these extents, 1 to BUCKET_MAX_PIECES, the pieces of one upload.
+     */
     bool (*can_copy)(struct bucket *bucket, const struct extent *extents, size_t count);
     /* Makes a piece of bytes already in the bucket, which it never removes. */
     enum status (*copy_piece)(struct bucket_upload *upload, size_t index, struct bucket_range range,
@@ -110,6 +113,19 @@ struct bucket_type {
 struct bucket {
     const struct bucket_type *type;
 };
+
+/* STATUS_ABSENT if the object is known to be missing, or to have another size. */
+MUST_CHECK static inline enum status bucket_check(struct bucket *bucket, const char *name,
+                                                  int64_t size, int64_t timeout_ms,
+                                                  struct error *error)
+{
+    int64_t found = 0;
+    enum status status = bucket->type->stat(bucket, name, timeout_ms, &found, error);
+    if (status == STATUS_OK && found != size)
+        return fail(error, STATUS_ABSENT, "%s has %" PRId64 " bytes, not %" PRId64, name, found,
+                    size);
+    return status;
+}
 
 /* These check the settings and send nothing to the bucket: the caller probes it. */
 MUST_CHECK enum status s3_open(const struct runtime *runtime, struct bucket **bucket,

@@ -1,7 +1,6 @@
 #include "store/thread_pool.h"
 
 #include "base/memory.h"
-#include "base/status.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -17,6 +16,21 @@ struct thread_pool {
     bool closing;
     size_t thread_count;
     pthread_t threads[];
+};
+
+struct loop_state {
+    struct parallel_loop loop;
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t step_ended;
+    size_t running;
+    enum status status;
+    struct error *error;
+};
+
+struct loop_step {
+    struct task task;
+    struct loop_state *state;
+    size_t index;
 };
 
 static void *serve(void *context)
@@ -47,7 +61,7 @@ struct thread_pool *thread_pool_open(const char *name, size_t size)
     pool->size = size;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->submitted, NULL);
-    /* With this one, a process limit that is reached later only slows the thread pool. */
+    /* One thread starts now, so tasks still run if the system later refuses to start more. */
     int result = pthread_create(&pool->threads[pool->thread_count++], NULL, serve, pool);
     REQUIRE(result == 0);
     return pool;
@@ -86,4 +100,42 @@ bool thread_pool_has_room(struct thread_pool *pool)
     bool has_room = pool->unfinished < pool->size;
     pthread_mutex_unlock(&pool->lock);
     return has_room;
+}
+
+static void run_step(struct task *task)
+{
+    struct loop_step *step = (struct loop_step *)task;
+    struct loop_state *state = step->state;
+    struct error error;
+    enum status status = state->loop.step(state->loop.context, step->index, &error);
+    free(step);
+
+    pthread_mutex_lock(&state->lock);
+    if (status != STATUS_OK && state->status == STATUS_OK) {
+        state->status = status;
+        *state->error = error;
+    }
+    state->running--;
+    pthread_cond_signal(&state->step_ended);
+    pthread_mutex_unlock(&state->lock);
+}
+
+enum status thread_pool_run(struct thread_pool *pool, struct parallel_loop loop,
+                            struct error *error)
+{
+    struct loop_state state = {loop, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+                               .error = error};
+    pthread_mutex_lock(&state.lock);
+    for (size_t index = 0; index < loop.count && state.status == STATUS_OK; index++) {
+        struct loop_step *step = allocate(sizeof *step);
+        *step = (struct loop_step){{.run = run_step}, &state, index};
+        state.running++;
+        thread_pool_submit(pool, &step->task);
+        while (state.running == loop.at_once)
+            pthread_cond_wait(&state.step_ended, &state.lock);
+    }
+    while (state.running > 0)
+        pthread_cond_wait(&state.step_ended, &state.lock);
+    pthread_mutex_unlock(&state.lock);
+    return state.status;
 }

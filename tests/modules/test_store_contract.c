@@ -251,7 +251,7 @@ static void a_join_can_be_done_again(void **state)
 
 static bool is_out_of_credit(void *context)
 {
-    return --*(int *)context < 0;
+    return --*(atomic_int *)context < 0;
 }
 
 static void a_join_that_is_stopped_at_any_step_leaves_nothing(void **state)
@@ -261,7 +261,7 @@ static void a_join_that_is_stopped_at_any_step_leaves_nothing(void **state)
     struct sample sample;
     sample_save(store, &sample, 3, 100);
     for (int steps = 0;; steps++) {
-        int credit = steps;
+        atomic_int credit = steps;
         enum status status = store_join(store, &sample.payload,
                                         (struct cancellation){is_out_of_credit, &credit}, &error);
         if (credit >= 0) {

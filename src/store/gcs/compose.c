@@ -24,7 +24,7 @@ struct node {
 /* The pieces come first among the nodes, then each level of the tree in turn. */
 struct bucket_upload {
     struct gcs *gcs;
-    char *name;
+    char name[BUCKET_NAME_BYTES];
     int64_t size;
     uint64_t tag;
     size_t piece_count;
@@ -41,7 +41,7 @@ enum status gcs_begin_upload(struct bucket *bucket, const char *name, int64_t si
         width = howmany(width, COMPOSE_MAX_SOURCES);
     struct bucket_upload *begun = allocate(sizeof *begun + node_count * sizeof(struct node));
     begun->gcs = gcs_of(bucket);
-    begun->name = duplicate_text(name);
+    text_copy(begun->name, sizeof begun->name, name);
     begun->size = size;
     begun->tag = random_below(UINT64_MAX);
     begun->piece_count = piece_count;
@@ -74,7 +74,7 @@ bool gcs_can_copy(struct bucket *bucket, const struct extent *extents, size_t co
     for (size_t index = 0; index < count; index++)
         if (extents[index].length != extents[index].object.size)
             return false;
-    return count > 0 && count <= BUCKET_MAX_PIECES;
+    return true;
 }
 
 enum status gcs_copy_piece(struct bucket_upload *upload, size_t index, struct bucket_range range,
@@ -167,6 +167,5 @@ void gcs_abort_upload(struct bucket_upload *upload)
     free(temporaries);
     for (size_t index = 0; index < upload->node_count; index++)
         free(upload->nodes[index].name);
-    free(upload->name);
     free(upload);
 }

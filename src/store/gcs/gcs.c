@@ -35,7 +35,7 @@ static void prepare(const struct wire *wire, struct attempt *attempt)
 static enum verdict judge(const struct call *call, struct answer *answer, enum verdict suggested)
 {
     (void)call;
-    /* This comes as a 403 too. */
+    /* Google reports a rate limit as a 403 as well as a 429. */
     return strcasestr(answer->refusal.code, "rateLimitExceeded") ? VERDICT_TRY_AGAIN : suggested;
 }
 
@@ -82,7 +82,7 @@ static enum status sign_url(struct bucket *bucket, const char *name, int64_t *li
 
     struct buffer path = buffer_with_limit(SIZE_MAX);
     struct buffer text = buffer_with_limit(SIZE_MAX);
-    buffer_format(&path, "%s/%s/", gcs->download_endpoint.path, gcs->wire.bucket_name);
+    buffer_format(&path, "%s/%s/", gcs->wire.download_endpoint.path, gcs->wire.bucket_name);
     buffer_append_url_escaped(&path, name, "/");
     struct v4_request request = {.dialect = &v4_google,
                                  .identity = credentials.id,
@@ -90,7 +90,7 @@ static enum status sign_url(struct bucket *bucket, const char *name, int64_t *li
                                  .service = "storage",
                                  .time_ms = clock_now(&gcs->wire.clock),
                                  .method = "GET",
-                                 .endpoint = &gcs->download_endpoint,
+                                 .endpoint = &gcs->wire.download_endpoint,
                                  .path = path.data};
     v4_begin_url(&request, *lifetime_ms, url, &text);
     enum status status = append_signature(gcs, &credentials, buffer_bytes(&text), url, error);
@@ -104,15 +104,9 @@ static void advise(struct bucket *bucket, const char *prefix)
 {
     (void)prefix;
     struct wire *wire = &gcs_of(bucket)->wire;
-    struct call call = {.method = "GET",
-                        .route = GCS_BUCKET,
-                        .right = "storage.buckets.get",
-                        .deadline_ms = monotonic_ms() + ADVICE_TIMEOUT_MS};
-    struct answer answer;
-    struct error error;
-    json_t *description = wire_call(wire, &call, &answer, &error) == STATUS_OK
-                              ? json_loads(buffer_text(&answer.reply.body), 0, NULL)
-                              : NULL;
+    struct call call = {.method = "GET", .route = GCS_BUCKET, .right = "storage.buckets.get"};
+    struct http_reply reply = wire_ask_briefly(wire, call);
+    json_t *description = json_loads(buffer_text(&reply.body), 0, NULL);
     int is_versioned = false;
     const char *retention = "0";
     json_unpack(description, "{s:{s:b}}", "versioning", "enabled", &is_versioned);
@@ -123,7 +117,7 @@ static void advise(struct bucket *bucket, const char *prefix)
                     "the bucket has %s on, so deleted payloads are still billed: turn it off",
                     is_versioned ? "versioning" : "soft delete");
     json_decref(description);
-    http_reply_free(&answer.reply);
+    http_reply_free(&reply);
 }
 
 static enum status fetch_credentials(void *context, struct credentials *credentials,
@@ -143,11 +137,11 @@ static enum status choose_endpoints(struct gcs *gcs, const struct settings *sett
     char *version = strstr(gcs->wire.endpoint.path, "/storage/v1");
     if (version)
         *version = '\0';
-    gcs->download_endpoint = gcs->wire.endpoint;
+    gcs->wire.download_endpoint = gcs->wire.endpoint;
     if (status != STATUS_OK || !settings->direct_download_endpoint)
         return status;
     return endpoint_parse(settings->direct_download_endpoint, "DIRECT_DOWNLOAD_ENDPOINT",
-                          &gcs->download_endpoint, error);
+                          &gcs->wire.download_endpoint, error);
 }
 
 static void close_gcs(struct bucket *bucket)

@@ -20,7 +20,6 @@ enum gcs_route {
 
 struct gcs {
     struct wire wire;
-    struct endpoint download_endpoint;
     struct google_identity identity;
     struct thread_pool *deleters;
 };

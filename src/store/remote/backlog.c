@@ -1,3 +1,6 @@
+/* Each committed Part becomes a shipment, which a pool's thread sends. A shipment is in a hash
+ * table from its commit until it fails or is forgotten, and in one of two lists: first of those
+ * under way, then of those that have arrived. */
 #include "store/remote/backlog.h"
 
 #include "base/memory.h"
@@ -48,16 +51,16 @@ struct shipment {
 };
 
 struct backlog {
-    const struct remote *remote;
+    struct remote *remote;
     struct thread_pool *pool;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct shipment *known;
-    struct shipment *under_way; /* both oldest first */
-    struct shipment *arrived;
-    size_t part_count; /* both of those under way */
-    int64_t bytes;
-    bool is_failing; /* the last attempt failed */
+    struct shipment *under_way; /* oldest first */
+    struct shipment *arrived;   /* oldest first */
+    size_t part_count;          /* under way */
+    int64_t bytes;              /* under way */
+    bool is_failing;            /* the last attempt failed */
 };
 
 static int64_t age_ms(const struct shipment *shipment)
@@ -85,30 +88,32 @@ static void forget(struct backlog *backlog, struct shipment *shipment)
 
 /* A client that still waits is told of a failure, and retries by itself. In an outage, a Part that
  * grew old in the queue is not even tried, so that the backlog ends in bounded time. */
-static bool deserves_attempt(struct shipment *shipment, bool has_failed)
+static bool should_try(struct shipment *shipment, bool has_failed)
 {
     struct backlog *backlog = shipment->backlog;
     pthread_mutex_lock(&backlog->lock);
     backlog->is_failing |= has_failed;
     bool is_hopeless = backlog->is_failing && age_ms(shipment) >= RETRY_FOR_MS;
-    bool deserves = !shipment->is_withdrawn && !is_hopeless && !(has_failed && shipment->receipt);
+    bool is_worth_trying =
+        !shipment->is_withdrawn && !is_hopeless && !(has_failed && shipment->receipt);
     pthread_mutex_unlock(&backlog->lock);
-    return deserves;
+    return is_worth_trying;
 }
 
 static enum status send_part(const struct backlog *backlog, const struct spooled_part *part,
                              struct error *error)
 {
-    struct origin file = {.descriptor = part->file.descriptor};
-    return multipart_send(backlog->remote, &part->key, file, error);
+    struct object_write write = {.key = part->key, .descriptor = part->file.descriptor};
+    return multipart_send(backlog->remote, write, error);
 }
 
 static enum status deliver(struct shipment *shipment, struct error *error)
 {
-    if (!deserves_attempt(shipment, false))
-        return fail(error, STATUS_UNAVAILABLE, "the Part was given up before its turn came");
+    if (!should_try(shipment, false))
+        return fail(error, STATUS_UNAVAILABLE,
+                    "the Part was not sent: it was removed, or the bucket is down");
     while (send_part(shipment->backlog, shipment->part, error) != STATUS_OK) {
-        if (!deserves_attempt(shipment, true))
+        if (!should_try(shipment, true))
             return STATUS_UNAVAILABLE;
         sleep_ms(RETRY_PAUSE_MS);
     }
@@ -197,10 +202,8 @@ static enum status ship_at_once(struct backlog *backlog, struct spooled_part *pa
     return STATUS_OK;
 }
 
-enum status backlog_add(struct backlog *backlog, struct spooled_part *part, struct error *error)
+static enum status enqueue(struct backlog *backlog, struct spooled_part *part, struct error *error)
 {
-    if (part->key.object.size > PIECE_BYTES)
-        return ship_at_once(backlog, part, error);
     struct receipt receipt = {.error = error};
     struct shipment *shipment = new_shipment(backlog, part);
     shipment->receipt = &receipt;
@@ -217,6 +220,28 @@ enum status backlog_add(struct backlog *backlog, struct spooled_part *part, stru
         shipment->receipt = NULL;
     pthread_mutex_unlock(&backlog->lock);
     return receipt.status;
+}
+
+static enum status commit_part(struct store_writer *writer, struct error *error)
+{
+    struct spooled_part *part = (struct spooled_part *)writer;
+    struct backlog *backlog = ((struct remote *)writer->store)->backlog;
+    enum status status = spool_flush(part, error);
+    if (status != STATUS_OK) {
+        spool_release(part, false);
+        return status;
+    }
+    return part->key.object.size > PIECE_BYTES ? ship_at_once(backlog, part, error)
+                                               : enqueue(backlog, part, error);
+}
+
+enum status backlog_create_part(struct store *store, struct location_id location, int64_t name,
+                                struct store_writer **writer, struct error *error)
+{
+    enum status status = spool_create(store, location, name, writer, error);
+    if (status == STATUS_OK)
+        (*writer)->commit = commit_part;
+    return status;
 }
 
 static enum delivery delivery_of(const struct backlog *backlog, const struct object_key *part)
@@ -265,7 +290,7 @@ void backlog_forget(struct backlog *backlog, struct location_id location, int64_
     pthread_mutex_unlock(&backlog->lock);
 }
 
-struct backlog *backlog_open(const struct remote *remote)
+struct backlog *backlog_open(struct remote *remote)
 {
     struct backlog *backlog = allocate(sizeof *backlog);
     backlog->remote = remote;

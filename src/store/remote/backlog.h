@@ -1,23 +1,23 @@
 /* Committed Parts on their way to the bucket.
  *
- * 1. A Part is acknowledged ahead of its arrival only while the backlog is small and young and the
- *    bucket is answering. Otherwise its commit waits, and learns the outcome.
- * 2. An acknowledged Part is retried for a while. If it is lost all the same, it is never
- *    confirmed.
- * 3. A Part of several pieces never joins the backlog: beside its transfer a round trip is nothing,
- *    and small Parts would queue behind it.
+ * 1. A commit returns before the Part has arrived only while the backlog is small, its oldest Part
+ *    is recent and the bucket is answering. Otherwise the commit waits, and learns the outcome.
+ * 2. A Part whose commit has returned is retried for a while. If it is lost all the same, it is
+ *    never confirmed, so its save fails.
+ * 3. A Part of several pieces is sent during its commit. One round trip adds little to its
+ * transfer, and small Parts would otherwise queue behind it.
  * 4. Recent arrivals are remembered, so that confirming them costs no request. */
 #pragma once
 
 #include "store/remote/spool.h"
 
-struct backlog *backlog_open(const struct remote *remote);
+struct backlog *backlog_open(struct remote *remote);
 /* Sends what is left first. */
 void backlog_close(struct backlog *backlog);
 
-/* Takes the Part over. */
-MUST_CHECK enum status backlog_add(struct backlog *backlog, struct spooled_part *part,
-                                   struct error *error);
+/* As store_create. The Part is spooled, and its commit adds it to the backlog. */
+enum status backlog_create_part(struct store *store, struct location_id location, int64_t name,
+                                struct store_writer **writer, struct error *error);
 
 enum delivery {
     DELIVERY_UNKNOWN, /* another replica's, long ago, or lost */

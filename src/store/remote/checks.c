@@ -1,11 +1,11 @@
-/* Checks of one object form a line. One request at a time serves all who joined the line before it
- * started, so a hot entry costs the bucket one request a round trip, and no answer is old. */
+/* Checks of one object wait in a queue of its own. One request at a time answers all that were
+ * queued before it started. So a popular entry costs the bucket one request for each round trip,
+ * and no check gets an answer from before its own start. */
 #include "store/remote/remote.h"
 
 #include "base/batch.h"
 #include "base/memory.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 
 #define CHECK_TIMEOUT_MS (5 * SECOND_MS)
@@ -14,7 +14,7 @@ enum {
     CHECKS_PER_REQUEST = 256
 };
 
-struct line {
+struct queue {
     struct object_key key;
     const struct remote *remote;
     struct batch *batch;
@@ -24,7 +24,7 @@ struct line {
 
 struct checks {
     pthread_mutex_t lock;
-    struct line *lines;
+    struct queue *queues;
 };
 
 struct check {
@@ -33,18 +33,13 @@ struct check {
     struct error *error;
 };
 
-static enum status ask_bucket(const struct line *line, int64_t timeout_ms, struct error *error)
+static enum status ask_bucket(const struct queue *queue, int64_t timeout_ms, struct error *error)
 {
-    struct bucket *bucket = line->remote->bucket;
-    struct remote_name name = remote_object_name(line->remote, &line->key);
+    struct bucket *bucket = queue->remote->bucket;
+    struct remote_name name = remote_object_name(queue->remote, &queue->key);
     if (timeout_ms <= 0)
         return fail(error, STATUS_UNAVAILABLE, "the check of %s took too long", name.text);
-    int64_t size = 0;
-    enum status status = bucket->type->stat(bucket, name.text, timeout_ms, &size, error);
-    if (status == STATUS_OK && size != line->key.object.size)
-        return fail(error, STATUS_ABSENT, "%s has %" PRId64 " bytes instead of %" PRId64, name.text,
-                    size, line->key.object.size);
-    return status;
+    return bucket_check(bucket, name.text, queue->key.object.size, timeout_ms, error);
 }
 
 static void run_checks(void *context, void *const *items, size_t count)
@@ -60,31 +55,31 @@ static void run_checks(void *context, void *const *items, size_t count)
     }
 }
 
-static struct line *join_line(const struct remote *remote, const struct object_key *key)
+static struct queue *join_queue(const struct remote *remote, const struct object_key *key)
 {
     struct checks *checks = remote->checks;
-    struct line *line = NULL;
+    struct queue *queue = NULL;
     pthread_mutex_lock(&checks->lock);
-    HASH_FIND(hh, checks->lines, key, sizeof *key, line);
-    if (!line) {
-        line = allocate(sizeof *line);
-        line->key = *key;
-        line->remote = remote;
-        line->batch = batch_open(run_checks, line, CHECKS_PER_REQUEST, 1);
-        HASH_ADD(hh, checks->lines, key, sizeof *key, line);
+    HASH_FIND(hh, checks->queues, key, sizeof *key, queue);
+    if (!queue) {
+        queue = allocate(sizeof *queue);
+        queue->key = *key;
+        queue->remote = remote;
+        queue->batch = batch_open(run_checks, queue, CHECKS_PER_REQUEST, 1);
+        HASH_ADD(hh, checks->queues, key, sizeof *key, queue);
     }
-    line->length++;
+    queue->length++;
     pthread_mutex_unlock(&checks->lock);
-    return line;
+    return queue;
 }
 
-static void leave_line(struct checks *checks, struct line *line)
+static void leave_queue(struct checks *checks, struct queue *queue)
 {
     pthread_mutex_lock(&checks->lock);
-    if (--line->length == 0) {
-        HASH_DELETE(hh, checks->lines, line);
-        batch_close(line->batch);
-        free(line);
+    if (--queue->length == 0) {
+        HASH_DELETE(hh, checks->queues, queue);
+        batch_close(queue->batch);
+        free(queue);
     }
     pthread_mutex_unlock(&checks->lock);
 }
@@ -94,9 +89,9 @@ enum status remote_check(struct store *store, struct location_id location, struc
 {
     const struct remote *remote = (struct remote *)store;
     struct check check = {.deadline_ms = monotonic_ms() + CHECK_TIMEOUT_MS, .error = error};
-    struct line *line = join_line(remote, &(struct object_key){location, object});
-    batch_submit(line->batch, &check);
-    leave_line(remote->checks, line);
+    struct queue *queue = join_queue(remote, &(struct object_key){location, object});
+    batch_submit(queue->batch, &check);
+    leave_queue(remote->checks, queue);
     if (check.status == STATUS_ABSENT)
         tier_forget(remote->tier, location, object.name);
     return check.status;

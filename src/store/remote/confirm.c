@@ -7,7 +7,7 @@
 
 #include <sys/param.h>
 
-/* Well past the age at which any replica stops acknowledging ahead, and gives up on a Part. */
+/* Longer than any replica keeps retrying a Part that it has acknowledged. */
 #define CONFIRM_TIMEOUT_MS (30 * SECOND_MS)
 #define FIRST_PAUSE_MS 10
 #define LONGEST_PAUSE_MS 500
@@ -52,7 +52,7 @@ static enum status await_own(struct confirmation *confirmation, struct awaited_p
     return STATUS_OK;
 }
 
-static bool strike_off(void *context, const struct bucket_object *listed)
+static bool mark_found(void *context, const struct bucket_object *listed)
 {
     struct confirmation *confirmation = context;
     struct object_key key;
@@ -68,7 +68,7 @@ static enum status await_others(struct confirmation *confirmation, struct error 
 {
     for (int64_t pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
         enum status status = remote_list_location(confirmation->remote, confirmation->location,
-                                                  strike_off, confirmation, error);
+                                                  mark_found, confirmation, error);
         if (status != STATUS_OK || !confirmation->missing)
             return status;
         if (!has_time(confirmation))

@@ -1,3 +1,6 @@
+/* A fetch is one GET for what a chunk still lacks, run on a pool's thread. It writes to the copy's
+ * file, and now and then announces how far it has come, which wakes the readers that wait for it.
+ * The fetch and each waiting reader hold a reference, so a reader can still learn why it failed. */
 #include "store/remote/fetcher.h"
 
 #include "base/memory.h"
@@ -32,13 +35,13 @@ struct fetch {
 
     /* Under the fetcher's lock. Once it has ended, `status` and `error` may be read. */
     pthread_cond_t progressed;
-    size_t holders;
+    size_t references;
     bool has_ended;
 };
 
 static void release(struct fetch *fetch)
 {
-    if (--fetch->holders > 0)
+    if (--fetch->references > 0)
         return;
     pthread_cond_destroy(&fetch->progressed);
     free(fetch);
@@ -134,26 +137,26 @@ static void start_fetch(struct fetcher *fetcher, struct copy *copy, int64_t posi
     fetch->chunk = chunk;
     fetch->start = position - position % CHUNK_BYTES;
     fetch->written_bytes = fetch->announced_bytes = chunk->arrived_bytes;
-    fetch->holders = 1;
+    fetch->references = 1;
     pthread_cond_init(&fetch->progressed, NULL);
     chunk->fetch = fetch;
     tier_pin_again(fetcher->remote->tier, copy);
     thread_pool_submit(fetcher->pool, &fetch->task);
 }
 
-bool fetcher_anticipate(struct fetcher *fetcher, struct copy *copy, int64_t position)
+bool fetcher_prefetch(struct fetcher *fetcher, struct copy *copy, int64_t position)
 {
     if (copy->is_complete)
         return true;
     const struct chunk *chunk = &copy->chunks[position / CHUNK_BYTES];
     int64_t length = chunk_length(copy, position - position % CHUNK_BYTES);
     pthread_mutex_lock(&fetcher->lock);
-    bool is_wanting = !chunk->fetch && chunk->arrived_bytes < length;
-    bool can_start = is_wanting && thread_pool_has_room(fetcher->pool);
+    bool is_missing = !chunk->fetch && chunk->arrived_bytes < length;
+    bool can_start = is_missing && thread_pool_has_room(fetcher->pool);
     if (can_start)
         start_fetch(fetcher, copy, position);
     pthread_mutex_unlock(&fetcher->lock);
-    return can_start || !is_wanting;
+    return can_start || !is_missing;
 }
 
 enum status fetcher_await(struct fetcher *fetcher, struct copy *copy, int64_t position,
@@ -170,7 +173,7 @@ enum status fetcher_await(struct fetcher *fetcher, struct copy *copy, int64_t po
         if (!chunk->fetch)
             start_fetch(fetcher, copy, position);
         struct fetch *fetch = chunk->fetch;
-        fetch->holders++;
+        fetch->references++;
         while (chunk->arrived_bytes <= wanted && !fetch->has_ended)
             pthread_cond_wait(&fetch->progressed, &fetcher->lock);
         if (chunk->arrived_bytes <= wanted) {

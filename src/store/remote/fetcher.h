@@ -5,7 +5,7 @@
  * 3. Reading ahead uses only idle threads, so it keeps no waiting reader in a long queue. */
 #pragma once
 
-#include "store/remote/remote.h"
+#include "store/remote/state.h"
 
 struct fetcher *fetcher_open(const struct remote *remote);
 /* Cuts short the fetches that are under way. No reader may be waiting. */
@@ -14,7 +14,7 @@ void fetcher_close(struct fetcher *fetcher);
 /* Both take a position in a pinned copy. */
 
 /* Starts to fetch its chunk, if need be. False if there is no idle thread for that. */
-bool fetcher_anticipate(struct fetcher *fetcher, struct copy *copy, int64_t position);
+bool fetcher_prefetch(struct fetcher *fetcher, struct copy *copy, int64_t position);
 /* Waits for the byte there, and tells how many in a row are ready. */
 MUST_CHECK enum status fetcher_await(struct fetcher *fetcher, struct copy *copy, int64_t position,
                                      int64_t *ready_bytes, struct error *error);

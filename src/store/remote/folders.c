@@ -25,27 +25,11 @@ struct walk {
     struct stored_location current;
 };
 
-bool remote_parse_object(const struct remote *remote, const struct bucket_object *listed,
-                         struct object_key *key)
-{
-    const char *name = text_after(listed->name, remote->prefix);
-    key->object.size = listed->size;
-    return name && parse_object_name(name, &key->location, &key->object.name);
-}
-
 static bool parse_own(const struct remote *remote, const char *whole_name,
                       struct location_id *location)
 {
     const char *name = text_after(whole_name, remote->prefix);
     return name && parse_own_name(name, location);
-}
-
-enum status remote_list_location(const struct remote *remote, struct location_id location,
-                                 bucket_visitor *visit, void *context, struct error *error)
-{
-    char folder[BUCKET_NAME_BYTES];
-    text_format(folder, sizeof folder, "%s%s/", remote->prefix, name_location(location).text);
-    return remote->bucket->type->list(remote->bucket, folder, visit, context, error);
 }
 
 static void forget_locally(const struct remote *remote, struct location_id location, int64_t name)
@@ -75,7 +59,7 @@ static bool is_not_kept(const void *context, int64_t name)
     return !kept || kept->name != name;
 }
 
-static void remove_gathered(struct removal *removal)
+static void remove_batch(struct removal *removal)
 {
     struct bucket *bucket = removal->remote->bucket;
     if (removal->count > 0)
@@ -85,7 +69,7 @@ static void remove_gathered(struct removal *removal)
         free(removal->names[--removal->count]);
 }
 
-static bool gather(void *context, const struct bucket_object *listed)
+static bool add_to_batch(void *context, const struct bucket_object *listed)
 {
     struct removal *removal = context;
     struct object_key key;
@@ -98,7 +82,7 @@ static bool gather(void *context, const struct bucket_object *listed)
     }
     removal->names[removal->count++] = duplicate_text(listed->name);
     if (removal->count == NAMES_PER_REMOVAL)
-        remove_gathered(removal);
+        remove_batch(removal);
     return removal->status == STATUS_OK;
 }
 
@@ -107,8 +91,9 @@ enum status remote_remove(struct store *store, struct location_id location,
 {
     struct removal removal = {.remote = (struct remote *)store, .kept = kept, .error = error};
     backlog_withdraw(removal.remote->backlog, location, is_not_kept, kept);
-    enum status status = remote_list_location(removal.remote, location, gather, &removal, error);
-    remove_gathered(&removal);
+    enum status status =
+        remote_list_location(removal.remote, location, add_to_batch, &removal, error);
+    remove_batch(&removal);
     return status == STATUS_OK ? removal.status : status;
 }
 
@@ -135,8 +120,8 @@ static bool is_ours(void *context, const char *name)
     return parse_own(context, name, &location);
 }
 
-/* They are Orphaned Storage that no listing shows. A bucket may withhold the right to see them, and
- * leave them to a lifecycle rule. */
+/* Abandoned multipart uploads are Orphaned Storage that no listing of objects shows. A failure is
+ * only a warning, since a bucket may deny us that right and leave them to a lifecycle rule. */
 static void abort_abandoned_uploads(struct remote *remote)
 {
     const struct runtime *runtime = remote->store.runtime;

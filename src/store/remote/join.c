@@ -1,5 +1,6 @@
-/* A Merge on a bucket: inside it where it can, else by streaming the payload through this host. A
- * payload that the local tier held stays there. */
+/* A Merge on a bucket. The bucket copies the Parts itself if it can, and otherwise they pass
+ * through this host. If the local tier holds every Part, it is given the merged object too, so that
+ * the next restore needs no download. */
 #include "store/remote/remote.h"
 
 #include "store/remote/multipart.h"
@@ -14,24 +15,19 @@ static bool is_all_local(const struct remote *remote, const struct payload *payl
     return true;
 }
 
-static bool fill(const struct remote *remote, struct origin parts, const struct copy *copy)
+/* Returns a pinned copy of the merged object, or NULL if that needs a download or finds no room. */
+static struct copy *join_locally(struct remote *remote, struct object_write merged)
 {
-    struct payload_range whole = {parts.payload, 0, copy->length};
-    struct error ignored;
-    return disk_copy((struct store *)&remote->store, whole, copy->file.descriptor,
-                     parts.cancellation, &ignored) == STATUS_OK;
-}
-
-/* A pinned copy of the merged object, or NULL if that would take a download, or there is no room.
- */
-static struct copy *join_locally(const struct remote *remote, const struct object_key *merged,
-                                 struct origin parts)
-{
-    if (!is_all_local(remote, parts.payload))
+    const struct payload *payload = merged.payload;
+    struct copy *copy =
+        is_all_local(remote, payload) ? tier_reserve(remote->tier, &merged.key) : NULL;
+    if (!copy)
         return NULL;
-    struct copy *copy = tier_reserve(remote->tier, merged);
-    /* Making room may have cost some of the Parts. */
-    if (!copy || (is_all_local(remote, parts.payload) && fill(remote, parts, copy)))
+    struct payload_range whole = {payload, 0, payload->size};
+    struct error ignored;
+    /* Making room for the copy may have dropped some of the Parts. */
+    if (is_all_local(remote, payload) && disk_copy(&remote->store, whole, copy->file.descriptor,
+                                                   merged.cancellation, &ignored) == STATUS_OK)
         return copy;
     tier_unpin(remote->tier, copy);
     return NULL;
@@ -44,30 +40,31 @@ static bool can_copy(const struct remote *remote, const struct payload *payload)
            remote->bucket->type->can_copy(remote->bucket, payload->extents, count);
 }
 
-static enum status join_in_bucket(const struct remote *remote, const struct object_key *merged,
-                                  struct origin parts, const struct copy *local,
-                                  struct error *error)
+static enum status join_in_bucket(struct remote *remote, struct object_write merged,
+                                  const struct copy *local, struct error *error)
 {
-    if (can_copy(remote, parts.payload)) {
-        enum status status = multipart_copy(remote, merged, parts, error);
-        /* Only by trying does a client learn that its service cannot copy. */
-        if (status != STATUS_UNAVAILABLE || can_copy(remote, parts.payload))
+    if (can_copy(remote, merged.payload)) {
+        enum status status = multipart_copy(remote, merged, error);
+        /* The attempt may have shown that this service cannot copy. Then the bytes are sent. */
+        if (status != STATUS_UNAVAILABLE || can_copy(remote, merged.payload))
             return status;
     }
-    if (!local)
-        return multipart_send(remote, merged, parts, error);
-    struct origin file = {.descriptor = local->file.descriptor, .cancellation = parts.cancellation};
-    return multipart_send(remote, merged, file, error);
+    if (local) {
+        merged.payload = NULL;
+        merged.descriptor = local->file.descriptor;
+    }
+    return multipart_send(remote, merged, error);
 }
 
 enum status remote_join(struct store *store, const struct payload *payload,
                         struct cancellation cancellation, struct error *error)
 {
-    const struct remote *remote = (struct remote *)store;
-    struct object_key merged = {payload->location, {MERGED_OBJECT, payload->size}};
-    struct origin parts = {.payload = payload, .cancellation = cancellation};
-    struct copy *local = join_locally(remote, &merged, parts);
-    enum status status = join_in_bucket(remote, &merged, parts, local, error);
+    struct remote *remote = (struct remote *)store;
+    struct object_write merged = {.key = {payload->location, {MERGED_OBJECT, payload->size}},
+                                  .payload = payload,
+                                  .cancellation = cancellation};
+    struct copy *local = join_locally(remote, merged);
+    enum status status = join_in_bucket(remote, merged, local, error);
     if (local) {
         if (status == STATUS_OK)
             tier_complete(remote->tier, local);

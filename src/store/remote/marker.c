@@ -61,11 +61,6 @@ enum status remote_write_marker(struct store *store, struct bytes marker, struct
 }
 
 /* The probe's object holds its own name. */
-static enum status probe_write(struct bucket *bucket, const char *name, struct error *error)
-{
-    return put_small(bucket, name, bytes_of_text(name), error);
-}
-
 static enum status probe_read(struct bucket *bucket, const char *name, struct error *error)
 {
     struct buffer contents = buffer_with_limit(BUCKET_NAME_BYTES);
@@ -92,11 +87,6 @@ static enum status probe_list(struct bucket *bucket, const char *name, struct er
     return status;
 }
 
-static enum status probe_delete(struct bucket *bucket, const char *name, struct error *error)
-{
-    return bucket->type->remove(bucket, &name, 1, error);
-}
-
 /* Without this, a Dangling Cache Entry could never be told from a refusal. */
 static enum status probe_absence(struct bucket *bucket, const char *name, struct error *error)
 {
@@ -107,16 +97,18 @@ static enum status probe_absence(struct bucket *bucket, const char *name, struct
     return status == STATUS_ABSENT ? STATUS_OK : status;
 }
 
-static const struct {
-    const char *action;
-    enum status (*run)(struct bucket *bucket, const char *name, struct error *error);
-} probe_steps[] = {
-    {"write to", probe_write},
-    {"read from", probe_read},
-    {"list", probe_list},
-    {"delete from", probe_delete},
-    {"tell that an object is missing from", probe_absence},
-};
+/* Returns what could not be done, or NULL. */
+static const char *failed_step(struct bucket *bucket, const char *name, struct error *error)
+{
+    if (probe_read(bucket, name, error) != STATUS_OK)
+        return "read from";
+    if (probe_list(bucket, name, error) != STATUS_OK)
+        return "list";
+    if (bucket->type->remove(bucket, &name, 1, error) != STATUS_OK)
+        return "delete from";
+    return probe_absence(bucket, name, error) == STATUS_OK ? NULL
+                                                           : "tell that an object is missing from";
+}
 
 enum status remote_probe(const struct remote *remote, struct error *error)
 {
@@ -124,14 +116,12 @@ enum status remote_probe(const struct remote *remote, struct error *error)
     char name[BUCKET_NAME_BYTES];
     text_format(name, sizeof name, "%s" PROBE_NAME ".%016" PRIx64, remote->prefix,
                 random_below(UINT64_MAX));
-    for (size_t index = 0; index < COUNT_OF(probe_steps); index++) {
-        if (probe_steps[index].run(bucket, name, error) == STATUS_OK)
-            continue;
-        struct error ignored;
-        if (index > 0)
-            probe_delete(bucket, name, &ignored);
-        return fail(error, STATUS_UNAVAILABLE, "cannot %s the bucket: %s",
-                    probe_steps[index].action, error->message);
-    }
-    return STATUS_OK;
+    if (put_small(bucket, name, bytes_of_text(name), error) != STATUS_OK)
+        return fail(error, STATUS_UNAVAILABLE, "cannot write to the bucket: %s", error->message);
+    const char *action = failed_step(bucket, name, error);
+    if (!action)
+        return STATUS_OK;
+    struct error ignored;
+    bucket->type->remove(bucket, &(const char *){name}, 1, &ignored);
+    return fail(error, STATUS_UNAVAILABLE, "cannot %s the bucket: %s", action, error->message);
 }

@@ -1,6 +1,6 @@
+/* The body of a request is always a local file. Bytes that come from a payload are first staged in
+ * a temporary one: a request that read from the bucket as it went could be cut off for idling. */
 #include "store/remote/multipart.h"
-
-#include "base/memory.h"
 
 #include <pthread.h>
 #include <sys/param.h>
@@ -12,38 +12,12 @@ enum {
 
 _Static_assert(PAYLOAD_MAX_BYTES / PIECE_BYTES < BUCKET_MAX_PIECES, "every payload fits an upload");
 
-struct pieces {
-    const struct remote *remote;
-    struct origin origin;
-    struct bucket_upload *upload;
-    size_t added;
-
-    pthread_mutex_t lock;
-    pthread_cond_t piece_ended;
-    size_t under_way;
-    enum status status; /* the first failure */
-    struct error error;
+struct transfer {
+    struct remote *remote;
+    struct object_write write;
+    struct bucket_upload *upload; /* NULL if the object takes one request */
+    pthread_mutex_t memory_lock;  /* held while a piece is staged in memory */
 };
-
-/* An extent for the bucket to copy, or with NULL a span to send. */
-struct piece {
-    const struct extent *extent;
-    struct span span;
-    bool is_staged; /* so its file is closed once it has been sent */
-};
-
-struct piece_task {
-    struct task task;
-    struct pieces *pieces;
-    size_t index;
-    struct piece piece;
-};
-
-static void release(struct piece piece)
-{
-    if (piece.is_staged)
-        close(piece.span.descriptor);
-}
 
 static int64_t read_span(void *context, int64_t position, void *data, size_t capacity)
 {
@@ -55,194 +29,107 @@ static int64_t read_span(void *context, int64_t position, void *data, size_t cap
     return size > 0 ? size : -1;
 }
 
-static struct bucket_source source_of(struct span *span)
+static enum status send_span(const struct transfer *transfer, size_t index, struct span span,
+                             struct error *error)
 {
-    return (struct bucket_source){span->length, read_span, span};
-}
-
-static enum status send_piece(struct piece_task *task, struct error *error)
-{
-    const struct pieces *pieces = task->pieces;
-    const struct bucket_type *type = pieces->remote->bucket->type;
-    const struct extent *extent = task->piece.extent;
-    if (extent) {
-        struct object_key part = {pieces->origin.payload->location, extent->object};
-        struct remote_name name = remote_object_name(pieces->remote, &part);
-        struct bucket_range range = {name.text, part.object.size, extent->offset, extent->length};
-        return type->copy_piece(pieces->upload, task->index, range, error);
-    }
-    return type->put_piece(pieces->upload, task->index, source_of(&task->piece.span), error);
-}
-
-static void run_piece(struct task *base)
-{
-    struct piece_task *task = (struct piece_task *)base;
-    struct pieces *pieces = task->pieces;
-    struct error error;
-    enum status status = send_piece(task, &error);
-    release(task->piece);
-    free(task);
-
-    pthread_mutex_lock(&pieces->lock);
-    if (status != STATUS_OK && pieces->status == STATUS_OK) {
-        pieces->status = status;
-        pieces->error = error;
-    }
-    pieces->under_way--;
-    pthread_cond_signal(&pieces->piece_ended);
-    pthread_mutex_unlock(&pieces->lock);
-}
-
-static struct pieces pieces_from(const struct remote *remote, struct origin origin)
-{
-    return (struct pieces){remote, origin, .lock = PTHREAD_MUTEX_INITIALIZER,
-                           .piece_ended = PTHREAD_COND_INITIALIZER};
-}
-
-static enum status begin(struct pieces *pieces, const struct object_key *key, size_t count,
-                         struct error *error)
-{
-    struct bucket *bucket = pieces->remote->bucket;
-    struct remote_name name = remote_object_name(pieces->remote, key);
-    return bucket->type->begin_upload(bucket, name.text, key->object.size, count, &pieces->upload,
-                                      error);
-}
-
-/* Fails if any piece has. */
-static enum status wait_for_at_most(struct pieces *pieces, size_t under_way, struct error *error)
-{
-    pthread_mutex_lock(&pieces->lock);
-    while (pieces->under_way > under_way)
-        pthread_cond_wait(&pieces->piece_ended, &pieces->lock);
-    enum status status = pieces->status;
+    struct bucket *bucket = transfer->remote->bucket;
+    struct bucket_source source = {span.length, read_span, &span};
+    enum status status = cancellation_check(transfer->write.cancellation, error);
     if (status != STATUS_OK)
-        *error = pieces->error;
-    pthread_mutex_unlock(&pieces->lock);
-    return status;
+        return status;
+    if (transfer->upload)
+        return bucket->type->put_piece(transfer->upload, index, source, error);
+    struct remote_name name = remote_object_name(transfer->remote, &transfer->write.key);
+    return bucket->type->put(bucket, name.text, source, error);
 }
 
-static enum status fill_or_close(const struct pieces *pieces, struct payload_range range,
-                                 struct local_file *file, struct error *error)
+static struct payload_range range_of(const struct transfer *transfer, size_t index)
 {
-    enum status status = disk_copy((struct store *)&pieces->remote->store, range, file->descriptor,
-                                   pieces->origin.cancellation, error);
+    int64_t offset = (int64_t)index * PIECE_BYTES;
+    int64_t length = MIN(PIECE_BYTES, transfer->write.key.object.size - offset);
+    return (struct payload_range){transfer->write.payload, offset, length};
+}
+
+static enum status stage_and_send(const struct transfer *transfer, size_t index, bool in_memory,
+                                  struct error *error)
+{
+    struct remote *remote = transfer->remote;
+    struct payload_range range = range_of(transfer, index);
+    struct local_file file;
+    enum status status = in_memory ? local_file_create_in_memory(&file, error)
+                                   : tier_create_file(remote->tier, false, &file, error);
     if (status != STATUS_OK)
-        local_file_close(file);
-    return status;
-}
-
-/* If the disk has no room for it, a piece goes through memory, once no other is under way. */
-static enum status stage(struct pieces *pieces, struct payload_range range, struct local_file *file,
-                         struct error *error)
-{
-    const struct remote *remote = pieces->remote;
-    enum status status = STATUS_NO_SPACE;
-    if (range.length <= tier_spare_bytes(remote->tier))
-        status = tier_create_file(remote->tier, false, file, error);
+        return status;
+    status = disk_copy(&remote->store, range, file.descriptor, transfer->write.cancellation, error);
     if (status == STATUS_OK)
-        status = fill_or_close(pieces, range, file, error);
+        status = send_span(transfer, index, (struct span){file.descriptor, 0, range.length}, error);
+    local_file_close(&file);
+    return status;
+}
+
+static enum status send_piece(void *context, size_t index, struct error *error)
+{
+    struct transfer *transfer = context;
+    struct payload_range range = range_of(transfer, index);
+    if (!range.payload) {
+        struct span span = {transfer->write.descriptor, range.offset, range.length};
+        return send_span(transfer, index, span, error);
+    }
+    enum status status = STATUS_NO_SPACE;
+    if (range.length <= tier_spare_bytes(transfer->remote->tier))
+        status = stage_and_send(transfer, index, false, error);
     if (status != STATUS_NO_SPACE)
         return status;
-    status = wait_for_at_most(pieces, 0, error);
-    if (status == STATUS_OK)
-        status = local_file_create_in_memory(file, error);
-    return status == STATUS_OK ? fill_or_close(pieces, range, file, error) : status;
+    pthread_mutex_lock(&transfer->memory_lock);
+    status = stage_and_send(transfer, index, true, error);
+    pthread_mutex_unlock(&transfer->memory_lock);
+    return status;
 }
 
-static enum status cut(struct pieces *pieces, int64_t offset, int64_t length, struct piece *piece,
-                       struct error *error)
+static enum status copy_piece(void *context, size_t index, struct error *error)
 {
-    struct origin origin = pieces->origin;
-    *piece = (struct piece){.span = {origin.descriptor, offset, length}};
-    if (!origin.payload)
-        return STATUS_OK;
-    struct local_file file = {0};
+    const struct transfer *transfer = context;
+    const struct extent *extent = &transfer->write.payload->extents[index];
+    struct object_key part = {transfer->write.key.location, extent->object};
+    struct remote_name name = remote_object_name(transfer->remote, &part);
+    struct bucket_range range = {name.text, part.object.size, extent->offset, extent->length};
+    enum status status = cancellation_check(transfer->write.cancellation, error);
+    if (status != STATUS_OK)
+        return status;
+    return transfer->remote->bucket->type->copy_piece(transfer->upload, index, range, error);
+}
+
+static enum status upload_pieces(struct parallel_loop pieces, struct error *error)
+{
+    struct transfer *transfer = pieces.context;
+    struct bucket *bucket = transfer->remote->bucket;
+    const struct object_key *key = &transfer->write.key;
     enum status status =
-        stage(pieces, (struct payload_range){origin.payload, offset, length}, &file, error);
-    *piece = (struct piece){.span = {file.descriptor, 0, length}, .is_staged = true};
+        bucket->type->begin_upload(bucket, remote_object_name(transfer->remote, key).text,
+                                   key->object.size, pieces.count, &transfer->upload, error);
+    if (status != STATUS_OK)
+        return status;
+    status = thread_pool_run(transfer->remote->piece_threads, pieces, error);
+    if (status == STATUS_OK)
+        return bucket->type->finish_upload(transfer->upload, transfer->write.cancellation, error);
+    bucket->type->abort_upload(transfer->upload);
     return status;
 }
 
-/* Takes the next piece over, and starts it once few enough are under way. */
-static enum status add(struct pieces *pieces, struct piece piece, struct error *error)
+enum status multipart_send(struct remote *remote, struct object_write write, struct error *error)
 {
-    enum status status = wait_for_at_most(pieces, PIECES_AT_ONCE - 1, error);
-    if (status == STATUS_OK)
-        status = cancellation_check(pieces->origin.cancellation, error);
-    if (status != STATUS_OK) {
-        release(piece);
-        return status;
-    }
-    pthread_mutex_lock(&pieces->lock);
-    pieces->under_way++;
-    pthread_mutex_unlock(&pieces->lock);
-    struct piece_task *task = allocate(sizeof *task);
-    *task = (struct piece_task){{.run = run_piece}, pieces, pieces->added++, piece};
-    thread_pool_submit(pieces->remote->piece_threads, &task->task);
-    return STATUS_OK;
+    struct transfer transfer = {remote, write, .memory_lock = PTHREAD_MUTEX_INITIALIZER};
+    size_t count = (size_t)howmany(write.key.object.size, PIECE_BYTES);
+    if (count <= 1)
+        return send_piece(&transfer, 0, error);
+    return upload_pieces((struct parallel_loop){send_piece, &transfer, count, PIECES_AT_ONCE},
+                         error);
 }
 
-/* Waits for the pieces, and publishes the object if all went well. Returns the first failure. */
-static enum status end(struct pieces *pieces, enum status status, struct error *error)
+enum status multipart_copy(struct remote *remote, struct object_write write, struct error *error)
 {
-    struct error later;
-    enum status outcome = wait_for_at_most(pieces, 0, status == STATUS_OK ? error : &later);
-    pthread_cond_destroy(&pieces->piece_ended);
-    pthread_mutex_destroy(&pieces->lock);
-    if (status == STATUS_OK)
-        status = outcome;
-
-    const struct bucket_type *type = pieces->remote->bucket->type;
-    if (status == STATUS_OK)
-        return type->finish_upload(pieces->upload, pieces->origin.cancellation, error);
-    type->abort_upload(pieces->upload);
-    return status;
-}
-
-static enum status send_whole(struct pieces *pieces, const struct object_key *key,
-                              struct error *error)
-{
-    struct piece piece;
-    enum status status = cut(pieces, 0, key->object.size, &piece, error);
-    if (status != STATUS_OK)
-        return status;
-    struct bucket *bucket = pieces->remote->bucket;
-    struct remote_name name = remote_object_name(pieces->remote, key);
-    status = cancellation_check(pieces->origin.cancellation, error);
-    if (status == STATUS_OK)
-        status = bucket->type->put(bucket, name.text, source_of(&piece.span), error);
-    release(piece);
-    return status;
-}
-
-enum status multipart_send(const struct remote *remote, const struct object_key *key,
-                           struct origin origin, struct error *error)
-{
-    int64_t size = key->object.size;
-    struct pieces pieces = pieces_from(remote, origin);
-    if (size <= PIECE_BYTES)
-        return send_whole(&pieces, key, error);
-    enum status status = begin(&pieces, key, (size_t)howmany(size, PIECE_BYTES), error);
-    if (status != STATUS_OK)
-        return status;
-    for (int64_t offset = 0; offset < size && status == STATUS_OK; offset += PIECE_BYTES) {
-        struct piece piece;
-        status = cut(&pieces, offset, MIN(PIECE_BYTES, size - offset), &piece, error);
-        if (status == STATUS_OK)
-            status = add(&pieces, piece, error);
-    }
-    return end(&pieces, status, error);
-}
-
-enum status multipart_copy(const struct remote *remote, const struct object_key *key,
-                           struct origin origin, struct error *error)
-{
-    const struct payload *payload = origin.payload;
-    struct pieces pieces = pieces_from(remote, origin);
-    enum status status = begin(&pieces, key, payload->extent_count, error);
-    if (status != STATUS_OK)
-        return status;
-    for (size_t index = 0; index < payload->extent_count && status == STATUS_OK; index++)
-        status = add(&pieces, (struct piece){.extent = &payload->extents[index]}, error);
-    return end(&pieces, status, error);
+    struct transfer transfer = {.remote = remote, .write = write};
+    size_t count = write.payload->extent_count;
+    return upload_pieces((struct parallel_loop){copy_piece, &transfer, count, PIECES_AT_ONCE},
+                         error);
 }

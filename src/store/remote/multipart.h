@@ -1,22 +1,24 @@
-/* Makes one object in the bucket, a large one from several pieces at a time. */
+/* Writes one object to the bucket. A small one takes one request. A large one goes as an upload of
+ * several pieces, which are sent side by side. */
 #pragma once
 
-#include "store/remote/remote.h"
+#include "store/remote/state.h"
 
 #define PIECE_BYTES (16 * MIB)
 
-/* Where the object's bytes come from: a payload in the store, or with NULL a local file. */
-struct origin {
+struct object_write {
+    struct object_key key;
+    /* The bytes come from a payload in the store, or if that is NULL from a local file. */
     const struct payload *payload;
     int descriptor;
-    struct cancellation cancellation; /* to go on taking them */
+    struct cancellation cancellation;
 };
 
-/* Both leave nothing behind if they fail, and give STATUS_CONFLICT if consent is withdrawn. */
+/* Both leave nothing behind if they fail, and give STATUS_CONFLICT if they are cancelled. */
 
-/* Sends the bytes from this host, by one request if they are no more than a piece. */
-MUST_CHECK enum status multipart_send(const struct remote *remote, const struct object_key *key,
-                                      struct origin origin, struct error *error);
-/* Has the bucket copy each extent of the origin's payload. It must have said that it can. */
-MUST_CHECK enum status multipart_copy(const struct remote *remote, const struct object_key *key,
-                                      struct origin origin, struct error *error);
+/* Sends the bytes from this host. */
+MUST_CHECK enum status multipart_send(struct remote *remote, struct object_write write,
+                                      struct error *error);
+/* Has the bucket copy each extent of the payload. Its can_copy must have allowed that. */
+MUST_CHECK enum status multipart_copy(struct remote *remote, struct object_write write,
+                                      struct error *error);

@@ -1,5 +1,7 @@
-/* Reads a payload through the local tier. The reader looks a window ahead, across extents, and has
- * the chunks in it fetched at the same time. */
+/* Reads a payload through the local tier. The bytes ahead of the reader are cut into stretches,
+ * each within one local copy. Up to 16 stretches make a window, whose copies are pinned and whose
+ * chunks are fetched side by side, so the reader seldom waits for a round trip. If the disk refuses
+ * a copy's bytes, the window is emptied and built again from new copies. */
 #include "store/remote/remote.h"
 
 #include "base/memory.h"
@@ -28,7 +30,7 @@ struct remote_reader {
     /* Stretches are numbered from the reader's start, and kept in a ring. */
     struct stretch window[WINDOW_STRETCHES];
     size_t current;
-    size_t anticipated;
+    size_t prefetched;
     size_t end;
 };
 
@@ -60,18 +62,18 @@ static bool can_widen(const struct remote_reader *reader)
            tier_has_scratch_room(reader->remote->tier);
 }
 
-/* A failure is left for the moment when those bytes are needed. */
+/* A failure is ignored here, and met again when those bytes are needed. */
 static void read_ahead(struct remote_reader *reader)
 {
     struct error ignored;
-    if (reader->anticipated < reader->current)
-        reader->anticipated = reader->current;
-    while (reader->anticipated < reader->end ||
+    if (reader->prefetched < reader->current)
+        reader->prefetched = reader->current;
+    while (reader->prefetched < reader->end ||
            (can_widen(reader) && widen_window(reader, &ignored) == STATUS_OK)) {
-        const struct stretch *stretch = stretch_at(reader, reader->anticipated);
-        if (!fetcher_anticipate(reader->remote->fetcher, stretch->copy, stretch->position))
+        const struct stretch *stretch = stretch_at(reader, reader->prefetched);
+        if (!fetcher_prefetch(reader->remote->fetcher, stretch->copy, stretch->position))
             return;
-        reader->anticipated++;
+        reader->prefetched++;
     }
 }
 
@@ -132,21 +134,15 @@ static void close_reader(struct store_reader *reader)
     free(reader);
 }
 
-struct store_reader *remote_reader_open(const struct remote *remote, const struct payload *payload,
-                                        int64_t offset, int64_t length)
-{
-    struct remote_reader *reader = allocate(sizeof *reader);
-    reader->reader = (struct store_reader){(struct store *)&remote->store, next_span, close_reader};
-    reader->remote = remote;
-    reader->location = payload->location;
-    reader->unread = reader->beyond = cursor_over(payload, offset, length);
-    return &reader->reader;
-}
-
 enum status remote_read(struct store *store, const struct payload *payload, int64_t offset,
-                        int64_t length, struct store_reader **reader, struct error *error)
+                        int64_t length, struct store_reader **opened, struct error *error)
 {
     (void)error;
-    *reader = remote_reader_open((struct remote *)store, payload, offset, length);
+    struct remote_reader *reader = allocate(sizeof *reader);
+    reader->reader = (struct store_reader){store, next_span, close_reader};
+    reader->remote = (struct remote *)store;
+    reader->location = payload->location;
+    reader->unread = reader->beyond = cursor_over(payload, offset, length);
+    *opened = &reader->reader;
     return STATUS_OK;
 }

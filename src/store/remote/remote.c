@@ -1,4 +1,4 @@
-/* Opening the store over a bucket, and naming its objects. */
+/* Opens and closes the store over a bucket. */
 #include "store/remote/remote.h"
 
 #include "base/memory.h"
@@ -6,19 +6,7 @@
 #include "store/remote/backlog.h"
 #include "store/remote/fetcher.h"
 
-struct remote_name remote_name(const struct remote *remote, const char *name)
-{
-    struct remote_name whole;
-    text_format(whole.text, sizeof whole.text, "%s%s", remote->prefix, name);
-    return whole;
-}
-
-struct remote_name remote_object_name(const struct remote *remote, const struct object_key *key)
-{
-    return remote_name(remote, name_object(key->location, key->object.name).text);
-}
-
-/* Buckets and proxies do not agree on what these would mean. */
+/* Buckets and proxies do not agree on what an empty, "." or ".." segment means. */
 static bool has_odd_segment(const char *prefix)
 {
     for (const char *segment = prefix; *segment; segment = strchr(segment, '/') + 1) {
@@ -29,7 +17,7 @@ static bool has_odd_segment(const char *prefix)
     return false;
 }
 
-/* However it was written, it has no slash at its start and one at its end; "/" gives none. */
+/* The prefix is kept with a slash at its end and none at its start. "/" means no prefix. */
 static enum status read_prefix(struct remote *remote, const char *given, struct error *error)
 {
     given += strspn(given, "/");
@@ -68,7 +56,7 @@ static void close_store(struct store *store)
 
 static const struct store_type remote_type = {
     .name = "bucket",
-    .create = spool_create,
+    .create = backlog_create_part,
     .read = remote_read,
     .check = remote_check,
     .join = remote_join,

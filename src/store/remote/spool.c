@@ -1,7 +1,6 @@
 #include "store/remote/spool.h"
 
 #include "base/memory.h"
-#include "store/remote/backlog.h"
 #include "store/write_buffer.h"
 
 #include <inttypes.h>
@@ -98,17 +97,12 @@ void spool_release(struct spooled_part *part, bool keep)
     free(part);
 }
 
-static enum status commit(struct store_writer *writer, struct error *error)
+enum status spool_flush(struct spooled_part *part, struct error *error)
 {
-    struct spooled_part *part = (struct spooled_part *)writer;
-    if (!write_buffer_flush(part->write_buffer)) {
-        enum status status = write_failure(error);
-        spool_release(part, false);
-        return status;
-    }
+    enum status status = write_buffer_flush(part->write_buffer) ? STATUS_OK : write_failure(error);
     free(part->write_buffer);
     part->write_buffer = NULL;
-    return backlog_add(remote_of(part)->backlog, part, error);
+    return status;
 }
 
 static void abort_part(struct store_writer *writer)
@@ -125,7 +119,7 @@ enum status spool_create(struct store *store, struct location_id location, int64
     if (status != STATUS_OK)
         return status;
     struct spooled_part *part = allocate(sizeof *part);
-    part->writer = (struct store_writer){store, append, commit, abort_part};
+    part->writer = (struct store_writer){store, append, NULL, abort_part};
     part->key = (struct object_key){location, {name, 0}};
     part->file = file;
     part->write_buffer = write_buffer_open(file.descriptor, 0);

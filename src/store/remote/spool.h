@@ -5,7 +5,7 @@
  * for otherwise unfinished Parts could fill it and none could ever leave. */
 #pragma once
 
-#include "store/remote/remote.h"
+#include "store/remote/state.h"
 
 struct spooled_part {
     struct store_writer writer;
@@ -18,7 +18,10 @@ struct spooled_part {
 struct spool *spool_open(void);
 void spool_close(struct spool *spool);
 
-enum status spool_create(struct store *store, struct location_id location, int64_t name,
-                         struct store_writer **writer, struct error *error);
+/* The caller gives the writer its commit function. */
+MUST_CHECK enum status spool_create(struct store *store, struct location_id location, int64_t name,
+                                    struct store_writer **writer, struct error *error);
+/* Writes the last of the Part's bytes to its file. */
+MUST_CHECK enum status spool_flush(struct spooled_part *part, struct error *error);
 /* Frees the Part and its room. With `keep` its file passes to the local tier. */
 void spool_release(struct spooled_part *part, bool keep);

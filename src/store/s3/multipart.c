@@ -19,18 +19,12 @@ struct piece {
 
 struct bucket_upload {
     struct s3 *s3;
-    char *name;
+    char name[BUCKET_NAME_BYTES];
     int64_t size;
     char id[UPLOAD_ID_BYTES];
     size_t piece_count;
     struct piece pieces[];
 };
-
-static void free_upload(struct bucket_upload *upload)
-{
-    free(upload->name);
-    free(upload);
-}
 
 /* Makes the call, and keeps one field of its result. */
 static enum status call_for_field(struct wire *wire, const struct call *call,
@@ -51,7 +45,7 @@ enum status s3_begin_upload(struct bucket *bucket, const char *name, int64_t siz
 {
     struct bucket_upload *begun = allocate(sizeof *begun + piece_count * sizeof(struct piece));
     begun->s3 = s3_of(bucket);
-    begun->name = duplicate_text(name);
+    text_copy(begun->name, sizeof begun->name, name);
     begun->size = size;
     begun->piece_count = piece_count;
     struct call call = {.method = "POST",
@@ -65,7 +59,7 @@ enum status s3_begin_upload(struct bucket *bucket, const char *name, int64_t siz
     if (status == STATUS_OK)
         *upload = begun;
     else
-        free_upload(begun);
+        free(begun);
     return status;
 }
 
@@ -103,7 +97,7 @@ enum status s3_put_piece(struct bucket_upload *upload, size_t index, struct buck
 
 bool s3_can_copy(struct bucket *bucket, const struct extent *extents, size_t count)
 {
-    if (s3_of(bucket)->lacks_copy || count == 0 || count > BUCKET_MAX_PIECES)
+    if (s3_of(bucket)->lacks_copy)
         return false;
     int64_t length = extents[0].length;
     if (length > PIECE_MAX_BYTES || (count > 1 && length < PIECE_MIN_BYTES))
@@ -144,7 +138,7 @@ enum status s3_copy_piece(struct bucket_upload *upload, size_t index, struct buc
     long code;
     struct xml_field tag = XML_FIELD("ETag", upload->pieces[index].tag);
     status = call_for_field(&s3->wire, &call, tag, &code, error);
-    /* Streaming always works, so the next try need not find out why copying does not. */
+    /* Sending the bytes ourselves always works, so after any such refusal we do that instead. */
     if (status != STATUS_OK &&
         (code == 200 || code == 400 || code == 403 || code == 405 || code == 501))
         s3->lacks_copy = true;
@@ -191,7 +185,7 @@ enum status s3_finish_upload(struct bucket_upload *upload, struct cancellation c
     if (status == STATUS_OK)
         status = complete(upload, error);
     if (status == STATUS_OK)
-        free_upload(upload);
+        free(upload);
     else
         s3_abort_upload(upload);
     return status;
@@ -217,7 +211,7 @@ void s3_abort_upload(struct bucket_upload *upload)
     if (abort_by_id(wire, upload->name, upload->id, &error) != STATUS_OK)
         log_event(wire->log, LOG_WARNING, "an unfinished upload is left for the next sweep",
                   LOG_TEXT("error", error.message));
-    free_upload(upload);
+    free(upload);
 }
 
 struct sweep {

@@ -75,9 +75,9 @@ enum status s3_sign_url(struct bucket *bucket, const char *name, int64_t *lifeti
 
     struct buffer path = buffer_with_limit(SIZE_MAX);
     struct buffer text = buffer_with_limit(SIZE_MAX);
-    append_path(&path, &s3->download_endpoint, name);
+    append_path(&path, &s3->wire.download_endpoint, name);
     request.method = "GET";
-    request.endpoint = &s3->download_endpoint;
+    request.endpoint = &s3->wire.download_endpoint;
     request.path = buffer_text(&path);
     pairs_add(request.query, "X-Amz-Security-Token", session_token(&credentials));
     v4_begin_url(&request, *lifetime_ms, url, &text);
@@ -117,7 +117,8 @@ static const struct meaning *meaning_of(const struct answer *answer)
     return NULL;
 }
 
-/* S3 sends 200 as soon as it starts on a long job, and may then report an error or break off. */
+/* S3 sends 200 as soon as it starts on a long operation, and may then report an error or break off.
+ */
 static enum verdict judge_success(const struct call *call, struct answer *answer)
 {
     struct bytes body = buffer_bytes(&answer->reply.body);

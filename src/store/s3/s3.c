@@ -77,31 +77,28 @@ static enum status choose_endpoints(struct s3 *s3, const struct settings *settin
             ? locate_bucket(settings, settings->aws_endpoint_url_s3, "AWS_ENDPOINT_URL_S3",
                             &s3->wire.endpoint, error)
             : locate_bucket(settings, url, "AWS_ENDPOINT_URL", &s3->wire.endpoint, error);
-    s3->download_endpoint = s3->wire.endpoint;
+    s3->wire.download_endpoint = s3->wire.endpoint;
     if (status != STATUS_OK || !settings->direct_download_endpoint)
         return status;
     return locate_bucket(settings, settings->direct_download_endpoint, "DIRECT_DOWNLOAD_ENDPOINT",
-                         &s3->download_endpoint, error);
+                         &s3->wire.download_endpoint, error);
 }
 
 static void warn_of_versioning(struct wire *wire)
 {
-    struct call call = {.method = "GET",
-                        .right = "s3:GetBucketVersioning",
-                        .query = {{"versioning", ""}},
-                        .deadline_ms = monotonic_ms() + ADVICE_TIMEOUT_MS};
-    struct answer answer;
+    struct call call = {
+        .method = "GET", .right = "s3:GetBucketVersioning", .query = {{"versioning", ""}}};
+    struct http_reply reply = wire_ask_briefly(wire, call);
     struct error error;
     char state[16];
     struct xml_field field = XML_FIELD("Status", state);
-    if (wire_call(wire, &call, &answer, &error) == STATUS_OK &&
-        xml_read_fields(buffer_bytes(&answer.reply.body), "VersioningConfiguration", &field, 1,
-                        &error) == STATUS_OK &&
+    if (xml_read_fields(buffer_bytes(&reply.body), "VersioningConfiguration", &field, 1, &error) ==
+            STATUS_OK &&
         strcmp(state, "Enabled") == 0)
         log_message(wire->log, LOG_WARNING,
                     "the bucket has versioning on, so deleting frees nothing: add a lifecycle rule "
                     "that expires noncurrent versions");
-    http_reply_free(&answer.reply);
+    http_reply_free(&reply);
 }
 
 /* No save fails for want of these two rights, so nothing else would show that they are missing. */
@@ -119,15 +116,12 @@ static void warn_of_missing_rights(struct s3 *s3, const char *prefix)
          .query = {{"uploadId", "none"}}},
     };
     for (size_t index = 0; index < COUNT_OF(calls); index++) {
-        struct answer answer;
-        struct error error;
-        calls[index].deadline_ms = monotonic_ms() + ADVICE_TIMEOUT_MS;
-        if (wire_call(&s3->wire, &calls[index], &answer, &error) != STATUS_OK &&
-            answer.reply.status == 403)
+        struct http_reply reply = wire_ask_briefly(&s3->wire, calls[index]);
+        if (reply.status == 403)
             log_event(s3->wire.log, LOG_WARNING,
                       "unfinished uploads will stay in the bucket, and be billed",
                       LOG_TEXT("missing_right", calls[index].right));
-        http_reply_free(&answer.reply);
+        http_reply_free(&reply);
     }
 }
 

@@ -6,7 +6,6 @@
 
 struct s3 {
     struct wire wire; /* its endpoint includes the bucket */
-    struct endpoint download_endpoint;
     const char *region;
     struct aws_credentials sources;
     /* Calls that not every look-alike has, once they have been refused. */

@@ -39,7 +39,7 @@ static void avoid_disk(struct tier *tier, const struct error *cause)
 {
     if (!avoids_disk(tier))
         log_event(tier->runtime->log, LOG_WARNING,
-                  "DATA_DIR takes no more, so downloads pass through memory",
+                  "cannot write to DATA_DIR, so downloads pass through memory",
                   LOG_TEXT("error", cause->message));
     tier->avoid_disk_until_ms = clock_now(tier->runtime->clock) + AVOID_DISK_MS;
 }

@@ -1,4 +1,8 @@
-/* The retry loop. Every call may be repeated (see bucket.h), so any doubt is worth another try. */
+/* The retry loop. Each attempt takes current credentials, has the service's client sign it, and is
+ * sent. Its verdict then ends the call, renews the credentials once, or leads to a pause and
+ * another attempt. Every call may be repeated (see bucket.h), so any doubt is worth another try. A
+ * read asks only for the bytes that it still lacks, and any progress resets its count of failures.
+ */
 #include "store/wire/wire.h"
 
 #include "base/crypto.h"
@@ -9,13 +13,13 @@
 #include <sys/param.h>
 
 enum {
-    /* In a row and with no progress. The pauses add up to about five seconds. */
+    /* Failures in a row, with no progress between them. The pauses add up to about five seconds. */
     MOST_FAILURES = 9,
     /* Someone is waiting, and a quick miss serves them better than a late hit. */
     MOST_FAILURES_WITH_DEADLINE = 5,
     FIRST_PAUSE_MS = 50,
     LONGEST_PAUSE_MS = 2000,
-    /* Since the first of those failures. It ends the tries when each takes long, as in a hang. */
+    /* Counted from the first of those failures. It ends a call whose attempts all hang. */
     PATIENCE_MS = 30 * SECOND_MS,
     /* A stalled read resumes at little cost, and @actions/cache bears only 5 seconds of silence.
      * The next attempts wait longer, in case the bucket is merely slow. */
@@ -34,7 +38,7 @@ struct transfer {
     const struct http_reply *reply;
     bool is_repeat;
     bool has_begun;
-    const char *fault; /* why we broke off, which no retry would mend */
+    const char *fault; /* why we ended the attempt ourselves; no retry would help */
 };
 
 void attempt_add_header(struct attempt *attempt, const char *name, const char *value)
@@ -213,7 +217,7 @@ struct failures {
     int64_t first_ms;
 };
 
-/* Counts one more. False, at once, if the call has used up its tries or its time. */
+/* Counts a failure and sleeps. Returns false at once if the call has no tries or time left. */
 static bool pause_after_failure(const struct call *call, struct failures *failures)
 {
     int64_t now_ms = monotonic_ms();

@@ -2,7 +2,6 @@
 #include "store/wire/wire.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 
 enum {
     CREDENTIAL_CONNECTIONS = 16,
@@ -10,6 +9,7 @@ enum {
 };
 
 #define CHECK_TIMEOUT_MS (30 * SECOND_MS)
+#define ADVICE_TIMEOUT_MS (5 * SECOND_MS)
 
 static bool is_bucket_name(const char *name)
 {
@@ -44,13 +44,17 @@ void wire_close(struct wire *wire)
 
 enum status wire_check(struct wire *wire, const char *name, int64_t size, struct error *error)
 {
-    int64_t found = 0;
-    enum status status =
-        wire->bucket.type->stat(&wire->bucket, name, CHECK_TIMEOUT_MS, &found, error);
-    if (status == STATUS_OK && found != size)
-        return fail(error, STATUS_ABSENT, "%s has %" PRId64 " bytes, not %" PRId64, name, found,
-                    size);
-    return status;
+    return bucket_check(&wire->bucket, name, size, CHECK_TIMEOUT_MS, error);
+}
+
+struct http_reply wire_ask_briefly(struct wire *wire, struct call call)
+{
+    struct answer answer;
+    struct error ignored;
+    call.deadline_ms = monotonic_ms() + ADVICE_TIMEOUT_MS;
+    if (wire_call(wire, &call, &answer, &ignored) != STATUS_OK)
+        buffer_clear(&answer.reply.body);
+    return answer.reply;
 }
 
 enum status wire_download(struct wire *wire, struct call call, struct bucket_range range,

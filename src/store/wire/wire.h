@@ -7,9 +7,6 @@
 #include "store/wire/endpoint.h"
 #include "store/wire/replies.h"
 
-/* For the calls of bucket_type.advise, which start-up waits for. */
-#define ADVICE_TIMEOUT_MS (5 * SECOND_MS)
-
 /* A read in progress. */
 struct ranged_read {
     struct bucket_range range;
@@ -69,12 +66,13 @@ struct wire_type {
                     struct buffer *advice);
 };
 
-/* Each client's own structure starts with this. */
+/* Each client's own structure starts with this, so a bucket can be cast to it. */
 struct wire {
     struct bucket bucket;
     const struct wire_type *type;
     const char *bucket_name;
     struct endpoint endpoint;
+    struct endpoint download_endpoint; /* for signed URLs */
     struct log *log;
     /* The system's, even in tests: the service compares it with its own. */
     struct clock clock;
@@ -95,6 +93,10 @@ void wire_close(struct wire *wire);
 MUST_CHECK enum status wire_call(struct wire *wire, const struct call *call, struct answer *answer,
                                  struct error *error);
 
+/* For bucket_type.advise: one call that start-up can wait for, and whose failure does not matter.
+ * The caller frees the reply, which after a failure has no body. */
+struct http_reply wire_ask_briefly(struct wire *wire, struct call call);
+
 /* As bucket_type.get, through a call that fetches the object. */
 MUST_CHECK enum status wire_download(struct wire *wire, struct call call, struct bucket_range range,
                                      struct bucket_sink sink, struct error *error);
@@ -102,6 +104,6 @@ MUST_CHECK enum status wire_download(struct wire *wire, struct call call, struct
 MUST_CHECK enum status wire_list(struct wire *wire, struct call call, const char *token_parameter,
                                  page_reader *read_page, bucket_visitor *visit, void *context,
                                  struct error *error);
-/* STATUS_ABSENT if the object is known to be missing, or to have another size. */
+/* As bucket_check, with a generous timeout. */
 MUST_CHECK enum status wire_check(struct wire *wire, const char *name, int64_t size,
                                   struct error *error);
