@@ -20,6 +20,8 @@ struct entry {
     char workflow[PROVENANCE_MAX_BYTES + 1];
     char actor[PROVENANCE_MAX_BYTES + 1];
     char client[PROVENANCE_MAX_BYTES + 1];
+    char runner[PROVENANCE_MAX_BYTES + 1];
+    bool is_gzip; /* an archive that the toolkit made without zstd */
 };
 
 /* An entry must meet every condition. NULL and 0 set none. */

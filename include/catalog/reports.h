@@ -10,6 +10,7 @@ enum report_kind {
     REPORT_REPOSITORIES, /* struct repository, largest first */
     REPORT_REFUSED,      /* struct repository, last seen first */
     REPORT_ACTIVITY,     /* struct period, oldest first; idle ones are left out */
+    REPORT_GZIP_SAVERS,  /* struct gzip_saver, latest first */
 };
 
 /* Each kind heeds the conditions that its rows can meet. NULL and 0 set none. */
@@ -39,6 +40,15 @@ struct repository {
     struct caller caller;
     int64_t entries;
     int64_t bytes;
+};
+
+/* A runner that lacked zstd when it saved for a repository. */
+struct gzip_saver {
+    char repository[REPOSITORY_MAX_BYTES + 1];
+    char repository_name[PROVENANCE_MAX_BYTES + 1];
+    char runner[PROVENANCE_MAX_BYTES + 1];
+    int64_t entries;
+    int64_t saved_at;
 };
 
 struct period {

@@ -13,6 +13,7 @@ struct new_upload {
     struct entry_name name;
     const struct job *job;
     const char *client;
+    const char *runner;
     const char *host;
     bool may_replace;
     int64_t takeover_idle_ms;
@@ -54,6 +55,7 @@ struct new_block {
     struct object part; /* an empty block has no Part */
     int64_t position;   /* in the payload, NO_POSITION or NEXT_POSITION */
     bool is_payload;    /* it becomes the block list, alone */
+    bool starts_as_gzip;
 
     struct object replaced; /* a Part that nothing names any more, unless its size is 0 */
     int64_t revision;       /* starts as 0, and stays so only if the block was never recorded */

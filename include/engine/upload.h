@@ -18,6 +18,7 @@ struct reservation {
     int64_t size;       /* or SIZE_UNKNOWN */
     const char *client; /* its User-Agent, or NULL */
     const char *host;   /* where the client will be told to send the bytes, for the log */
+    const char *runner; /* its address, to be shown, or NULL */
 };
 
 /* STATUS_EXISTS if the key is saved or being saved, and for nothing else. */

@@ -45,6 +45,9 @@ struct request {
     struct arena arena;
 };
 
+/* Writes the IP address of the other end, or nothing if it does not fit. */
+void request_peer(const struct request *request, char *address, size_t capacity);
+
 /* NULL if absent. Header names ignore case. Query values are decoded, but may be any bytes. */
 const char *request_header(const struct request *request, const char *name);
 const char *request_query(const struct request *request, const char *name);

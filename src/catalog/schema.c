@@ -171,9 +171,19 @@ static const char *const journal_tables[] = {
     NULL,
 };
 
+static const char *const format_3[] = {
+    /* Who saved an entry, and whether it is a gzip archive of the toolkit's. */
+    "ALTER TABLE cached_uploads ADD COLUMN runner TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE cached_uploads ADD COLUMN gzip BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE cached_entries ADD COLUMN runner TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE cached_entries ADD COLUMN gzip BIGINT NOT NULL DEFAULT 0",
+    NULL,
+};
+
 static const char *const *const migrations[] = {
     storage_tables,
     journal_tables,
+    format_3,
 };
 
 static void run_once(struct session *session, const char *sql)

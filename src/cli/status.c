@@ -104,6 +104,21 @@ static void print_repositories(const json_t *status)
     }
 }
 
+static void print_gzip_savers(const json_t *savers)
+{
+    static const struct column columns[] = {
+        {"SAVED WITH GZIP", NULL, COLUMN_REPOSITORY},
+        {"RUNNER", "runner", COLUMN_TEXT},
+        {"ENTRIES", "entries", COLUMN_COUNT},
+        {"LAST SAVED", "savedAt", COLUMN_AGE},
+    };
+    if (json_array_size(savers) == 0)
+        return;
+    putchar('\n');
+    print_table(columns, COUNT_OF(columns), savers);
+    puts("Install zstd on these runners, or in their jobs' containers: it is much faster.");
+}
+
 static void print_status(const json_t *status)
 {
     print_health(status);
@@ -113,6 +128,7 @@ static void print_status(const json_t *status)
     print_usage(json_object_get(status, "usage"));
     print_last_day(json_object_get(status, "lastDay"));
     print_repositories(status);
+    print_gzip_savers(json_object_get(status, "gzipSavers"));
 }
 
 static enum status show_status(struct management_client *client, struct error *error)

@@ -1,5 +1,7 @@
 #include "http/exchange.h"
 
+#include <netdb.h>
+
 struct query_walk {
     query_visitor *visit;
     void *context;
@@ -14,6 +16,15 @@ const char *request_query(const struct request *request, const char *name)
 {
     return MHD_lookup_connection_value(exchange_of(request)->connection, MHD_GET_ARGUMENT_KIND,
                                        name);
+}
+
+void request_peer(const struct request *request, char *address, size_t capacity)
+{
+    const union MHD_ConnectionInfo *peer = MHD_get_connection_info(
+        exchange_of(request)->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+    if (getnameinfo(peer->client_addr, sizeof(struct sockaddr_in6), address, capacity, NULL, 0,
+                    NI_NUMERICHOST) != 0)
+        address[0] = '\0';
 }
 
 static enum MHD_Result show_parameter(void *context, enum MHD_ValueKind kind, const char *name,

@@ -36,7 +36,8 @@ _ADD_VICTIMS = """
     INSERT INTO cached_locations (number, id, size, object, part_count, created_at)
         SELECT copy, {random_id}, {size}, 1, 1, 1 FROM copies;
     INSERT INTO cached_accesses (location, recency) SELECT copy, {recency} + copy FROM copies;
-    INSERT INTO cached_entries
+    INSERT INTO cached_entries (location, shelf, key, repository, scope, version, job,
+            repository_name, run, workflow, actor, client)
         SELECT copy, shelf, CAST(key || CAST(CAST(copy AS TEXT) AS {bytes}) AS {bytes}), repository,
             scope, version, job, repository_name, run, workflow, actor, client
         FROM copies;

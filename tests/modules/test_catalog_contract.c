@@ -53,8 +53,12 @@ static enum status try_save(struct catalog *catalog, struct entry_name name, int
                             struct location *location, struct error *error)
 {
     const struct job job = {.repository_name = "", .run = "", .workflow = "", .actor = ""};
-    struct new_upload reserved = {
-        .name = name, .job = &job, .client = "", .host = "", .takeover_idle_ms = MINUTE_MS};
+    struct new_upload reserved = {.name = name,
+                                  .job = &job,
+                                  .runner = "",
+                                  .client = "",
+                                  .host = "",
+                                  .takeover_idle_ms = MINUTE_MS};
     random_fill(&reserved.id, sizeof reserved.id);
     enum status status = catalog_reserve(catalog, &reserved, error);
     if (status != STATUS_OK)
@@ -255,16 +259,19 @@ static void the_last_commit_wins_under_a_long_prefix_and_beneath_many_newer_entr
         newest = save(ledger, named(key), 1).number;
         assert_int_equal(match_key(ledger, "old-"), newest);
     }
-    assert_ledger(catalog_run_statement(
-                      ledger->catalog, WORK_WRITE, NULL, &ledger->error,
-                      "WITH RECURSIVE counter (step) AS (SELECT CAST(1 AS BIGINT) UNION ALL"
-                      "  SELECT step + 1 FROM counter WHERE step < 3000)"
-                      " INSERT INTO cached_entries SELECT location + step, shelf,"
-                      "  CAST('young-' || step AS {bytes}), repository, scope, version, job,"
-                      "  repository_name, run, workflow, actor, client"
-                      " FROM cached_entries, counter WHERE location = $1",
-                      INTEGER(newest)),
-                  STATUS_OK);
+    assert_ledger(
+        catalog_run_statement(
+            ledger->catalog, WORK_WRITE, NULL, &ledger->error,
+            "WITH RECURSIVE counter (step) AS (SELECT CAST(1 AS BIGINT) UNION ALL"
+            "  SELECT step + 1 FROM counter WHERE step < 3000)"
+            " INSERT INTO cached_entries (location, shelf, key, repository, scope, version, job,"
+            "  repository_name, run, workflow, actor, client)"
+            " SELECT location + step, shelf,"
+            "  CAST('young-' || step AS {bytes}), repository, scope, version, job,"
+            "  repository_name, run, workflow, actor, client"
+            " FROM cached_entries, counter WHERE location = $1",
+            INTEGER(newest)),
+        STATUS_OK);
     assert_int_equal(match_key(ledger, "old-"), newest);
 }
 

@@ -9,6 +9,10 @@
 
 #include <stdlib.h>
 
+#define INSERT_ENTRIES                                                                   \
+    "INSERT INTO cached_entries (location, shelf, key, repository, scope, version, job," \
+    " repository_name, run, workflow, actor, client)"
+
 enum {
     ENTRIES = 11000,
     PAGE = 7,
@@ -63,8 +67,8 @@ static enum status insert_rows(struct session *session, void *rows)
         rows);
     insert_each(session, "INSERT INTO cached_accesses VALUES ($1, $4, $10, $3)", rows);
     insert_each(session,
-                "INSERT INTO cached_entries SELECT $1, $9, $7, $5, $8, 'version', $7, '', $6,"
-                " '', '', '' WHERE $10 = 1",
+                INSERT_ENTRIES " SELECT $1, $9, $7, $5, $8, 'version', $7, '', $6,"
+                               " '', '', '' WHERE $10 = 1",
                 rows);
     sql_run_bare(session, "INSERT INTO cached_repositories SELECT repository, sum(size), count(*)"
                           " FROM cached_entries, cached_locations WHERE number = location"
@@ -229,7 +233,7 @@ static enum status insert_partitions(struct session *session, void *count)
     sql_run(session,
             "WITH RECURSIVE counted (number) AS (SELECT CAST(1 AS BIGINT)"
             "  UNION ALL SELECT number + 1 FROM counted WHERE number < $1)"
-            " INSERT INTO cached_entries"
+            " " INSERT_ENTRIES
             " SELECT number, CAST('' || (100000 + number) AS {bytes}), $2, 'repository', 'main',"
             "  '' || number, $2, '', '', '', '', '' FROM counted",
             INTEGER(*(int64_t *)count), BYTES(bytes_of_text("key")));

@@ -113,8 +113,8 @@ static uint8_t *expected_bytes(struct location_id location, int64_t offset, int6
 
 enum status site_reserve(struct site *site, const char *key, struct location_id *upload)
 {
-    const struct reservation reservation = {&site->job,   key,    SITE_VERSION,
-                                            SIZE_UNKNOWN, "test", "cache.test"};
+    const struct reservation reservation = {&site->job, key,          SITE_VERSION, SIZE_UNKNOWN,
+                                            "test",     "cache.test", NULL};
     return engine_reserve(site->engine, &reservation, upload, &site->error);
 }
 

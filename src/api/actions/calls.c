@@ -6,6 +6,7 @@
 #include "auth/signed_url.h"
 #include "base/text.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
 
 enum {
@@ -93,7 +94,12 @@ enum status call_reserve(struct request *request, struct reservation reservation
     if (status != STATUS_OK)
         return status;
 
+    char peer[INET6_ADDRSTRLEN];
+    request_peer(request, peer, sizeof peer);
+    const char *behind_proxy = request_header(request, "X-Forwarded-For");
+
     reservation.job = job_of(request);
+    reservation.runner = behind_proxy ? behind_proxy : peer;
     reservation.client = request_header(request, "User-Agent");
     reservation.host = buffer_text(base);
     status = engine_reserve(services_of(request)->engine, &reservation, upload, error);

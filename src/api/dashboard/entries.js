@@ -30,6 +30,8 @@ const describe = (entry) => facts({
   Workflow: entry.workflow,
   Actor: entry.actor,
   Client: entry.client,
+  Runner: entry.runner,
+  Compression: entry.gzip ? "gzip" : null,
   "Storage Location": entry.locationId,
 });
 

@@ -13,6 +13,12 @@ const DEPENDENCIES = { database: "Database", store: "Store", valkey: "Valkey" };
 const notice = (tone, ...children) => element("p", { class: `notice ${tone}` }, ...children);
 const code = (text) => element("code", {}, text);
 
+function gzipNotice(savers) {
+  const names = savers.map((saver) => `${repositoryName(saver)} on ${saver.runner}`).join(", ");
+  return notice("warning", `Saved with gzip in the last day: ${names}. Install `, code("zstd"),
+    " on these runners, or in their jobs' containers: it is much faster.");
+}
+
 function showHealth(status) {
   const dependencies = Object.entries(DEPENDENCIES)
     .filter(([member]) => status.dependencies[member])
@@ -28,6 +34,7 @@ function showHealth(status) {
     ...status.refusedRepositories.map((refused) => notice("warning",
       element("strong", {}, repositoryName(refused)), " was refused ", age(refused.seenAt),
       ". To admit it, add ", code(refused.allowWith), " to ", code("ALLOWED_REPOSITORIES"), ".")),
+    ...(status.gzipSavers.length > 0 ? [gzipNotice(status.gzipSavers)] : []),
     ...(status.recordsLookups ? [] : [notice("warning", code("RECORD_LOOKUPS"), " is off, so no new misses are listed.")]),
   );
 }
@@ -94,6 +101,7 @@ async function refresh({ isAskedFor }) {
 
   const isInUse = status.largestRepositories.length > 0;
   byId("server-url").textContent = serverUrl(status);
+  byId("loopback").hidden = !/^(127\.|::1$|localhost$)/i.test(status.host);
   byId("welcome").hidden = isInUse;
   byId("in-use").hidden = !isInUse;
   if (!isInUse) return;

@@ -36,7 +36,7 @@ static json_t *entry_json(const struct entry *entry)
     char location[HEX_TEXT_BYTES(sizeof entry->location)];
     hex_encode(BYTES_OF(entry->location), location);
     // clang-format off
-    return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o}",
+    return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b}",
                      "id", json_sprintf("%" PRId64, entry->id),
                      "key", entry->key,
                      "version", entry->version,
@@ -51,7 +51,9 @@ static json_t *entry_json(const struct entry *entry)
                      "run", json_unless_empty(entry->run),
                      "workflow", json_unless_empty(entry->workflow),
                      "actor", json_unless_empty(entry->actor),
-                     "client", json_unless_empty(entry->client));
+                     "client", json_unless_empty(entry->client),
+                     "runner", json_unless_empty(entry->runner),
+                     "gzip", entry->is_gzip);
     // clang-format on
 }
 

@@ -78,6 +78,19 @@ static json_t *repository_row(const void *row)
     // clang-format on
 }
 
+static json_t *gzip_saver_row(const void *row)
+{
+    const struct gzip_saver *saver = row;
+    // clang-format off
+    return json_pack("{s:s, s:o, s:o, s:I, s:I}",
+                     "repoId", saver->repository,
+                     "repository", json_unless_empty(saver->repository_name),
+                     "runner", json_unless_empty(saver->runner),
+                     "entries", (json_int_t)saver->entries,
+                     "savedAt", (json_int_t)saver->saved_at);
+    // clang-format on
+}
+
 json_t *with_totals(json_t *object, const int64_t totals[TOTAL_COUNT])
 {
     static const char *const names[TOTAL_COUNT] = {
@@ -107,6 +120,7 @@ static const struct {
     [REPORT_REPOSITORIES] = {repository_row, sizeof(struct repository)},
     [REPORT_REFUSED] = {repository_row, sizeof(struct repository)},
     [REPORT_ACTIVITY] = {period_row, sizeof(struct period)},
+    [REPORT_GZIP_SAVERS] = {gzip_saver_row, sizeof(struct gzip_saver)},
 };
 
 enum status report_json(struct engine *engine, const struct report_query *order, json_t **items,

@@ -84,12 +84,12 @@ static enum status add_last_day(struct engine *engine, int64_t now, json_t *stat
     return status;
 }
 
-static enum status add_repositories(struct engine *engine, enum report_kind kind, const char *name,
-                                    json_t *status_json, struct error *error)
+static enum status add_report(struct engine *engine, struct report_query query, const char *name,
+                              json_t *status_json, struct error *error)
 {
     json_t *items = NULL;
-    enum status status = report_json(
-        engine, &(struct report_query){.kind = kind, .limit = REPOSITORIES_SHOWN}, &items, error);
+    query.limit = REPOSITORIES_SHOWN;
+    enum status status = report_json(engine, &query, &items, error);
     if (status == STATUS_OK)
         json_object_set_new(status_json, name, items);
     return status;
@@ -106,11 +106,15 @@ static enum status add_database_facts(const struct services *services, int64_t n
     json_object_set_new(status_json, "usage", usage_json(services->runtime, &totals));
     status = add_last_day(engine, now, status_json, error);
     if (status == STATUS_OK)
-        status = add_repositories(engine, REPORT_REPOSITORIES, "largestRepositories", status_json,
-                                  error);
+        status = add_report(engine, (struct report_query){.kind = REPORT_REPOSITORIES},
+                            "largestRepositories", status_json, error);
     if (status == STATUS_OK)
-        status =
-            add_repositories(engine, REPORT_REFUSED, "refusedRepositories", status_json, error);
+        status = add_report(engine, (struct report_query){.kind = REPORT_REFUSED},
+                            "refusedRepositories", status_json, error);
+    const struct report_query gzip_savers = {.kind = REPORT_GZIP_SAVERS,
+                                             .since_minute = (now - DAY_MS) / MINUTE_MS};
+    if (status == STATUS_OK)
+        status = add_report(engine, gzip_savers, "gzipSavers", status_json, error);
     return status;
 }
 
@@ -124,15 +128,16 @@ static enum status report_status(struct request *request, struct error *error)
     const struct settings *settings = services->runtime->settings;
     int64_t now = clock_now(services->runtime->clock);
     // clang-format off
-    json_t *status_json = json_pack("{s:s, s:I, s:I, s:I, s:o, s:s?, s:b, s:n, s:n, s:[], s:[]}",
+    json_t *status_json = json_pack("{s:s, s:I, s:I, s:s, s:I, s:o, s:s?, s:b, s:n, s:n, s:[], s:[], s:[]}",
         "version", PRODUCT_VERSION,
         "now", (json_int_t)now,
         "startedAt", (json_int_t)process_usage().started_at * SECOND_MS,
+        "host", settings->host,
         "port", (json_int_t)settings->port,
         "managementPort", json_unless_zero(settings->management_port),
         "baseUrl", settings->api_base_url,
         "recordsLookups", settings->record_lookups,
-        "usage", "lastDay", "largestRepositories", "refusedRepositories");
+        "usage", "lastDay", "largestRepositories", "refusedRepositories", "gzipSavers");
     // clang-format on
     bool database_is_up = add_database_facts(services, now, status_json, error) == STATUS_OK;
     json_object_set_new(status_json, "dependencies",

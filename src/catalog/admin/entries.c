@@ -232,7 +232,7 @@ enum status catalog_total_entries(struct catalog *catalog, const struct entry_fi
 
 #define SELECT_ENTRY                                                                           \
     "SELECT number, id, size, created_at, accessed_at, hits, key, version, scope, repository," \
-    " repository_name, run, workflow, actor, client, rank, sampled FROM ("
+    " repository_name, run, workflow, actor, client, runner, gzip, rank, sampled FROM ("
 
 static void read_entry(struct session *session, struct entry *entry)
 {
@@ -251,6 +251,8 @@ static void read_entry(struct session *session, struct entry *entry)
     sql_text(session, 12, entry->workflow, sizeof entry->workflow);
     sql_text(session, 13, entry->actor, sizeof entry->actor);
     sql_text(session, 14, entry->client, sizeof entry->client);
+    sql_text(session, 15, entry->runner, sizeof entry->runner);
+    entry->is_gzip = sql_integer(session, 16) != 0;
 }
 
 /* Where an entry stands in an order. */
@@ -293,8 +295,8 @@ static void read_page(struct session *session, struct statement *statement, stru
     listing->sampled = 0;
     for (list->count = 0; sql_next(session);) {
         read_entry(session, &list->entries[list->count++]);
-        listing->last = (struct place){sql_integer(session, 15), sql_integer(session, 0)};
-        listing->sampled = sql_integer(session, 16);
+        listing->last = (struct place){sql_integer(session, 17), sql_integer(session, 0)};
+        listing->sampled = sql_integer(session, 18);
     }
 }
 

@@ -108,6 +108,30 @@ static void read_period(struct session *session, void *row)
         period->totals[total] = sql_integer(session, 1 + total);
 }
 
+/* No index leads to gzip archives, so only the newest entries are read. */
+static void select_gzip_savers(struct session *session, const struct report_query *order)
+{
+    sql_run(session,
+            "SELECT repository, " NAME_OF_REPOSITORY ", runner, count(*), max(created_at) AS latest"
+            " FROM (SELECT repository, runner,"
+            "   (SELECT created_at FROM cached_locations WHERE number = location) AS created_at"
+            "  FROM (SELECT location, repository, runner, gzip FROM cached_entries"
+            "   ORDER BY location DESC LIMIT 5000) AS newest WHERE gzip = 1) AS archives"
+            " WHERE created_at / 60000 >= $2"
+            " GROUP BY repository, runner ORDER BY latest DESC, repository, runner LIMIT $1",
+            INTEGER(order->limit), INTEGER(order->since_minute));
+}
+
+static void read_gzip_saver(struct session *session, void *row)
+{
+    struct gzip_saver *saver = row;
+    sql_text(session, 0, saver->repository, sizeof saver->repository);
+    sql_text(session, 1, saver->repository_name, sizeof saver->repository_name);
+    sql_text(session, 2, saver->runner, sizeof saver->runner);
+    saver->entries = sql_integer(session, 3);
+    saver->saved_at = sql_integer(session, 4);
+}
+
 static const struct {
     void (*select)(struct session *session, const struct report_query *order);
     void (*read)(struct session *session, void *row);
@@ -118,6 +142,7 @@ static const struct {
     [REPORT_REPOSITORIES] = {select_repositories, read_repository, sizeof(struct repository)},
     [REPORT_REFUSED] = {select_refused, read_repository, sizeof(struct repository)},
     [REPORT_ACTIVITY] = {select_activity, read_period, sizeof(struct period)},
+    [REPORT_GZIP_SAVERS] = {select_gzip_savers, read_gzip_saver, sizeof(struct gzip_saver)},
 };
 
 struct report {

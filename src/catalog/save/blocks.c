@@ -93,6 +93,12 @@ static enum status add_block(struct session *session, void *context)
               "UPDATE cached_uploads SET bytes = bytes + $2, block_count = block_count + $3,"
               " revision = revision + 1, active_at = {now} WHERE id = $1",
               id, INTEGER(block->part.size - block->replaced.size), INTEGER(!is_repeat));
+    /* Other clients, such as BuildKit, would send gzip even if the runner had zstd. */
+    if (block->starts_as_gzip)
+        sql_write(
+            session,
+            "UPDATE cached_uploads SET gzip = 1 WHERE id = $1 AND client LIKE '%actions/cache%'",
+            id);
     if (block->is_payload)
         store_list(session, id, &(struct extent){block->part, 0, block->part.size},
                    block->part.size > 0);

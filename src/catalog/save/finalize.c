@@ -138,8 +138,9 @@ static void insert_location(struct session *session, struct new_entry *entry)
     buffer_free(&encoded);
 }
 
-#define ENTRY_COLUMNS \
-    "shelf, key, repository, scope, version, job, repository_name, run, workflow, actor, client"
+#define ENTRY_COLUMNS                                                                             \
+    "shelf, key, repository, scope, version, job, repository_name, run, workflow, actor, client," \
+    " runner, gzip"
 
 static enum status finalize(struct session *session, void *context)
 {

@@ -24,13 +24,14 @@ static bool insert_upload(struct session *session, const struct new_upload *uplo
     const struct job *job = upload->job;
     return sql_run(session,
                    "INSERT INTO cached_uploads (id, active_at, shelf, key, repository, scope,"
-                   "  version, job, repository_name, run, workflow, actor, client, host)"
-                   " VALUES ($1, {now}, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)"
+                   "  version, job, repository_name, run, workflow, actor, client, host, runner)"
+                   " VALUES ($1, {now}, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
                    " ON CONFLICT DO NOTHING",
                    BYTES(BYTES_OF(upload->id)), partition, key, TEXT(upload->name.repository),
                    TEXT(upload->name.scope), TEXT(upload->name.version), BYTES(BYTES_OF(job->id)),
                    TEXT(job->repository_name), TEXT(job->run), TEXT(job->workflow),
-                   TEXT(job->actor), TEXT(upload->client), TEXT(upload->host)) > 0;
+                   TEXT(job->actor), TEXT(upload->client), TEXT(upload->host),
+                   TEXT(upload->runner)) > 0;
 }
 
 static bool take_over(struct session *session, struct new_upload *upload, struct value partition,

@@ -139,6 +139,13 @@ static enum status wrong_size(const struct block_writer *writer, const char *com
                 comparison, writer->declared_size);
 }
 
+/* Blocks arrive in any order, so each is tested. Four bytes seldom match by chance. */
+static bool starts_as_gzip(struct bytes piece)
+{
+    static const uint8_t header[] = {0x1f, 0x8b, 8, 0};
+    return piece.size >= sizeof header && memcmp(piece.data, header, sizeof header) == 0;
+}
+
 enum status block_write(struct block_writer *writer, struct bytes piece, struct error *error)
 {
     struct engine *engine = writer->engine;
@@ -146,6 +153,8 @@ enum status block_write(struct block_writer *writer, struct bytes piece, struct 
     if (piece.size == 0)
         return STATUS_OK;
 
+    if (part->size == 0)
+        writer->block.starts_as_gzip = starts_as_gzip(piece);
     part->size += (int64_t)piece.size;
     enum status status = stay_alive(writer, error);
     if (status == STATUS_OK && writer->declared_size == SIZE_UNKNOWN)

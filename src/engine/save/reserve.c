@@ -48,11 +48,13 @@ enum status engine_reserve(struct engine *engine, const struct reservation *rese
                            struct location_id *upload, struct error *error)
 {
     char client[NOTE_MAX_BYTES];
+    char runner[NOTE_MAX_BYTES];
     char host[NOTE_MAX_BYTES];
     struct new_upload reserved = {
         .name = {reservation->job->repository, NULL, reservation->version, reservation->key},
         .job = reservation->job,
         .client = as_note(reservation->client, client),
+        .runner = as_note(reservation->runner, runner),
         .host = as_note(reservation->host, host),
         .takeover_idle_ms = UPLOAD_TAKEOVER_MS,
     };
