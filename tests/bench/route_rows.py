@@ -7,7 +7,7 @@ from bench.lab import Lab, Sample
 from bench.servers import Nginx, Product, Seed
 from bench.table import Row
 from harness.results_origin import ARTIFACT_SERVICE
-from harness.tokens import REPOSITORY
+from harness.tokens import REPOSITORY, numeric_id
 from harness.web import connect, read_response
 
 _CALLS = 1000
@@ -70,7 +70,7 @@ def rows(million: Seed) -> list[Row]:
         title = f"`list` at a million entries: {work}"
         return Row(name, title, "milliseconds", side, ceilings={"milliseconds": 200})
 
-    largest = "--repository", REPOSITORY, "--sort", "largest"
+    largest = "--repository", numeric_id(REPOSITORY), "--sort", "largest"
     return [
         search("search-ref", "a ref that matches nothing", "--ref", "refs/heads/none"),
         search("search-size", "the largest of one repository that has them all", *largest),

@@ -1,7 +1,8 @@
 """A stand-in for GitHub's token issuer: discovery, a key set, and tokens that it vouches for."""
 
+from harness.github_api import GitHubApi
 from harness.mock_http import MockHttpServer, Request
-from harness.tokens import SigningKey, job_claims
+from harness.tokens import REPOSITORY, SigningKey, job_claims
 from harness.web import Response
 
 KEY_SET_PATH = "/.well-known/jwks"
@@ -11,6 +12,7 @@ class Issuer(MockHttpServer):
     """With a `path`, it is an enterprise's custom issuer, whose keys stay at the root.
 
     Set `available` to False for an outage, and `has_discovery` to False to hide that document.
+    `api` is the same GitHub's REST API. A job's repository is created there, as a private one.
     """
 
     def __init__(self, path: str = ""):
@@ -18,13 +20,25 @@ class Issuer(MockHttpServer):
         self.name = self.url + path
         self.key_set_url = self.url + KEY_SET_PATH
         self.keys = [SigningKey()]
+        self.api = GitHubApi()
+        self.api.create(REPOSITORY)
         self.available = True
         self.has_discovery = True
         self._discovery_path = f"{path}/.well-known/openid-configuration"
 
-    def claims(self, **options) -> dict:
+    def __enter__(self):
+        self.api.__enter__()
+        return super().__enter__()
+
+    def __exit__(self, *exception):
+        super().__exit__(*exception)
+        self.api.__exit__(*exception)
+
+    def claims(self, repository: str = REPOSITORY, **options) -> dict:
         """Takes the arguments of job_claims."""
-        return job_claims(self.name, **options)
+        hosted = self.api.find_or_create(repository)
+        ids = {"repository_id": hosted.id, "repository_owner_id": hosted.owner_id}
+        return job_claims(self.name, repository, **ids | options)
 
     def token(self, **options) -> str:
         """The token of a new job, signed with the newest key. Takes the arguments of job_claims."""

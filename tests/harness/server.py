@@ -36,6 +36,7 @@ class Server(Service):
             "DATA_DIR": self.folder / "data",
             "ALLOWED_REPOSITORIES": "*",
             "ACTIONS_TOKEN_ISSUER": issuer.name,
+            "GITHUB_API_URL": issuer.api.url_for(self.port),
             "DEFAULT_ACTIONS_RESULTS_URL": f"http://{nowhere}",
             "AWS_EC2_METADATA_SERVICE_ENDPOINT": f"http://{nowhere}",
             "AWS_ENDPOINT_URL": f"http://{nowhere}",

@@ -37,9 +37,13 @@ def job_claims(
     issuer: str,
     repository: str = REPOSITORY,
     scopes: Mapping[str, int] | None = None,
+    id_token: bool = False,
     **overrides,
 ) -> dict:
-    """The claims of a new job. `scopes` maps refs to permissions; an override of None omits."""
+    """The claims of a new job. `scopes` maps refs to permissions; an override of None omits.
+
+    As at GitHub, there are ids and no names unless the job has `id-token: write`.
+    """
     scopes = {MAIN: READ_WRITE} if scopes is None else scopes
     owner = repository.partition("/")[0]
     ref = next(iter(scopes), MAIN)
@@ -49,9 +53,9 @@ def job_claims(
         "event_name": "push",
         "ref": ref,
         "repository": repository,
-        "repository_id": numeric_id(repository),
+        "repository_id": overrides.get("repository_id", numeric_id(repository)),
         "repository_owner": owner,
-        "repository_owner_id": numeric_id(owner),
+        "repository_owner_id": overrides.get("repository_owner_id", numeric_id(owner)),
         "repository_visibility": "private",
         "run_id": "9876543210",
         "workflow_ref": f"{repository}/.github/workflows/ci.yml@{ref}",
@@ -67,12 +71,14 @@ def job_claims(
         "job_id": str(job),
         "nameid": str(uuid.uuid4()),
         "nbf": now - 300,
-        "oidc_extra": _compact(details),
-        "oidc_sub": f"repo:{repository}:ref:{ref}",
+        "oidc_extra": _compact(details) if id_token else None,
+        "oidc_sub": f"repo:{repository}:ref:{ref}" if id_token else None,
         "orch_id": f"{run}.build.__default",
-        "owner_id": numeric_id(owner),
+        "owner_id": f"O_{numeric_id(owner)}",
         "plan_id": str(run),
         "repository_id": numeric_id(repository),
+        "repository_owner_id": numeric_id(owner),
+        "repository_visibility": "private",
         "run_id": details["run_id"],
         "runner_type": "self-hosted",
         "scp": f"Actions.Results:{run}:{job} Actions.Runner:{run}:{job}",

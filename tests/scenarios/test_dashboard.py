@@ -39,14 +39,16 @@ def test_a_wrong_key_shows_nothing_and_an_empty_server_shows_how_to_connect(brow
     browser.wait_for("#failure", "That is not the management key.")
     assert browser.texts("main") == []
 
-    site.client(repository="stranger/app").send_lookup("deps")
+    site.client(repository="stranger/app", id_token=True).send_lookup("deps")
     sign_in(browser, site)
     browser.wait_for("#welcome", f"connect-runner --url {site.url} ")
     browser.wait_for("#notices", "add stranger/app to ALLOWED_REPOSITORIES")
 
 
 def test_html_in_keys_and_names_stays_text_in_light_and_dark(browser, site):
-    client = site.client(repository=f"octo-org/{HTML}", scopes={HTML: READ_WRITE}, run_id=HTML)
+    client = site.client(
+        repository=f"octo-org/{HTML}", scopes={HTML: READ_WRITE}, run_id=HTML, id_token=True
+    )
     client.headers["User-Agent"] = HTML
     client.save(HTML, bytes(2048), version=HTML)
     client.restore(HTML, version=HTML)
@@ -78,7 +80,7 @@ def test_html_in_keys_and_names_stays_text_in_light_and_dark(browser, site):
 
 
 def test_entries_are_searched_and_deleted_only_after_a_question(browser, site):
-    client = site.client()
+    client = site.client(id_token=True)
     for key in [*(f"node-{number}" for number in range(16)), "rust-1", "rust-2", "rust-3"]:
         client.save(key, b"x")
     sign_in(browser, site)

@@ -96,20 +96,25 @@ def test_the_audience_is_checked_once_it_is_set(start_server):
 
 
 def test_the_allow_list_admits_by_owner_name_id_and_claim(start_server):
-    rules = ["Team/*", "solo/App", numeric_id("by/id"), f"owner_id={numeric_id('nameless')}"]
+    rules = [
+        "Team/*",
+        "solo/App",
+        numeric_id("by/id"),
+        f"repository_owner_id={numeric_id('nameless')}",
+    ]
     server = start_server(ALLOWED_REPOSITORIES=", ".join(rules))
     for name in ("team/anything", "SOLO/app", "by/id"):
-        assert status_for(server, repository=name) == 200, name
+        assert status_for(server, repository=name, id_token=True) == 200, name
     for name in ("team-evil/anything", "solo/app-evil", "solo/other", "by/other", "evil/team"):
         assert status_for(server, repository=name) == 403, name
-    assert status_for(server, repository="nameless/app", oidc_extra=None) == 200
-    assert status_for(server, repository="team/anything", oidc_extra=None) == 403
+    assert status_for(server, repository="nameless/app") == 200
+    assert status_for(server, repository="team/anything") == 403
 
 
 @pytest.mark.parametrize("rules", [None, "none"])
 def test_a_refusal_logs_what_would_admit_the_token(start_server, rules):
     server = start_server(ALLOWED_REPOSITORIES=rules)
-    assert status_for(server) == 403
+    assert status_for(server, id_token=True) == 403
     server.wait_for_log("ALLOWED_REPOSITORIES", REPOSITORY, numeric_id(REPOSITORY))
 
 

@@ -75,7 +75,7 @@ def test_every_route_but_the_description_wants_the_management_key(api, repositor
 
 
 def test_an_entry_tells_who_wrote_it_and_how_often_it_was_hit(api, repository):
-    client = repository.client()
+    client = repository.client(id_token=True)
     client.headers["User-Agent"] = "toolkit/4"
     client.save("deps", b"12345")
     [unused] = api.items("/cache-entries/", repoId=numeric_id(repository.name))
@@ -113,8 +113,10 @@ def test_filters_take_their_values_as_plain_text(api, repository, keys):
 
 
 def test_a_name_that_two_repositories_have_had_lists_both(repository, keys):
-    repository.client().save("before", b"x")
-    repository.client(repository_id=numeric_id(f"new {repository.name}")).save("after", b"x")
+    repository.client(id_token=True).save("before", b"x")
+    repository.client(repository_id=numeric_id(f"new {repository.name}"), id_token=True).save(
+        "after", b"x"
+    )
     assert keys() == ["after", "before"]
 
 
@@ -245,12 +247,12 @@ def test_a_location_shows_its_merge(api, repository):
 def test_status_and_activity_add_up_what_jobs_did(start_server):
     server = start_server(CACHE_MAX_SIZE_BYTES="1MiB", ALLOWED_REPOSITORIES="octo-org/*")
     api = Management(server)
-    server.client().save("a", b"12345")
-    server.client(repository="octo-org/large").save("a", b"1234567")
-    blob.download(server.client().lookup("a").url)
-    server.client(scopes={FEATURE: READ}).lookup("a")
-    server.client().reserve("unfinished")
-    server.client(repository="stranger/app").send_lookup("a").expect(403)
+    server.client(id_token=True).save("a", b"12345")
+    server.client(repository="octo-org/large", id_token=True).save("a", b"1234567")
+    blob.download(server.client(id_token=True).lookup("a").url)
+    server.client(scopes={FEATURE: READ}, id_token=True).lookup("a")
+    server.client(id_token=True).reserve("unfinished")
+    server.client(repository="stranger/app", id_token=True).send_lookup("a").expect(403)
 
     status = api.get("/status")
     totals = {"hits": 1, "misses": 1, "saves": 2, "uploadedBytes": 12, "downloadedBytes": 5}
@@ -266,7 +268,7 @@ def test_status_and_activity_add_up_what_jobs_did(start_server):
     server.settings["ALLOWED_REPOSITORIES"] = refused["allowWith"]
     server.restart()
     assert api.items("/repositories", refused=True) == [refused]
-    server.client(repository="stranger/app").save("a", b"x")
+    server.client(repository="stranger/app", id_token=True).save("a", b"x")
     assert api.items("/repositories", refused=True) == []
 
 

@@ -38,10 +38,10 @@ def keys(run):
 def test_status_shows_usage_and_how_to_admit_a_refused_repository(issuer):
     with Server(issuer, ALLOWED_REPOSITORIES="octo-org/*", CACHE_MAX_SIZE_BYTES=6144) as server:
         assert "No job has used this server yet" in server.run("status").stdout
-        server.client().save("deps", bytes(1536))
-        server.client().lookup("deps")
-        server.client().lookup("other")
-        server.client(repository="stranger/app").send_lookup("deps")
+        server.client(id_token=True).save("deps", bytes(1536))
+        server.client(id_token=True).lookup("deps")
+        server.client(id_token=True).lookup("other")
+        server.client(repository="stranger/app", id_token=True).send_lookup("deps")
 
         result = server.run("status")
         lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
