@@ -33,6 +33,3 @@ typedef void listing_visitor(void *context, const char *key, const char *version
                              int64_t created_at);
 MUST_CHECK enum status engine_list(struct engine *engine, const struct job *job, const char *prefix,
                                    listing_visitor *show, void *context, struct error *error);
-
-/* Whether a lookup asks nothing of another host or process, as on SQLite and the filesystem. */
-bool engine_lookups_are_local(const struct engine *engine);

@@ -1,21 +1,12 @@
-/* Memory that is given back all at once. An ordinary request fits in the arena itself, and so
- * allocates nothing. */
+/* Memory that is freed all at once. */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/memory.h"
 
-#include <stdalign.h>
-
-enum {
-    ARENA_INLINE_BYTES = 2048
-};
-
-/* Ready when zeroed. It must not move while in use. */
+/* Ready when zeroed. */
 struct arena {
-    struct arena_block *newest; /* NULL while `first` is being filled */
-    size_t used;
-    alignas(max_align_t) char first[ARENA_INLINE_BYTES];
+    struct arena_block *newest;
 };
 
 /* Zeroed, and aligned as malloc aligns. */

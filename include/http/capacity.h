@@ -1,8 +1,6 @@
-/* How many connections this process can hold. Each has memory and descriptors, and may need a
- * thread. */
+/* How many connections this process can hold. Each needs memory, descriptors and a thread. */
 #pragma once
 
-#include <stddef.h>
 #include <stdint.h>
 
 /* INT64_MAX where there is no limit. */
@@ -21,6 +19,3 @@ struct process_limits cgroup_limits(const char *root, const char *membership);
 
 /* At least 1. If `wanted` is not 0 it stands in for the default and the cgroup's limits. */
 int64_t connections_within(struct process_limits limits, int64_t wanted);
-
-/* By the cores that the process may use. */
-size_t lanes_for_cores(void);

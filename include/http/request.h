@@ -1,7 +1,8 @@
-/* One request and its reply. One thread at a time runs it, and it owns its resources: one
+/* One request and its reply. It runs on its connection's thread, and owns its resources: one
  * teardown runs after success, failure and disconnect alike. All text here lasts until then. */
 #pragma once
 
+#include "base/job.h"
 #include "base/log.h"
 #include "base/payload.h"
 #include "http/arena.h"
@@ -38,8 +39,10 @@ struct request {
     int64_t declared_size; /* of the body; -1 if it is chunked */
     bool is_tls;
 
-    void *context; /* the server's */
-    void *state;   /* for a guard or an opener to leave something for the handler */
+    void *context;         /* the server's */
+    const struct job *job; /* set by a guard that has verified a job's token */
+    void *state;           /* set by a route's opener, for its handler */
+    void *body_sink;       /* as given to request_stream_body */
     struct buffer body;
     struct buffer reply; /* the reply's body, which a handler appends to */
     struct arena arena;
@@ -63,7 +66,7 @@ void request_note(struct request *request, struct log_field field);
 /* For an opener: hands the body to `write` piece by piece, in place of gathering it. The first
  * failure becomes the reply, and the handler does not run. */
 typedef enum status body_writer(struct request *request, struct bytes piece, struct error *error);
-void request_stream_body(struct request *request, body_writer *write);
+void request_stream_body(struct request *request, body_writer *write, void *sink);
 /* For an opener: gathers up to this much of the body, in place of API_BODY_MAX_BYTES. */
 void request_allow_body(struct request *request, size_t limit_bytes);
 

@@ -31,15 +31,11 @@ struct route_table {
     void (*refuse)(struct request *request, const struct refusal *refusal);
     const struct route *routes;
     size_t route_count;
-    /* Whether a route, guard and all, is a few microseconds' work that seldom waits. It then needs
-     * no thread of its own. May be NULL. */
-    bool (*is_brief)(const struct request *request, const struct route *route);
 };
 
 struct route_match {
     const struct route_table *table; /* without a route, the first whose prefix fits, or NULL */
     const struct route *route;       /* NULL if there is none */
-    const char *other_method;        /* without a route, a method that the path does take */
     struct bytes mount;
     struct bytes parameter;
 };

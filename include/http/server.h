@@ -1,4 +1,4 @@
-/* An HTTP/1.1 server on one port. Routes may block: one that waits holds up no other connection. */
+/* An HTTP/1.1 server on one port. Each connection has a thread, so routes may block. */
 #pragma once
 
 #include "base/runtime.h"
@@ -11,7 +11,6 @@ struct server_plan {
     const char *host;
     int port; /* with 0 the kernel picks one */
     int64_t connection_limit;
-    size_t lane_count;                       /* threads for brief requests; at least 1 */
     struct tls *tls;                         /* NULL for plain HTTP */
     const struct route_table *const *tables; /* ends with NULL */
     void *context;

@@ -5,7 +5,6 @@
 #include "base/status.h"
 
 #include <gnutls/gnutls.h>
-#include <stdbool.h>
 
 struct tls;
 struct certificate;
@@ -20,9 +19,6 @@ void tls_close(struct tls *tls);
 MUST_CHECK enum status tls_reload(struct tls *tls, struct error *error);
 
 /* Gives a new session the current certificate. Release it when the session is over. */
-struct certificate *tls_equip(struct tls *tls, gnutls_session_t session);
+struct certificate *tls_assign_certificate(struct tls *tls, gnutls_session_t session);
 /* Accepts NULL. */
 void certificate_release(struct certificate *certificate);
-
-/* Whether the session's handshake is over. */
-bool tls_is_established(gnutls_session_t session);

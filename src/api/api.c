@@ -32,8 +32,7 @@ struct api {
 };
 
 static enum status add_server(struct api *api, int64_t port, int64_t connection_limit,
-                              size_t lane_count, const struct route_table *const *tables,
-                              struct error *error)
+                              const struct route_table *const *tables, struct error *error)
 {
     const struct runtime *runtime = api->context.services.runtime;
     struct server_plan plan = {
@@ -41,7 +40,6 @@ static enum status add_server(struct api *api, int64_t port, int64_t connection_
         .host = runtime->settings->host,
         .port = (int)port,
         .connection_limit = connection_limit,
-        .lane_count = lane_count,
         .tls = api->tls,
         .tables = tables,
         .context = &api->context,
@@ -67,10 +65,10 @@ enum status api_open(const struct services *services, struct api **api, struct e
     if (settings->tls_cert_file)
         status = tls_open(settings->tls_cert_file, settings->tls_key_file, &opened->tls, error);
     if (status == STATUS_OK)
-        status = add_server(opened, settings->port, opened->connection_limit, lanes_for_cores(),
+        status = add_server(opened, settings->port, opened->connection_limit,
                             settings->management_port ? job_tables : all_tables, error);
     if (status == STATUS_OK && settings->management_port)
-        status = add_server(opened, settings->management_port, MANAGEMENT_CONNECTIONS, 1,
+        status = add_server(opened, settings->management_port, MANAGEMENT_CONNECTIONS,
                             management_tables, error);
     if (status == STATUS_OK)
         *api = opened;

@@ -25,7 +25,7 @@ enum status guard_job(struct request *request, struct error *error)
     const struct services *services = services_of(request);
     struct identity *identity = arena_allocate(&request->arena, sizeof *identity);
     request_defer(request, release_identity, identity);
-    request->state = identity;
+    request->job = &identity->job;
 
     enum status status = auth_verify(services->auth, bearer_token(request),
                                      engine_token_epoch(services->engine), identity, error);
@@ -39,7 +39,7 @@ enum status guard_job(struct request *request, struct error *error)
 
 const struct job *job_of(const struct request *request)
 {
-    return &((const struct identity *)request->state)->job;
+    return request->job;
 }
 
 enum status guard_management_key(struct request *request, struct error *error)

@@ -6,7 +6,6 @@
 #include "base/text.h"
 
 #include <linux/limits.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -15,15 +14,11 @@ enum {
     DEFAULT_CONNECTIONS = 8192,
     /* libmicrohttpd's pool, the stack in use, and what the kernel keeps for a thread. */
     BYTES_PER_CONNECTION = 192 * KIB,
-    /* Its socket, its epoll set, and a file in transfer. */
-    DESCRIPTORS_PER_CONNECTION = 3,
+    /* Its socket, and a file in transfer. */
+    DESCRIPTORS_PER_CONNECTION = 2,
     /* For workers, pools and the management port. */
     RESERVED_THREADS = 256,
     RESERVED_DESCRIPTORS = 512,
-    /* A second lane keeps a core at work while the first waits for the disk. */
-    LANES_PER_CORE = 2,
-    /* As many as SQLite has readers. */
-    MOST_LANES = 6,
 };
 
 /* A file that is missing, or says "max", sets no limit. */
@@ -131,13 +126,4 @@ int64_t connections_within(struct process_limits limits, int64_t wanted)
     if (wanted == 0)
         wanted = MIN(DEFAULT_CONNECTIONS, MIN(by_memory, by_threads));
     return MAX(1, MIN(wanted, by_descriptors));
-}
-
-size_t lanes_for_cores(void)
-{
-    /* The call fails only where there are more cores than a set can hold. */
-    cpu_set_t cores;
-    if (sched_getaffinity(0, sizeof cores, &cores) != 0)
-        return MOST_LANES;
-    return (size_t)MIN(LANES_PER_CORE * CPU_COUNT(&cores), MOST_LANES);
 }

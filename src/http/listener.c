@@ -100,7 +100,7 @@ enum status listener_open(const char *host, int port, const struct listener_type
 /* Admits one client. False if there is none, or the process is out of room or descriptors. */
 static bool accept_client(struct listener *listener)
 {
-    if (!listener->type->make_room(listener->context))
+    if (!listener->type->has_room(listener->context))
         return false;
     union address peer;
     socklen_t peer_size = sizeof peer;

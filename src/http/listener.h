@@ -8,9 +8,8 @@
 #include <sys/socket.h>
 
 struct listener_type {
-    /* Gets whatever one more client needs besides its socket. False if that cannot be had now. */
-    bool (*make_room)(void *context);
-    /* Takes over a non-blocking socket, for which room was made. */
+    bool (*has_room)(void *context);
+    /* Takes over a non-blocking socket. */
     void (*admit)(void *context, int socket, const struct sockaddr *peer, socklen_t peer_size);
     /* Called about once a second. */
     void (*tick)(void *context);

@@ -33,18 +33,18 @@ struct span_body {
 
 void reply_header(struct request *request, const char *name, const char *value)
 {
-    struct course *course = &exchange_of(request)->course;
+    struct exchange *exchange = exchange_of(request);
     struct header *header = arena_allocate(&request->arena, sizeof *header);
     *header =
-        (struct header){course->headers, name, arena_text(&request->arena, bytes_of_text(value))};
-    course->headers = header;
+        (struct header){exchange->headers, name, arena_text(&request->arena, bytes_of_text(value))};
+    exchange->headers = header;
 }
 
 void reply_with(struct request *request, enum http_code code, const char *content_type)
 {
-    struct course *course = &exchange_of(request)->course;
-    course->code = code;
-    course->content_type = content_type;
+    struct exchange *exchange = exchange_of(request);
+    exchange->code = code;
+    exchange->content_type = content_type;
 }
 
 static struct MHD_Response *response_of_bytes(struct bytes body)
@@ -78,7 +78,7 @@ static ssize_t fill_buffer(void *context, uint64_t position, char *data, size_t 
         status = body->read(body->source, &body->unsent, error);
     if (status == STATUS_OK)
         status = copy_from_span(&body->unsent, data, &size, error);
-    body->exchange->course.status = status;
+    body->exchange->status = status;
     return status == STATUS_OK ? (ssize_t)size : MHD_CONTENT_READER_END_WITH_ERROR;
 }
 
@@ -122,7 +122,7 @@ static ssize_t send_spans(void *context, uint64_t position, char *data, size_t s
     }
     /* A client that leaves is no failure of ours: BuildKit drops a response at each seek. */
     if (status != STATUS_CONFLICT)
-        body->exchange->course.status = status;
+        body->exchange->status = status;
     return status == STATUS_OK ? MHD_CONTENT_READER_END_OF_STREAM
                                : MHD_CONTENT_READER_END_WITH_ERROR;
 }
@@ -173,27 +173,26 @@ enum status reply_with_spans(struct request *request, enum http_code code, int64
         response = MHD_create_response_from_callback(size, size < COPY_BYTES ? size : COPY_BYTES,
                                                      fill_buffer, body, NULL);
     REQUIRE(response);
-    exchange->course.response = response;
+    exchange->response = response;
     return STATUS_OK;
 }
 
 bool reply_queue(struct exchange *exchange, bool then_close)
 {
-    const struct course *course = &exchange->course;
-    struct MHD_Response *response = course->response;
+    struct MHD_Response *response = exchange->response;
     if (!response)
         response = response_of_bytes(buffer_bytes(&exchange->request.reply));
-    REQUIRE(response && course->code);
+    REQUIRE(response && exchange->code);
 
     /* A value with a line break in it is refused here, and so left out. */
-    for (const struct header *header = course->headers; header; header = header->next)
+    for (const struct header *header = exchange->headers; header; header = header->next)
         MHD_add_response_header(response, header->name, header->value);
-    if (course->content_type)
-        MHD_add_response_header(response, "Content-Type", course->content_type);
+    if (exchange->content_type)
+        MHD_add_response_header(response, "Content-Type", exchange->content_type);
     if (then_close)
         MHD_add_response_header(response, "Connection", "close");
 
-    bool queued = MHD_queue_response(exchange->connection, course->code, response) == MHD_YES;
+    bool queued = MHD_queue_response(exchange->connection, exchange->code, response) == MHD_YES;
     MHD_destroy_response(response);
     return queued;
 }

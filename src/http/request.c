@@ -45,10 +45,10 @@ void request_each_query(const struct request *request, query_visitor *visit, voi
 
 void request_defer(struct request *request, void (*clean_up)(void *resource), void *resource)
 {
-    struct course *course = &exchange_of(request)->course;
+    struct exchange *exchange = exchange_of(request);
     struct deferred *deferred = arena_allocate(&request->arena, sizeof *deferred);
-    *deferred = (struct deferred){course->deferred, clean_up, resource};
-    course->deferred = deferred;
+    *deferred = (struct deferred){exchange->deferred, clean_up, resource};
+    exchange->deferred = deferred;
 }
 
 void request_note(struct request *request, struct log_field field)
@@ -56,16 +56,17 @@ void request_note(struct request *request, struct log_field field)
     /* Enough to tell keys apart; a refused one may be as long as the whole body. */
     const size_t longest_text = 2048;
     struct exchange *exchange = exchange_of(request);
-    REQUIRE(exchange->course.note_count < EXCHANGE_MAX_NOTES);
+    REQUIRE(exchange->note_count < EXCHANGE_MAX_NOTES);
     if (field.text)
         field.text = arena_text(&request->arena,
                                 (struct bytes){field.text, strnlen(field.text, longest_text)});
-    exchange->notes[exchange->course.note_count++] = field;
+    exchange->notes[exchange->note_count++] = field;
 }
 
-void request_stream_body(struct request *request, body_writer *write)
+void request_stream_body(struct request *request, body_writer *write, void *sink)
 {
-    exchange_of(request)->course.write_body = write;
+    request->body_sink = sink;
+    exchange_of(request)->write_body = write;
 }
 
 void request_allow_body(struct request *request, size_t limit_bytes)

@@ -43,13 +43,10 @@ static bool find_route(const struct route_table *table, const char *method, cons
     for (size_t index = 0; index < table->route_count; index++) {
         const struct route *route = &table->routes[index];
         struct bytes parameter = {0};
-        if (!path_fits(route->path, rest, &parameter))
-            continue;
-        if (method_fits(route->method, method)) {
-            *match = (struct route_match){table, route, NULL, match->mount, parameter};
+        if (method_fits(route->method, method) && path_fits(route->path, rest, &parameter)) {
+            *match = (struct route_match){table, route, match->mount, parameter};
             return true;
         }
-        match->other_method = route->method;
     }
     return false;
 }

@@ -1,91 +1,193 @@
-/* A listener, its lanes, and the care of the connections that they hold.
+/* The server is one libmicrohttpd daemon, which gives each connection a thread. The listener
+ * accepts clients and hands them to the daemon, whose callbacks here drive an exchange for each
+ * request.
  *
- * libmicrohttpd's timeout counts from the last byte, so a client could trickle headers for ever.
- * The listener's tick therefore cuts any connection that has been waiting too long. */
-#include "http/connection.h"
+ * The library's timeout counts from the last byte, so a client could trickle headers for ever. The
+ * listener's tick therefore closes connections that have gone too long without a whole request. */
+#include "http/server.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
+#include "base/limits.h"
+#include "http/connections.h"
+#include "http/exchange.h"
+#include "http/listener.h"
+
+#include <gnutls/abstract.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <utlist.h>
 
 enum {
-    STILLNESS_MS = 1500, /* longer than from one tick to the next */
-    CROWDED_PATIENCE_MS = 5 * SECOND_MS,
+    /* Holds the headers and pieces of the body. The library zeroes all of it after each request, so
+     * a larger one slows lookups. */
+    POOL_BYTES = HEADERS_MAX_BYTES + 8 * KIB,
+    STACK_BYTES = 512 * KIB, /* only the pages in use take memory */
+    /* For a transfer that has stalled. In version 0.9.75 a thread spins through the last second of
+     * this timeout, so the tick closes idle connections before then. */
+    STALL_SECONDS = IDLE_TIMEOUT_MS / SECOND_MS + 4,
+    CROWDED_IDLE_MS = 5 * SECOND_MS,
     /* A connection that was just opened or used may well have a request on the way. */
-    DRAIN_PATIENCE_MS = 250,
+    DRAIN_IDLE_MS = 250,
     DRAIN_PAUSE_MS = 5,
+    LINGER_MS = 30 * SECOND_MS,
 };
 
-static bool make_room(void *context)
+#define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+
+struct server {
+    struct server_plan plan;
+    struct listener *listener;
+    struct MHD_Daemon *daemon;
+    struct connections connections;
+    atomic_bool winding_down;
+};
+
+static struct connection *connection_of(struct MHD_Connection *handle)
+{
+    return MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static void on_connection(void *context, struct MHD_Connection *handle, void **socket_context,
+                          enum MHD_ConnectionNotificationCode event)
 {
     struct server *server = context;
-    if (server->admitted >= server->plan.connection_limit)
-        return false;
-    if (!server->vacant)
-        server->vacant = connection_prepare(server);
-    return server->vacant != NULL;
+    struct connection *connection = *socket_context;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        certificate_release(connection->certificate);
+        connections_remove(&server->connections, connection);
+        return;
+    }
+    int socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    *socket_context = connection = connections_add(&server->connections, socket);
+    if (server->plan.tls)
+        connection->certificate = tls_assign_certificate(
+            server->plan.tls,
+            MHD_get_connection_info(handle, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session);
+}
+
+/* The library passes the result to on_request and on_completed. */
+static void *on_target(void *plan, const char *target, struct MHD_Connection *handle)
+{
+    return exchange_create(plan, handle, target ? target : "");
+}
+
+/* Runs once for the headers, once for each piece of the body, and once at its end. */
+static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, const char *path,
+                                  const char *method, const char *version, const char *piece,
+                                  size_t *piece_size, void **state)
+{
+    (void)version;
+    struct server *server = context;
+    struct connection *connection = connection_of(handle);
+    struct exchange *exchange = *state;
+    bool go_on;
+    if (connection->idle_since != IN_REQUEST) {
+        connection->idle_since = IN_REQUEST;
+        go_on = exchange_begin(exchange, method, path);
+    } else if (*piece_size > 0) {
+        go_on = exchange_take_body(exchange, (struct bytes){piece, *piece_size});
+        *piece_size = 0;
+    } else {
+        go_on = exchange_answer(exchange,
+                                server->winding_down || listener_is_crowded(server->listener));
+        connection->is_sending_files = exchange->response != NULL;
+    }
+    return go_on ? MHD_YES : MHD_NO;
+}
+
+/* Closing a socket with bytes unread resets it, and a client that is still sending would get the
+ * reset in place of its refusal. So end our side, and drop what it sends until it hangs up. */
+static void linger(int socket)
+{
+    shutdown(socket, SHUT_WR);
+    char dropped[16 * KIB];
+    int64_t deadline = monotonic_ms() + LINGER_MS;
+    for (int64_t left = LINGER_MS; left > 0; left = deadline - monotonic_ms())
+        if (poll(&(struct pollfd){socket, POLLIN, 0}, 1, (int)left) <= 0 ||
+            recv(socket, dropped, sizeof dropped, 0) <= 0)
+            return;
+}
+
+static void on_completed(void *context, struct MHD_Connection *handle, void **state,
+                         enum MHD_RequestTerminationCode outcome)
+{
+    const struct server *server = context;
+    struct connection *connection = connection_of(handle);
+    struct exchange *exchange = *state;
+    bool delivered = outcome == MHD_REQUEST_TERMINATED_COMPLETED_OK;
+    bool may_be_sending = delivered && exchange->body_unread;
+    connection->is_sending_files = false;
+    exchange_end(exchange, delivered);
+    connection->idle_since = clock_now(server->connections.clock);
+    if (may_be_sending)
+        linger(connection->socket);
+}
+
+/* libmicrohttpd will not start TLS without a source of certificates. This one is never asked,
+ * since each session is given its own credentials. */
+static int no_certificate(gnutls_session_t session, const gnutls_datum_t *authorities,
+                          int authority_count, const gnutls_pk_algorithm_t *algorithms,
+                          int algorithm_count, struct gnutls_pcert_st **chain,
+                          unsigned *chain_length, gnutls_privkey_t *key)
+{
+    (void)session, (void)authorities, (void)authority_count, (void)algorithms;
+    (void)algorithm_count, (void)chain, (void)chain_length, (void)key;
+    return -1;
+}
+
+static struct MHD_Daemon *start_daemon(struct server *server)
+{
+    struct MHD_OptionItem options[] = {
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, server},
+        {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)on_target, &server->plan},
+        {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, server},
+        {MHD_OPTION_CONNECTION_LIMIT, INT_MAX, NULL}, /* has_room applies ours */
+        {MHD_OPTION_CONNECTION_TIMEOUT, STALL_SECONDS, NULL},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, POOL_BYTES, NULL},
+        {MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES, NULL},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+                     MHD_USE_NO_LISTEN_SOCKET;
+    if (!server->plan.tls)
+        return MHD_start_daemon(flags, 0, NULL, NULL, on_request, server, MHD_OPTION_ARRAY, options,
+                                MHD_OPTION_END);
+    return MHD_start_daemon(flags | MHD_USE_TLS, 0, NULL, NULL, on_request, server,
+                            MHD_OPTION_ARRAY, options, MHD_OPTION_HTTPS_PRIORITIES, TLS_PRIORITIES,
+                            MHD_OPTION_HTTPS_CERT_CALLBACK, no_certificate, MHD_OPTION_END);
+}
+
+static bool has_room(void *context)
+{
+    const struct server *server = context;
+    return server->connections.count < server->plan.connection_limit;
 }
 
 static void admit(void *context, int socket, const struct sockaddr *peer, socklen_t peer_size)
 {
     struct server *server = context;
-    connection_open(server->vacant, socket, peer, peer_size);
-    server->vacant = NULL;
-}
-
-/* libmicrohttpd sees nothing of a body that reply.c sends itself, and takes a sendfile of no bytes
- * from a truncated file for activity. So the kernel is asked, and with no answer the body counts as
- * moving. */
-static bool stands_still(struct connection *connection, int64_t time)
-{
-    struct tcp_info facts = {0};
-    if (connection->is_streaming)
-        getsockopt(connection->socket, IPPROTO_TCP, TCP_INFO, &facts, &(socklen_t){sizeof facts});
-    if (facts.tcpi_last_data_sent < STILLNESS_MS)
-        connection->moved_at = time;
-    return time - connection->moved_at >= PATIENCE_MS;
-}
-
-/* Cuts those that have waited since `cutoff` or before, and those that stand still. The rest are
- * reminded of what they may have overlooked. */
-static void cut_connections(struct server *server, int64_t cutoff)
-{
-    int64_t time = server_now(server);
-    pthread_mutex_lock(&server->lock);
-    struct connection *connection;
-    DL_FOREACH (server->connections, connection) {
-        if (connection->waiting_since <= cutoff || stands_still(connection, time))
-            shutdown(connection->socket, SHUT_RDWR);
-        else
-            connection_remind(connection, connection->is_streaming ? POLLOUT : POLLIN);
-    }
-    pthread_mutex_unlock(&server->lock);
+    server->connections.count++;
+    if (MHD_add_connection(server->daemon, socket, peer, peer_size) != MHD_YES)
+        server->connections.count--;
 }
 
 static void tick(void *context)
 {
     struct server *server = context;
-    int64_t patience = listener_is_crowded(server->listener) ? CROWDED_PATIENCE_MS : PATIENCE_MS;
-    cut_connections(server, server_now(server) - patience);
+    bool is_crowded = listener_is_crowded(server->listener);
+    connections_close_idle(&server->connections, is_crowded ? CROWDED_IDLE_MS : IDLE_TIMEOUT_MS);
 }
 
 enum status server_open(const struct server_plan *plan, struct server **server, struct error *error)
 {
-    static const struct listener_type listener_type = {make_room, admit, tick};
+    static const struct listener_type listener_type = {has_room, admit, tick};
     struct server *opened = allocate(sizeof *opened);
     opened->plan = *plan;
-    opened->offering = (struct offering){plan->tables, plan->context, plan->runtime->log,
-                                         plan->runtime->metrics, plan->tls != NULL};
-    pthread_mutex_init(&opened->lock, NULL);
+    opened->connections.clock = plan->runtime->clock;
+    pthread_mutex_init(&opened->connections.lock, NULL);
 
     enum status status =
         listener_open(plan->host, plan->port, &listener_type, opened, &opened->listener, error);
-    if (status == STATUS_OK)
-        status = lanes_open(plan->lane_count, &connection_type, &opened->lanes, error);
-    /* Later, a library that cannot start would pass for a lack of descriptors. */
-    if (status == STATUS_OK && !make_room(opened))
+    if (status == STATUS_OK && !(opened->daemon = start_daemon(opened)))
         status = fail(error, STATUS_UNAVAILABLE, "cannot start libmicrohttpd");
     if (status == STATUS_OK)
         *server = opened;
@@ -109,79 +211,38 @@ void server_wind_down(struct server *server)
     server->winding_down = true;
 }
 
-static size_t count_in_use(struct server *server)
-{
-    int64_t cutoff = server_now(server) - DRAIN_PATIENCE_MS;
-    pthread_mutex_lock(&server->lock);
-    int64_t count = server->admitted;
-    const struct connection *connection;
-    DL_FOREACH (server->connections, connection)
-        count -= connection->waiting_since <= cutoff;
-    pthread_mutex_unlock(&server->lock);
-    return (size_t)count;
-}
-
-/* A request may slip in on an idle connection at the last moment, and must not be cut once it has
- * begun. What has arrived can still be read after this, and then each connection ends by itself. */
-static void stop_reading(struct server *server)
-{
-    pthread_mutex_lock(&server->lock);
-    const struct connection *connection;
-    DL_FOREACH (server->connections, connection)
-        shutdown(connection->socket, SHUT_RD);
-    pthread_mutex_unlock(&server->lock);
-}
-
-/* False once the deadline is past. */
-static bool pause_draining(struct server *server, int64_t deadline_ms)
-{
-    if (monotonic_ms() >= deadline_ms)
-        return false;
-    tick(server);
-    sleep_ms(DRAIN_PAUSE_MS);
-    return true;
-}
-
-/* A proxy goes through its idle connections one by one as each reply closes another. So it is quiet
- * only when none has been used, or has ended, for a while. */
-static bool wait_for_quiet(struct server *server, int64_t deadline_ms)
-{
-    int64_t stirred_at = 0;
-    for (int64_t earlier = 0, left; (left = server->admitted) > 0; earlier = left) {
-        if (left != earlier || count_in_use(server) > 0)
-            stirred_at = monotonic_ms();
-        else if (monotonic_ms() - stirred_at >= DRAIN_PATIENCE_MS)
-            break;
-        if (!pause_draining(server, deadline_ms))
-            return false;
-    }
-    return true;
-}
-
+/* While a replica stops, a proxy tries its idle connections one by one, as each reply closes
+ * another. So reading stops only once no connection has been used or has ended for a while. */
 size_t server_drain(struct server *server, int64_t deadline_ms)
 {
+    struct connections *connections = &server->connections;
     server_wind_down(server);
     listener_stop(server->listener);
-    if (!wait_for_quiet(server, deadline_ms))
-        return count_in_use(server);
-    stop_reading(server);
-    while (server->admitted > 0 && pause_draining(server, deadline_ms))
-        continue;
-    return count_in_use(server);
+
+    int64_t active_at = 0;
+    int64_t earlier_count = 0;
+    while (connections->count > 0 && monotonic_ms() < deadline_ms) {
+        int64_t count = connections->count;
+        if (count != earlier_count || connections_in_use(connections, DRAIN_IDLE_MS) > 0)
+            active_at = monotonic_ms();
+        else if (monotonic_ms() - active_at >= DRAIN_IDLE_MS)
+            connections_stop_reading(connections);
+        earlier_count = count;
+        tick(server);
+        sleep_ms(DRAIN_PAUSE_MS);
+    }
+    return connections_in_use(connections, DRAIN_IDLE_MS);
 }
 
 void server_close(struct server *server)
 {
     if (!server)
         return;
-    if (server->lanes)
+    if (server->daemon) {
         listener_stop(server->listener);
-    connection_free(server->vacant);
-    cut_connections(server, IN_REQUEST);
-    while (server->admitted > 0)
-        sleep_ms(1);
-    lanes_close(server->lanes);
+        MHD_stop_daemon(server->daemon);
+    }
     listener_close(server->listener);
-    pthread_mutex_destroy(&server->lock);
+    pthread_mutex_destroy(&server->connections.lock);
     free(server);
 }

@@ -114,7 +114,7 @@ void tls_close(struct tls *tls)
     free(tls);
 }
 
-struct certificate *tls_equip(struct tls *tls, gnutls_session_t session)
+struct certificate *tls_assign_certificate(struct tls *tls, gnutls_session_t session)
 {
     pthread_mutex_lock(&tls->lock);
     struct certificate *certificate = tls->current;
@@ -122,12 +122,4 @@ struct certificate *tls_equip(struct tls *tls, gnutls_session_t session)
     pthread_mutex_unlock(&tls->lock);
     gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, certificate->credentials);
     return certificate;
-}
-
-bool tls_is_established(gnutls_session_t session)
-{
-    char *description = gnutls_session_get_desc(session);
-    bool is_established = description != NULL;
-    gnutls_free(description);
-    return is_established;
 }

@@ -69,7 +69,7 @@ static enum status write_to_full_disk(struct request *request, struct bytes piec
 static enum status open_full_disk(struct request *request, struct error *error)
 {
     (void)error;
-    request_stream_body(request, write_to_full_disk);
+    request_stream_body(request, write_to_full_disk, NULL);
     return STATUS_OK;
 }
 
@@ -93,24 +93,17 @@ static enum status send_spans(struct request *request, struct error *error)
     return reply_with_spans(request, HTTP_OK, reading->size, read_span, reading, error);
 }
 
-static enum status name_thread(struct request *request, struct error *error)
+static enum status wait_while_stalled(struct request *request, struct error *error)
 {
     const struct bench *bench = request->context;
-    while (request_query(request, "stall") && bench->is_stalled)
+    while (bench->is_stalled)
         sleep_ms(1);
-    char name[16];
-    pthread_getname_np(pthread_self(), name, sizeof name);
-    buffer_append_text(&request->reply, name);
     return echo(request, error);
 }
 
-static bool is_brief(const struct request *request, const struct route *route)
-{
-    return route->handle != send_spans && !request_query(request, "slow");
-}
-
 static const struct route routes[] = {
-    {"GET", "/thread", "thread", name_thread, NULL},
+    {"GET", "/wait", "wait", wait_while_stalled, NULL},
+    {"DELETE", "/wait", "wait", wait_while_stalled, NULL},
     {"POST", "/echo", "echo", echo, NULL},
     {"POST", "/full", "full", echo, open_full_disk},
     {"GET", "/spans/*", "spans", send_spans, NULL},
@@ -119,8 +112,7 @@ static const struct route_table table = {.prefix = "",
                                          .guard = guard,
                                          .refuse = refuse_in_v1_form,
                                          .routes = routes,
-                                         .route_count = COUNT_OF(routes),
-                                         .is_brief = is_brief};
+                                         .route_count = COUNT_OF(routes)};
 static const struct route_table *const tables[] = {&table, NULL};
 
 static int set_up(void **state)
@@ -135,7 +127,6 @@ static int set_up(void **state)
     assert_true(write_fully(bench->file, (struct bytes){bench->contents, FILE_BYTES}));
 
     struct server_plan plan = {.runtime = &fixture->runtime,
-                               .lane_count = 1,
                                .host = "127.0.0.1",
                                .connection_limit = CONNECTION_LIMIT,
                                .tables = tables,
@@ -341,6 +332,7 @@ static void what_is_past_a_limit_or_ambiguous_is_refused_without_its_body(void *
         {"POST /echo", "Transfer-Encoding: gzip\r\n", "Connection: close", ""},
         {"POST /echo?deny=no", "Content-Length: 1\r\nExpect: 100-continue\r\n", " 403 ", "no"},
         {"GET /echo", "", "Allow: POST", "no route"},
+        {"PUT /wait", "", "Allow: GET, HEAD, DELETE\r\n", "no route"},
         {"GET /nothing", "", " 404 ", "no route"},
         /* BuildKit would take these words for a duplicate. */
         {"POST /echo?deny=Already+Exists", "", " 403 ", "Already_Exists"},
@@ -378,20 +370,17 @@ static void headers_at_the_limit_leave_room_for_the_rest(void **state)
     buffer_free(&request);
 }
 
-static void a_body_in_chunks_or_after_leave_arrives_in_a_lane_and_outside(void **state)
+static void a_body_arrives_in_chunks_after_100_continue(void **state)
 {
-    static const char *const lines[] = {"POST /echo", "POST /echo?slow=1"};
-    for (size_t index = 0; index < COUNT_OF(lines); index++) {
-        int client = dial(*state);
-        ask(client, lines[index], "Transfer-Encoding: chunked\r\nExpect: 100-continue\r\n");
-        char leave[sizeof "HTTP/1.1 100 Continue\r\n\r\n"] = "";
-        recv(client, leave, sizeof leave - 1, MSG_WAITALL);
-        assert_contains(leave, " 100 ");
-        say(client, bytes_of_text("2\r\nin\r\n7\r\n chunks\r\n0\r\n\r\n"));
-        hear(client, " 200 ", "in chunks");
-        assert_usable(client);
-        close(client);
-    }
+    int client = dial(*state);
+    ask(client, "POST /echo", "Transfer-Encoding: chunked\r\nExpect: 100-continue\r\n");
+    char interim[sizeof "HTTP/1.1 100 Continue\r\n\r\n"] = "";
+    recv(client, interim, sizeof interim - 1, MSG_WAITALL);
+    assert_contains(interim, " 100 ");
+    say(client, bytes_of_text("2\r\nin\r\n7\r\n chunks\r\n0\r\n\r\n"));
+    hear(client, " 200 ", "in chunks");
+    assert_usable(client);
+    close(client);
 }
 
 static void a_chunk_whose_size_line_never_ends_is_given_up(void **state)
@@ -409,31 +398,7 @@ static void a_chunk_whose_size_line_never_ends_is_given_up(void **state)
     buffer_free(&line);
 }
 
-/* On a busy machine any one turn may be overdue, and so leave its lane. */
-static void wait_until_in_a_lane(int client)
-{
-    char name[16] = "";
-    for (int64_t deadline = monotonic_ms() + PATIENCE_MS; strcmp(name, "lane") != 0; sleep_ms(1)) {
-        assert_true(monotonic_ms() < deadline);
-        ask(client, "GET /thread", "");
-        size_t size = hear_head(client, " 200 ");
-        assert_int_equal(recv(client, name, size, MSG_WAITALL), size);
-        name[size] = '\0';
-    }
-}
-
-static void a_connection_has_a_thread_only_while_its_requests_need_one(void **state)
-{
-    int client = dial(*state);
-    for (int round = 0; round < 2; round++) {
-        wait_until_in_a_lane(client);
-        ask(client, "GET /thread?slow=1", "");
-        hear(client, " 200 ", "connection");
-    }
-    close(client);
-}
-
-static void a_brief_request_that_stalls_holds_up_no_other(void **state)
+static void a_request_that_stalls_holds_up_no_other(void **state)
 {
     struct bench *bench = *state;
     int clients[CONNECTION_LIMIT];
@@ -442,8 +407,8 @@ static void a_brief_request_that_stalls_holds_up_no_other(void **state)
     for (int round = 0; round < 2; round++) {
         int begun = bench->begun;
         bench->is_stalled = true;
-        ask(clients[0], "GET /thread?stall=1", "");
-        ask(clients[1], "GET /thread?stall=1", "");
+        ask(clients[0], "GET /wait", "");
+        ask(clients[1], "GET /wait", "");
         wait_for_requests(bench, begun + 2);
         assert_usable(clients[2]);
 
@@ -460,8 +425,7 @@ static void requests_that_come_in_one_packet_are_answered_in_order(void **state)
     struct buffer requests = buffer_with_limit(MIB);
     for (int index = 0; index < 1000; index++)
         buffer_format(&requests,
-                      "POST /echo?%s=1 HTTP/1.1\r\nHost: test\r\nContent-Length: 3\r\n\r\n%03d",
-                      index % 300 == 299 ? "slow" : "brief", index);
+                      "POST /echo HTTP/1.1\r\nHost: test\r\nContent-Length: 3\r\n\r\n%03d", index);
     int client = dial(*state);
     say(client, buffer_bytes(&requests));
     for (int index = 0; index < 1000; index++) {
@@ -485,8 +449,8 @@ static int say_and_hang_up(const struct bench *bench, const char *text)
 
 static void a_hang_up_that_comes_with_the_last_bytes_is_noticed(void **state)
 {
-    int whole = say_and_hang_up(*state, "GET /thread HTTP/1.1\r\nHost: test\r\n\r\n");
-    int in_headers = say_and_hang_up(*state, "GET /thread HTTP/1.1\r\nHo");
+    int whole = say_and_hang_up(*state, "GET /wait HTTP/1.1\r\nHost: test\r\n\r\n");
+    int in_headers = say_and_hang_up(*state, "GET /wait HTTP/1.1\r\nHo");
     int in_body = say_and_hang_up(
         *state, "POST /echo HTTP/1.1\r\nHost: test\r\nContent-Length: 9\r\n\r\npart");
     hear(whole, " 200 ", "");
@@ -535,7 +499,7 @@ static void past_the_connection_limit_a_client_waits_for_an_idle_one_to_go(void 
     close(late);
 }
 
-static void a_client_waits_while_there_is_a_descriptor_for_its_socket_alone(void **state)
+static void a_client_waits_while_there_is_no_descriptor_for_it(void **state)
 {
     int first = dial(*state);
     assert_usable(first);
@@ -545,8 +509,7 @@ static void a_client_waits_while_there_is_a_descriptor_for_its_socket_alone(void
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
 
-    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){lowest_free + 1, limit.rlim_max}),
-                     0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){lowest_free, limit.rlim_max}), 0);
     dial_from(*state, late);
     int event_count = poll(&(struct pollfd){late, POLLIN, 0}, 1, 100);
     setrlimit(RLIMIT_NOFILE, &limit);
@@ -582,7 +545,7 @@ static void a_request_that_arrives_as_draining_ends_is_answered_before_it_does(v
     clock_advance(&bench->fixture->clock, SECOND_MS);
 
     server_wind_down(bench->server);
-    ask(client, "GET /thread?slow=1", "");
+    ask(client, "GET /wait", "");
     assert_int_equal(server_drain(bench->server, monotonic_ms() + PATIENCE_MS), 0);
     assert_int_equal(bench->torn_down, 2);
     hear(client, " 200 ", "");
@@ -590,7 +553,8 @@ static void a_request_that_arrives_as_draining_ends_is_answered_before_it_does(v
     assert_hung_up(idle);
 }
 
-static void while_a_request_holds_up_draining_other_connections_are_still_tended(void **state)
+static void
+while_a_request_holds_up_draining_other_connections_are_still_closed_when_idle(void **state)
 {
     struct bench *bench = *state;
     int idle = dial(bench);
@@ -620,18 +584,17 @@ int main(void)
         TEST(a_refusal_reaches_a_client_that_is_still_sending),
         TEST(what_is_past_a_limit_or_ambiguous_is_refused_without_its_body),
         TEST(headers_at_the_limit_leave_room_for_the_rest),
-        TEST(a_body_in_chunks_or_after_leave_arrives_in_a_lane_and_outside),
+        TEST(a_body_arrives_in_chunks_after_100_continue),
         TEST(a_chunk_whose_size_line_never_ends_is_given_up),
-        TEST(a_connection_has_a_thread_only_while_its_requests_need_one),
-        TEST(a_brief_request_that_stalls_holds_up_no_other),
+        TEST(a_request_that_stalls_holds_up_no_other),
         TEST(requests_that_come_in_one_packet_are_answered_in_order),
         TEST(a_hang_up_that_comes_with_the_last_bytes_is_noticed),
         TEST(slow_headers_are_cut_after_two_minutes_but_a_slow_body_is_not),
         TEST(past_the_connection_limit_a_client_waits_for_an_idle_one_to_go),
-        TEST(a_client_waits_while_there_is_a_descriptor_for_its_socket_alone),
+        TEST(a_client_waits_while_there_is_no_descriptor_for_it),
         TEST(draining_lets_a_running_request_finish_and_then_closes_it),
         TEST(a_request_that_arrives_as_draining_ends_is_answered_before_it_does),
-        TEST(while_a_request_holds_up_draining_other_connections_are_still_tended),
+        TEST(while_a_request_holds_up_draining_other_connections_are_still_closed_when_idle),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -47,9 +47,7 @@ static void what_a_prefix_does_not_serve_never_falls_to_another(void **state)
         struct route_match match = router_match(tables, "PUT", paths[index]);
         assert_ptr_equal(match.table, &items);
         assert_null(match.route);
-        assert_null(match.other_method);
     }
-    assert_string_equal(router_match(tables, "GET", "/api/items/7").other_method, "PUT");
 }
 
 int main(void)

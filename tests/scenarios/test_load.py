@@ -33,7 +33,7 @@ def head(server, method: str, url: str, size: int = 0) -> bytes:
 def test_4000_idle_and_1000_slow_connections_leave_other_clients_served(server, cleanup):
     _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
-    client, threads, descriptors = server.client(), thread_count(server), descriptor_count(server)
+    client, descriptors = server.client(), descriptor_count(server)
     upload = client.reserve("slow")
     block_ids = [blob.new_block_id() for _ in range(500)]
 
@@ -48,10 +48,9 @@ def test_4000_idle_and_1000_slow_connections_leave_other_clients_served(server, 
     ]
     for put in slow_bodies:
         put.send(b"a")
-    wait_until(lambda: descriptor_count(server) > descriptors + 10000, "all to be taken")
-    wait_until(lambda: thread_count(server) < threads + 550, "only the uploads to have threads")
-    # Two for each connection, and a file for each upload.
-    assert descriptor_count(server) < descriptors + 10600
+    # One for each connection, and a file for each upload.
+    wait_until(lambda: descriptor_count(server) >= descriptors + 5000, "all to be taken")
+    assert descriptor_count(server) < descriptors + 5600
 
     payload = make_payload(4 * MIB)
     client.save("key", payload, block_size=MIB)

@@ -128,7 +128,7 @@ static void abort_block(void *context)
 
 static enum status write_piece(struct request *request, struct bytes piece, struct error *error)
 {
-    struct incoming_block *block = request->state;
+    struct incoming_block *block = request->body_sink;
     block->size += (int64_t)piece.size;
     enum status status = block_write(block->writer, piece, error);
     if (status != STATUS_OK)
@@ -144,15 +144,14 @@ enum status call_begin_block(struct request *request, const struct block_target 
         engine_begin_block(services_of(request)->engine, target, &block->writer, error);
     if (status != STATUS_OK)
         return status;
-    request->state = block;
     request_defer(request, abort_block, block);
-    request_stream_body(request, write_piece);
+    request_stream_body(request, write_piece, block);
     return STATUS_OK;
 }
 
 enum status call_commit_block(struct request *request, struct error *error)
 {
-    struct incoming_block *block = request->state;
+    struct incoming_block *block = request->body_sink;
     struct block_writer *writer = block->writer;
     block->writer = NULL;
     request_note(request, LOG_NUMBER("bytes", block->size));

@@ -18,8 +18,7 @@ MUST_CHECK enum status call_reserve(struct request *request, struct reservation 
 MUST_CHECK enum status call_finalize(struct request *request, struct finalization finalization,
                                      int64_t *entry, struct error *error);
 
-/* For an opener: streams the body into a block, which counts only after call_commit_block. Takes
- * over request->state. */
+/* For an opener: streams the body into a block, which counts only after call_commit_block. */
 MUST_CHECK enum status call_begin_block(struct request *request, const struct block_target *target,
                                         struct error *error);
 MUST_CHECK enum status call_commit_block(struct request *request, struct error *error);

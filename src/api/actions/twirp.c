@@ -99,11 +99,6 @@ static enum status serve_finalize(struct request *request, struct error *error)
     return serve(request, TWIRP_FINALIZE, finalize, error);
 }
 
-static bool is_brief(const struct request *request, const struct route *route)
-{
-    return route->handle == serve_lookup && engine_lookups_are_local(services_of(request)->engine);
-}
-
 static const struct route routes[] = {
     {"POST", "/GetCacheEntryDownloadURL", "v2 lookup", serve_lookup, NULL},
     {"POST", "/CreateCacheEntry", "v2 reserve", serve_create, NULL},
@@ -117,5 +112,4 @@ const struct route_table twirp_routes = {
     .refuse = refuse_in_twirp_form,
     .routes = routes,
     .route_count = COUNT_OF(routes),
-    .is_brief = is_brief,
 };

@@ -188,11 +188,6 @@ static enum status finalize(struct request *request, struct error *error)
     return status;
 }
 
-static bool is_brief(const struct request *request, const struct route *route)
-{
-    return route->handle == look_up && engine_lookups_are_local(services_of(request)->engine);
-}
-
 static const struct route routes[] = {
     {"GET", "/cache", "v1 lookup", look_up, NULL},
     {"GET", "/caches", "v1 list", list, NULL},
@@ -208,5 +203,4 @@ const struct route_table v1_routes = {
     .refuse = refuse_in_v1_form,
     .routes = routes,
     .route_count = COUNT_OF(routes),
-    .is_brief = is_brief,
 };

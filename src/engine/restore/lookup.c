@@ -117,12 +117,6 @@ enum status engine_lookup(struct engine *engine, const struct lookup *lookup, st
     return STATUS_OK;
 }
 
-bool engine_lookups_are_local(const struct engine *engine)
-{
-    return !catalog_is_shared(engine->catalog) && engine->store->type->checks_are_cheap &&
-           !cache_has_l2(engine->cache);
-}
-
 enum status engine_list(struct engine *engine, const struct job *job, const char *prefix,
                         listing_visitor *show, void *context, struct error *error)
 {
