@@ -44,6 +44,12 @@ target_include_directories(product SYSTEM PUBLIC ${generated})
 target_compile_definitions(product PUBLIC PRODUCT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(product PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
 
+# On x86, Debian's libxxhash can choose the widest vectors at run time.
+find_file(XXH_DISPATCH xxh_x86dispatch.h)
+if(XXH_DISPATCH AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_property(SOURCE src/base/checksum.c PROPERTY COMPILE_DEFINITIONS HAVE_XXH_DISPATCH)
+endif()
+
 pkg_check_modules(VALKEY_TLS QUIET IMPORTED_TARGET hiredis_ssl libssl)
 if(VALKEY_TLS_FOUND)
   target_compile_definitions(product PRIVATE HAVE_HIREDIS_SSL)

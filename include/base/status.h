@@ -11,7 +11,8 @@
 
 enum status {
     STATUS_OK,
-    STATUS_ABSENT, /* known not to be there */
+    STATUS_ABSENT,  /* known not to be there */
+    STATUS_DAMAGED, /* there, but known not to be the bytes that were saved */
     STATUS_EXISTS,
     STATUS_INVALID,
     STATUS_TOO_LARGE,

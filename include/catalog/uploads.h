@@ -1,6 +1,7 @@
 /* Uploads and their blocks. STATUS_ABSENT means that the Upload is gone. */
 #pragma once
 
+#include "base/checksum.h"
 #include "base/job.h"
 #include "catalog/locations.h"
 #include "catalog/partition.h"
@@ -52,9 +53,10 @@ MUST_CHECK enum status catalog_upload_progress(struct catalog *catalog,
 struct new_block {
     struct location_id upload;
     struct bytes name;
-    struct object part; /* an empty block has no Part */
-    int64_t position;   /* in the payload, NO_POSITION or NEXT_POSITION */
-    bool is_payload;    /* it becomes the block list, alone */
+    struct object part;                   /* an empty block has no Part */
+    int64_t position;                     /* in the payload, NO_POSITION or NEXT_POSITION */
+    bool is_payload;                      /* it becomes the block list, alone */
+    const struct checksum_run *checksums; /* its last run, or NULL if it is empty */
     bool starts_as_gzip;
 
     struct object replaced; /* a Part that nothing names any more, unless its size is 0 */

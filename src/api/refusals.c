@@ -25,6 +25,11 @@ static const struct verdicts verdicts_by_status[] = {
                        {HTTP_NOT_FOUND, "not_found"},
                        {HTTP_NOT_FOUND, "BlobNotFound"},
                        {HTTP_NOT_FOUND, "NOT_FOUND"}},
+    /* Its entry is gone by the time that a client hears of it. */
+    [STATUS_DAMAGED] = {{HTTP_NOT_FOUND, "NotFoundException"},
+                        {HTTP_NOT_FOUND, "not_found"},
+                        {HTTP_NOT_FOUND, "BlobNotFound"},
+                        {HTTP_NOT_FOUND, "NOT_FOUND"}},
     [STATUS_EXISTS] = {{HTTP_CONFLICT, "ArtifactCacheItemAlreadyExistsException"},
                        {HTTP_CONFLICT, "already_exists"},
                        {HTTP_CONFLICT, "BlobAlreadyExists"},

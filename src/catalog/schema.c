@@ -177,6 +177,25 @@ static const char *const format_3[] = {
     "ALTER TABLE cached_uploads ADD COLUMN gzip BIGINT NOT NULL DEFAULT 0",
     "ALTER TABLE cached_entries ADD COLUMN runner TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE cached_entries ADD COLUMN gzip BIGINT NOT NULL DEFAULT 0",
+
+    /* Runs of checksums (base/checksum.h), by their place in an Upload's Part and then in a
+     * payload. No two of a payload overlap. What earlier formats stored starts with none. */
+    "CREATE TABLE cached_part_checksums ("
+    " upload {bytes} NOT NULL,"
+    " part BIGINT NOT NULL,"
+    " position BIGINT NOT NULL,"
+    " size BIGINT NOT NULL,"
+    " sums {bytes} NOT NULL,"
+    " PRIMARY KEY (upload, part, position)) {clustered}",
+    "CREATE TABLE cached_checksums ("
+    " location BIGINT NOT NULL,"
+    " position BIGINT NOT NULL,"
+    " size BIGINT NOT NULL,"
+    " sums {bytes} NOT NULL,"
+    " PRIMARY KEY (location, position)) {clustered}",
+    /* The last location that the background pass has taken, and when it may take the next. */
+    "ALTER TABLE cached_installation ADD COLUMN verified_through BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE cached_installation ADD COLUMN verify_at BIGINT NOT NULL DEFAULT 0",
     NULL,
 };
 

@@ -3,6 +3,7 @@
 #include "catalog/uploads.h"
 
 #include "catalog/rows.h"
+#include "catalog/save/part_checksums.h"
 
 static enum status read_progress(struct session *session, void *context)
 {
@@ -93,6 +94,10 @@ static enum status add_block(struct session *session, void *context)
               "UPDATE cached_uploads SET bytes = bytes + $2, block_count = block_count + $3,"
               " revision = revision + 1, active_at = {now} WHERE id = $1",
               id, INTEGER(block->part.size - block->replaced.size), INTEGER(!is_repeat));
+    part_checksums_delete(session, block->upload,
+                          (struct extent){block->replaced, 0, block->replaced.size});
+    if (block->checksums)
+        part_checksums_add(session, block->upload, block->part.name, block->checksums);
     /* Other clients, such as BuildKit, would send gzip even if the runner had zstd. */
     if (block->starts_as_gzip)
         sql_write(

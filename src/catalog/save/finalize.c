@@ -1,6 +1,7 @@
 #include "catalog/finalize.h"
 
 #include "catalog/rows.h"
+#include "catalog/save/part_checksums.h"
 
 struct upload_search {
     const struct upload_selector *selector;
@@ -159,6 +160,7 @@ static enum status finalize(struct session *session, void *context)
         repository_adjust(session, entry->repository, entry->payload->size, 1);
     replace_namesake(session, entry);
     insert_location(session, entry);
+    part_checksums_join(session, entry->payload, entry->number);
     sql_write(session,
               "INSERT INTO cached_entries (location, " ENTRY_COLUMNS ")"
               " SELECT $2, " ENTRY_COLUMNS " FROM cached_uploads WHERE id = $1",

@@ -9,6 +9,7 @@ bool upload_delete(struct session *session, struct location_id upload)
     const struct value id = BYTES(BYTES_OF(upload));
     bool existed = sql_run(session, "DELETE FROM cached_uploads WHERE id = $1", id) > 0;
     sql_write(session, "DELETE FROM cached_blocks WHERE upload = $1", id);
+    sql_write(session, "DELETE FROM cached_part_checksums WHERE upload = $1", id);
     return existed;
 }
 

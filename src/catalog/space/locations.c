@@ -199,6 +199,7 @@ static enum status reap(struct session *session, void *context)
     static const char *const dependents[] = {
         "DELETE FROM cached_accesses WHERE location = $1",
         "DELETE FROM cached_parts WHERE location = $1",
+        "DELETE FROM cached_checksums WHERE location = $1",
         "DELETE FROM cached_leases WHERE location = $1",
     };
     for (size_t index = 0; index < COUNT_OF(dependents); index++)

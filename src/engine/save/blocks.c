@@ -5,6 +5,7 @@
 #include "base/crypto.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "catalog/checksums.h"
 #include "engine/save/assembly.h"
 #include "engine/space/eviction.h"
 #include "engine/space/free_space.h"
@@ -24,6 +25,7 @@ struct block_writer {
     int64_t touched_at;
     int64_t next_space_check; /* as a size of the Part */
     struct store_writer *part;
+    struct checksummer *summer; /* from the first byte on */
     char name[BLOCK_ID_MAX_BYTES + sizeof CLIENT_BLOCK_PREFIX];
 };
 
@@ -146,6 +148,25 @@ static bool starts_as_gzip(struct bytes piece)
     return piece.size >= sizeof header && memcmp(piece.data, header, sizeof header) == 0;
 }
 
+/* Full runs are recorded on the way, so that a block of any size takes the same memory. */
+static enum status add_to_checksums(struct block_writer *writer, struct bytes piece,
+                                    struct error *error)
+{
+    struct new_block *block = &writer->block;
+    if (!writer->summer) {
+        writer->summer = checksummer_open(0);
+        block->checksums = checksummer_run(writer->summer);
+    }
+    while ((piece = checksummer_add(writer->summer, piece)).size > 0) {
+        enum status status = catalog_add_part_checksums(writer->engine->catalog, block->upload,
+                                                        block->part.name, block->checksums, error);
+        if (status != STATUS_OK)
+            return status;
+        checksummer_next_run(writer->summer);
+    }
+    return STATUS_OK;
+}
+
 enum status block_write(struct block_writer *writer, struct bytes piece, struct error *error)
 {
     struct engine *engine = writer->engine;
@@ -169,6 +190,8 @@ enum status block_write(struct block_writer *writer, struct bytes piece, struct 
     if (status == STATUS_OK && !writer->part)
         status =
             store_create(engine->store, writer->block.upload, part->name, &writer->part, error);
+    if (status == STATUS_OK)
+        status = add_to_checksums(writer, piece, error);
     if (status == STATUS_OK)
         status = store_append(writer->part, piece, error);
     if (status == STATUS_NO_SPACE)
@@ -217,6 +240,7 @@ void block_abort(struct block_writer *writer)
 {
     if (writer->part)
         store_abort(writer->part);
+    checksummer_close(writer->summer);
     free(writer);
 }
 

@@ -1,0 +1,44 @@
+/* Checksums of a payload's bytes: one XXH3 for each chunk, so that a range can be checked without
+ * reading the rest. Both sizes here are part of the stored format. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/limits.h"
+
+#define CHECKSUM_CHUNK_BYTES (256 * KIB)
+#define CHECKSUM_RUN_BYTES (128 * MIB)
+
+/* Big-endian, as it is stored. */
+struct checksum {
+    uint8_t bytes[8];
+};
+
+struct checksum checksum_of(struct bytes chunk);
+
+static inline bool checksum_equal(struct checksum one, struct checksum other)
+{
+    return memcmp(one.bytes, other.bytes, sizeof one.bytes) == 0;
+}
+
+/* The checksums of consecutive chunks, of which only the last may be short. A block has one run,
+ * or several if it is very large. */
+struct checksum_run {
+    int64_t position; /* of its first byte, in a Part or in a payload */
+    int64_t size;
+    struct checksum sums[CHECKSUM_RUN_BYTES / CHECKSUM_CHUNK_BYTES];
+};
+
+/* Those of the run's checksums that are in use. */
+struct bytes checksum_run_sums(const struct checksum_run *run);
+
+/* Makes a run of bytes that come in pieces of any size. */
+struct checksummer;
+
+struct checksummer *checksummer_open(int64_t position);
+void checksummer_close(struct checksummer *summer);
+/* Takes as much of the piece as the run has room for, and returns the rest. */
+struct bytes checksummer_add(struct checksummer *summer, struct bytes piece);
+/* The current run, which follows later calls. */
+const struct checksum_run *checksummer_run(const struct checksummer *summer);
+/* Starts a new run where this one ends. */
+void checksummer_next_run(struct checksummer *summer);
