@@ -1,5 +1,5 @@
-# Give after values.yaml. Each job runs in a pod of its own, which shares the work volume and with
-# it the patched actions.
+# Give after values.yaml. Each job runs in a pod of its own. After our hook has put the launchers in
+# externals, GitHub's container hook copies that folder to the work volume, which the pod mounts.
 containerMode:
   type: kubernetes
   kubernetesModeWorkVolumeClaim:

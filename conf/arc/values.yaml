@@ -5,7 +5,13 @@ template:
     containers:
       - name: runner
         image: ghcr.io/actions/actions-runner:latest
-        command: [/home/runner/run.sh]
+        # GitHub's image has no zstd. An image of your own that has it starts sooner.
+        command:
+          - sh
+          - -c
+          - |
+            command -v zstd || sudo -n timeout 60 sh -c 'apt-get update && apt-get install -y zstd'
+            exec /home/runner/run.sh
         envFrom:
           - configMapRef:
               name: actions-cached-runner-env

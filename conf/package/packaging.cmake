@@ -2,9 +2,7 @@
 include(GNUInstallDirs)
 set(package ${CMAKE_CURRENT_LIST_DIR})
 
-embed_file(runner_preload ${PROJECT_SOURCE_DIR}/conf/runner/preload.cjs)
-embed_file(runner_patcher ${PROJECT_SOURCE_DIR}/conf/runner/patch-actions.cjs)
-embed_file(runner_hook ${PROJECT_SOURCE_DIR}/conf/runner/job-started.sh)
+include(${package}/connect-script.cmake)
 
 add_executable(describe-settings ${package}/describe_settings.c)
 target_link_libraries(describe-settings PRIVATE product)

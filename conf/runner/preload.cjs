@@ -1,24 +1,41 @@
-// Points an action's cache calls at the server in ACTIONS_CACHED_URL. The runner sets its own URLs
-// just before each action starts, so only code inside the process can replace them.
+// Points an action's cache calls at the server. The runner sets its own URLs just before each
+// action starts, so they can only be replaced after that.
 //
-// NODE_OPTIONS loads this file into every node program of a job, so it prints nothing, needs
-// nothing, and does nothing in a process that has no job token.
+// launcher.sh loads this file. Where there is no launcher, NODE_OPTIONS loads it into every node
+// program of a job, so it prints nothing and needs nothing.
 'use strict';
 
-// patch-actions.cjs copies this function's text: it may use nothing from outside itself.
-function redirect(url) {
-  // These only move artifacts, and so should not depend on the cache server.
-  const artifactAction =
-    /[\\/]_actions[\\/]actions[\\/](upload-artifact|download-artifact|deploy-pages)[\\/]/i;
+// These only move artifacts, and so should not depend on the cache server.
+const ARTIFACT_ACTION =
+  /[\\/]_actions[\\/]actions[\\/](upload-artifact|download-artifact|deploy-pages)[\\/]/i;
+const OUR_OPTION = /--require[ =]("[^"]*|[^"\s]*)actions-cached[\\/]+preload\.cjs"? */;
+const { env } = process;
 
-  if (!url || !process.env.ACTIONS_RUNTIME_TOKEN || artifactAction.test(process.argv[1])) return;
-
-  // Clients append their paths with no separator.
-  const base = url.trim().replace(/\/*$/, '/');
-  process.env.ACTIONS_CACHE_URL = base;
-  process.env.ACTIONS_RESULTS_URL = base;
+// See keep-variables.cjs.
+function restoreKeptVariables() {
+  for (const carrier of Object.keys(env).filter((name) => name.startsWith('ACTIONS_CACHED_KEPT_'))) {
+    const [, name, value] = /^(.*?)=(.*)$/s.exec(env[carrier]);
+    env[name] = value;
+    delete env[carrier];
+  }
 }
 
-redirect(process.env.ACTIONS_CACHED_URL);
+// Child processes inherit the URLs, and may be unable to load this file.
+function hideFromChildren() {
+  process.execArgv = process.execArgv.filter((option) => !option.endsWith('actions-cached/preload.cjs'));
+  if (!OUR_OPTION.test(env.NODE_OPTIONS ?? '')) return;
+  env.NODE_OPTIONS = env.NODE_OPTIONS.replace(OUR_OPTION, '');
+  if (!env.NODE_OPTIONS) delete env.NODE_OPTIONS;
+}
 
-module.exports = redirect;
+// The job-started hook sets ACTIONS_CACHED_JOB_URL, if the server answers it.
+function redirect() {
+  const url = env.ACTIONS_CACHED_JOB_URL;
+  if (!url || !env.ACTIONS_RUNTIME_TOKEN || ARTIFACT_ACTION.test(process.argv[1])) return;
+  env.ACTIONS_CACHE_URL = url;
+  env.ACTIONS_RESULTS_URL = url;
+}
+
+restoreKeptVariables();
+hideFromChildren();
+redirect();

@@ -13,8 +13,10 @@
         &explanation_routes, &status_routes, &description_routes, &dashboard_routes,       \
         &metrics_routes, &probe_routes
 
-static const struct route_table *const all_tables[] = {JOB_TABLES, MANAGEMENT_TABLES, NULL};
-static const struct route_table *const job_tables[] = {JOB_TABLES, &probe_routes, NULL};
+static const struct route_table *const all_tables[] = {JOB_TABLES, MANAGEMENT_TABLES,
+                                                       &connect_script_routes, NULL};
+static const struct route_table *const job_tables[] = {JOB_TABLES, &probe_routes,
+                                                       &connect_script_routes, NULL};
 static const struct route_table *const management_tables[] = {MANAGEMENT_TABLES, NULL};
 
 enum {

@@ -34,5 +34,6 @@ extern const struct route_table explanation_routes;
 extern const struct route_table status_routes;
 extern const struct route_table description_routes;
 extern const struct route_table dashboard_routes;
+extern const struct route_table connect_script_routes;
 extern const struct route_table metrics_routes;
 extern const struct route_table probe_routes;

@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 from harness.tools import TOOLS_FOLDER, MissingToolError, find_tool
+from harness.volume import NAMESPACE
 from harness.waiting import PATIENCE_SECONDS
 
 
@@ -28,9 +30,11 @@ class Runner:
     def __init__(self, folder: Path, github_url: str, token: str):
         self.folder = folder
         self.env_file = folder / ".env"
+        self.externals = folder / "externals"
         self.actions = folder / "_work" / "_actions"
         self.workspace = folder / "_work" / "project" / "project"
-        self.node = folder / "externals" / "node20" / "bin" / "node"
+        self.node = self.externals / "node20" / "bin" / "node"
+        self.job_variables = {}
         self.step_variables = {
             "RUNNER_TEMP": str(folder / "_work" / "_temp"),
             "GITHUB_WORKSPACE": str(self.workspace),
@@ -42,10 +46,16 @@ class Runner:
             "ACTIONS_RESULTS_URL": f"{github_url}/",
             "ACTIONS_CACHE_SERVICE_V2": "True",
         }
-        for path in (self.actions, self.workspace, self.node.parent, folder / "_work" / "_temp"):
+        for path in (self.actions, self.workspace, folder / "_work" / "_temp"):
             path.mkdir(parents=True)
         (folder / "run.sh").touch()
-        self.node.symlink_to(find_tool("node"))
+        _unpack_externals(self.externals)
+
+    def update_itself(self):
+        """As the runner's update.sh does."""
+        self.externals.rename(self.folder / "externals.2.330.0")
+        _unpack_externals(self.folder / "externals.2.331.0")
+        self.externals.symlink_to(self.folder / "externals.2.331.0")
 
     def install_toolkit(self):
         """Lets actions import the real @actions/cache and @actions/artifact."""
@@ -56,6 +66,8 @@ class Runner:
 
     def settings(self) -> dict[str, str]:
         """The .env file as the runner reads it: literally, and the last line for a name wins."""
+        if not self.env_file.exists():
+            return {}
         text = self.env_file.read_bytes().decode("utf-8-sig", errors="surrogateescape")
         assignments = dict(re.findall(r"(?:^|(?<=[\r\n]))([^=\r\n]+)=([^\r\n]*)", text))
         return {name: value for name, value in assignments.items() if value}
@@ -68,12 +80,13 @@ class Runner:
         (folder / "action.yml").write_text(f"runs:\n  using: node20\n  main: {json.dumps(entry)}\n")
         return folder / entry
 
-    def run(self, *command, in_container=False, **variables) -> subprocess.CompletedProcess:
+    def run(self, *command, inherits=True, **variables) -> subprocess.CompletedProcess:
         """A `run:` step. `docker exec` passes on none of the runner's own environment."""
-        inherited = {} if in_container else self.settings()
+        inherited = self.settings() if inherits else {}
+        given = inherited | self.job_variables | self.step_variables | variables
         return subprocess.run(
             command,
-            env={"PATH": os.environ["PATH"], **inherited, **self.step_variables, **variables},
+            env={"PATH": os.environ["PATH"], **given},
             cwd=self.workspace,
             capture_output=True,
             text=True,
@@ -81,12 +94,52 @@ class Runner:
             check=False,
         )
 
-    def start_job(self) -> subprocess.CompletedProcess:
+    def start_job(self, *wrapper, **variables) -> subprocess.CompletedProcess:
+        """Runs the hook, whose path the runner does not quote, and keeps the variables it sets."""
         hook = self.settings()["ACTIONS_RUNNER_HOOK_JOB_STARTED"]
-        return self.run("bash", "--noprofile", "--norc", "-e", "-o", "pipefail", hook)
+        exported = self.folder / "_work" / "_temp" / "set_env"
+        exported.write_text("")
+        exported.chmod(0o666)
+        self.job_variables = {}
+        shell = ("bash", "--noprofile", "--norc", "-e", "-o", "pipefail")
+        result = self.run(*wrapper, *shell, *hook.split(), GITHUB_ENV=str(exported), **variables)
+        self.job_variables = dict(line.split("=", 1) for line in exported.read_text().splitlines())
+        exported.unlink()
+        return result
 
     def run_action(self, entry: Path, **options) -> str:
         """Returns what it printed. The runner's URLs are set last, over anyone else's."""
-        result = self.run(self.node, entry, **options | self.action_variables)
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
+        return _output(self.run(self.node, entry, **options | self.action_variables))
+
+    def run_action_in_container(self, entry: Path, root: Path, **variables) -> str:
+        """Makes `root` a container's: busybox, node's libraries, and the runner's two mounts."""
+        libraries = subprocess.check_output(["ldd", find_tool("node")], text=True)
+        for library in re.findall(r"/\S+", libraries):
+            (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(library, root / library[1:])
+        for name in ("bin", "proc", "__e", "__w"):
+            (root / name).mkdir()
+        shutil.copy(find_tool("busybox"), root / "bin" / "sh")
+
+        work = self.folder / "_work"
+        enter = (
+            'mount --rbind /proc "$0/proc" && mount --bind -r "$1" "$0/__e"'
+            ' && mount --bind "$2" "$0/__w" && exec "$3" "$0" /__e/node20/bin/node "/__w/$4"'
+        )
+        # bash, unlike dash, passes on every variable.
+        command = (
+            *(*NAMESPACE, "bash", "-c", enter),
+            *(root, self.externals, work, find_tool("chroot"), entry.relative_to(work)),
+        )
+        return _output(self.run(*command, inherits=False, **variables | self.action_variables))
+
+
+def _unpack_externals(externals: Path):
+    for name in ("node20", "node20_alpine", "node24"):
+        (externals / name / "bin").mkdir(parents=True)
+        (externals / name / "bin" / "node").symlink_to(find_tool("node"))
+
+
+def _output(result: subprocess.CompletedProcess) -> str:
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout

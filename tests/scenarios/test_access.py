@@ -76,6 +76,7 @@ OPEN_ROUTES = {
     "GET /metrics",
     "GET /",
     "GET /dashboard/*",
+    "GET /connect.sh",
     "GET /management-api/_docs/spec.json",
 }
 # The origin judges these tokens; test_passthrough.py shows where they may go.

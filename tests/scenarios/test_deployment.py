@@ -132,17 +132,17 @@ def test_a_compose_file_is_valid_and_has_no_default_secrets(tool, setting_names,
         assert missing in tool(*command, fails=True, **required | {missing: ""})
 
 
-def test_the_arc_values_mount_the_files_where_the_settings_look_for_them(tool):
+@pytest.mark.parametrize("values", ["values.yaml", "values-dind.yaml"])
+def test_the_arc_values_mount_the_files_where_the_settings_look_for_them(tool, values):
     manifests = yaml.safe_load_all(tool("kustomize", "build", "conf/runner"))
     maps = {manifest["metadata"]["name"]: manifest["data"] for manifest in manifests}
-    pod = yaml.safe_load((PROJECT_ROOT / "conf/arc/values.yaml").read_text())["template"]["spec"]
+    pod = yaml.safe_load((PROJECT_ROOT / "conf/arc" / values).read_text())["template"]["spec"]
     settings = maps[pod["containers"][0]["envFrom"][0]["configMapRef"]["name"]]
     files = maps[pod["volumes"][0]["configMap"]["name"]]
     mount = pod["containers"][0]["volumeMounts"][0]["mountPath"]
 
-    shipped = (PROJECT_ROOT / "conf/runner").iterdir()
-    assert files == {path.name: path.read_text() for path in shipped if path.suffix != ".yaml"}
-    assert settings["NODE_OPTIONS"] == f"--require {mount}/preload.cjs"
+    assert files["job-started.sh"] == (PROJECT_ROOT / "conf/runner/job-started.sh").read_text()
+    assert "NODE_OPTIONS" not in settings
     assert settings["ACTIONS_RUNNER_HOOK_JOB_STARTED"] == f"{mount}/job-started.sh"
 
 

@@ -1,0 +1,16 @@
+# Builds connect.sh into the binary, with a function that writes the other scripts of conf/runner.
+set(runner_folder ${PROJECT_SOURCE_DIR}/conf/runner)
+file(GLOB runner_scripts CONFIGURE_DEPENDS ${runner_folder}/*.sh ${runner_folder}/*js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${runner_scripts})
+list(REMOVE_ITEM runner_scripts ${runner_folder}/connect.sh)
+
+file(READ ${runner_folder}/connect.sh script)
+string(APPEND script "unpack() {\n")
+foreach(path ${runner_scripts})
+  get_filename_component(name ${path} NAME)
+  file(READ ${path} text)
+  string(APPEND script "cat >${name} <<'END_OF_FILE'\n${text}END_OF_FILE\n\n")
+endforeach()
+string(APPEND script "}\n")
+file(CONFIGURE OUTPUT ${generated}/connect.sh CONTENT "@script@" @ONLY)
+embed_file(connect_script ${generated}/connect.sh)
