@@ -3,7 +3,7 @@
  *
  * 1. Names are whole object names, prefix included. An object appears whole or not at all, and a
  *    name is only ever written with the same bytes (the marker aside), so any call may be repeated.
- * 2. Retries, back-off and resuming a broken read live below this table.
+ * 2. Retries, back-off, resuming a broken read and the checksum of a write live below this table.
  * 3. STATUS_ABSENT means that the bucket exists and the object does not. All doubt, a missing
  *    bucket included, is STATUS_UNAVAILABLE, with a message that names the right, bucket or region.
  *
@@ -13,8 +13,6 @@
 #include "base/buffer.h"
 #include "base/runtime.h"
 #include "store/store.h"
-
-#include <inttypes.h>
 
 enum {
     BUCKET_NAME_BYTES = 1024,
@@ -115,17 +113,11 @@ struct bucket {
 };
 
 /* STATUS_ABSENT if the object is known to be missing, or to have another size. */
-MUST_CHECK static inline enum status bucket_check(struct bucket *bucket, const char *name,
-                                                  int64_t size, int64_t timeout_ms,
-                                                  struct error *error)
-{
-    int64_t found = 0;
-    enum status status = bucket->type->stat(bucket, name, timeout_ms, &found, error);
-    if (status == STATUS_OK && found != size)
-        return fail(error, STATUS_ABSENT, "%s has %" PRId64 " bytes, not %" PRId64, name, found,
-                    size);
-    return status;
-}
+MUST_CHECK enum status bucket_check(struct bucket *bucket, const char *name, int64_t size,
+                                    int64_t timeout_ms, struct error *error);
+
+/* Borrows `contents`. */
+struct bucket_source bucket_source_of(struct bytes *contents);
 
 /* These check the settings and send nothing to the bucket: the caller probes it. */
 MUST_CHECK enum status s3_open(const struct runtime *runtime, struct bucket **bucket,

@@ -41,6 +41,7 @@ static void read_bucket_replies(struct bytes body, const char *text)
     int64_t size;
     refusal_read(body, &refusal);
     REQUIRE(gcs_read_size(body, &size, &error) != STATUS_OK || size >= 0);
+    gcs_reports_other_md5(body, "");
     REQUIRE(!served_range_parse(text, &range) || (range.first >= 0 && range.first < range.size));
 }
 

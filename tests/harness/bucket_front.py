@@ -5,7 +5,9 @@ stat, list, delete, describe, direct (by a signed URL), and for uploads in piece
 piece, copy, complete, abort and uploads.
 """
 
+import base64
 import calendar
+import hashlib
 import math
 import ssl
 import threading
@@ -24,6 +26,10 @@ ALWAYS = math.inf
 PAGE_SIZE = 3
 
 Fault = Callable[["BucketFront", Request], Response | None]
+
+
+def md5_of(request: Request) -> str:
+    return base64.b64encode(hashlib.md5(request.body).digest()).decode()
 
 
 def query_of(request: Request) -> dict[str, str]:
@@ -150,6 +156,12 @@ def cut_halfway(front: BucketFront, request: Request) -> Response:
     reply = front.serve(request)
     headers = {**reply.headers, "Connection": "close"}
     return Response(reply.status, reply.body[: len(reply.body) // 2], headers)
+
+
+def flip_a_bit(front: BucketFront, request: Request) -> Response:
+    """In the request's body, as a bad link might."""
+    request.body = request.body[:-1] + bytes([request.body[-1] ^ 1])
+    return front.serve(request)
 
 
 def ignore_range(front: BucketFront, request: Request) -> Response:

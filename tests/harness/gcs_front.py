@@ -4,7 +4,7 @@ import base64
 import json
 import time
 
-from harness.bucket_front import PAGE_SIZE, BucketFront, query_of, url_expiry
+from harness.bucket_front import PAGE_SIZE, BucketFront, md5_of, query_of, url_expiry
 from harness.cloud_identity import ACCOUNT, google_signature
 from harness.sigv4 import UNSIGNED_PAYLOAD, string_to_sign
 from harness.web import Response
@@ -16,8 +16,9 @@ class GcsFront(BucketFront):
     def own_settings(self):
         return {"STORAGE_GCS_ENDPOINT": self.url}
 
-    def refusal(self, status, code):
-        return Response.of_json({"error": {"code": status, "errors": [{"reason": code}]}}, status)
+    def refusal(self, status, code, message=""):
+        error = {"code": status, "message": message, "errors": [{"reason": code}]}
+        return Response.of_json({"error": error}, status)
 
     def kind_of(self, request):
         path = request.path
@@ -70,6 +71,8 @@ class GcsFront(BucketFront):
         kind = self.kind_of(request)
         if kind == "compose" and not 1 <= len(json.loads(request.body)["sourceObjects"]) <= 32:
             return self.violation(request, "invalid")
+        if request.headers["X-Goog-Hash"] not in (None, f"md5={md5_of(request)}"):
+            return self.refusal(400, "invalid", "Provided MD5 hash doesn't match calculated hash.")
         kept = ["Content-Type", "Range"]
         headers = {name: request.headers[name] for name in kept if name in request.headers}
         target = request.path if kind == "direct" else request.target

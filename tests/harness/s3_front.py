@@ -1,13 +1,12 @@
 """The rules of Amazon S3 and R2 that MinIO does not apply, and its own keys in place of MinIO's."""
 
-import base64
 import hashlib
 import re
 import time
 from urllib.parse import quote, urlencode
 from xml.etree import ElementTree
 
-from harness.bucket_front import PAGE_SIZE, BucketFront, query_of, url_expiry
+from harness.bucket_front import PAGE_SIZE, BucketFront, md5_of, query_of, url_expiry
 from harness.payloads import MIB
 from harness.sigv4 import UNSIGNED_PAYLOAD, aws_signature
 from harness.web import Response
@@ -123,8 +122,8 @@ class S3Front(BucketFront):
         if kind in ("piece", "copy") and not 1 <= int(query_of(request)["partNumber"]) <= 10000:
             return "InvalidArgument"
         if kind == "delete" and request.method == "POST":
-            checksum = base64.b64encode(hashlib.md5(request.body).digest()).decode()
-            if request.headers["Content-MD5"] != checksum or request.body.count(b"<Key>") > 700:
+            is_too_long = request.body.count(b"<Key>") > 700
+            if request.headers["Content-MD5"] != md5_of(request) or is_too_long:
                 return "InvalidDigest"
         return None
 

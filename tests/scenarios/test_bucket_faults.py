@@ -11,6 +11,7 @@ from harness.bucket_front import (
     ALWAYS,
     PAGE_SIZE,
     cut_halfway,
+    flip_a_bit,
     hang_up,
     ignore_range,
     lose_reply,
@@ -102,6 +103,37 @@ def test_a_storm_of_failures_reaches_no_client(server_on, front):
     assert server.client().restore("key") == payload
     assert front.faults_fired >= 18
     assert (server.metrics()[STORE_ERRORS], server.metrics()[FAILED_MERGES]) == (0, 0)
+
+
+@pytest.mark.parametrize("payload", [SMALL, LARGE], ids=["one request", "pieces"])
+def test_a_write_that_is_damaged_in_transit_is_refused_and_sent_again(server_on, front, payload):
+    server = server_on(front)
+    front.inject(flip_a_bit, "put", "piece", times=3)
+    server.client().save("key", payload, block_size=len(payload))
+    assert front.faults_fired == 3
+    assert server.client().restore("key") == payload
+
+
+def test_a_gcs_emulator_that_ignores_the_checksum_is_caught_by_its_reply(server_on, gcs_front):
+    def flip_unnoticed(front, request):
+        del request.headers["X-Goog-Hash"]
+        return flip_a_bit(front, request)
+
+    server = server_on(gcs_front)
+    gcs_front.inject(flip_unnoticed, "put")
+    server.client().save("key", SMALL)
+    assert gcs_front.faults_fired == 1
+    assert server.client().restore("key") == SMALL
+
+
+@pytest.mark.slow
+def test_a_link_that_damages_every_write_fails_the_save_by_name(server_on, front):
+    server = server_on(front)
+    front.inject(flip_a_bit, "put", "piece", times=ALWAYS)
+    upload = server.client().reserve("key")
+    blob.refusal(blob.put_blob(upload.url, LARGE), 503)
+    server.wait_for_log("damaged on their way to the bucket")
+    assert not payload_objects(front.bucket)
 
 
 def test_errors_inside_a_200_are_not_taken_for_success(server_on, s3_front):

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "store/gcs/resources.h"
 #include "store/wire/signer.h"
 
 #include <stdlib.h>
@@ -25,6 +26,11 @@ static void prepare(const struct wire *wire, struct attempt *attempt)
     if (call->route == GCS_COMPOSE)
         buffer_append_text(path, "/compose");
 
+    if (call->source) {
+        char hash[sizeof "md5=" + sizeof call->md5];
+        text_format(hash, sizeof hash, "md5=%s", call->md5.text);
+        attempt_add_header(attempt, "x-goog-hash", hash);
+    }
     char bearer[sizeof "Bearer " + sizeof attempt->credentials.token];
     if (*attempt->credentials.token) {
         text_format(bearer, sizeof bearer, "Bearer %s", attempt->credentials.token);
@@ -32,9 +38,18 @@ static void prepare(const struct wire *wire, struct attempt *attempt)
     }
 }
 
+/* Google refuses bytes that do not match our MD5. An emulator stores them, and reports theirs. */
+static bool was_damaged(const struct call *call, const struct answer *answer)
+{
+    return call->source &&
+           (strstr(answer->refusal.message, "MD5") ||
+            gcs_reports_other_md5(buffer_bytes(&answer->reply.body), call->md5.text));
+}
+
 static enum verdict judge(const struct call *call, struct answer *answer, enum verdict suggested)
 {
-    (void)call;
+    if (was_damaged(call, answer))
+        return VERDICT_TRY_AGAIN;
     /* Google reports a rate limit as a 403 as well as a 429. */
     return strcasestr(answer->refusal.code, "rateLimitExceeded") ? VERDICT_TRY_AGAIN : suggested;
 }
@@ -44,7 +59,9 @@ static void explain(const struct wire *wire, const struct call *call, const stru
 {
     const struct google_identity *identity = &((const struct gcs *)wire)->identity;
     long status = answer->reply.status;
-    if ((status == 401 || status == 403) && !identity->key && !identity->metadata_host)
+    if (was_damaged(call, answer))
+        buffer_append_text(advice, DAMAGED_IN_TRANSIT);
+    else if ((status == 401 || status == 403) && !identity->key && !identity->metadata_host)
         buffer_append_text(advice, "this endpoint needs STORAGE_GCS_SERVICE_ACCOUNT_KEY, or "
                                    "GCE_METADATA_HOST to use the metadata server");
     else if (status == 403)

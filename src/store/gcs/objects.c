@@ -11,7 +11,7 @@ enum status gcs_write(struct gcs *gcs, struct call call, int64_t size, struct er
     struct answer answer;
     int64_t written = 0;
     call.method = "POST";
-    pairs_add(call.query, "fields", "size");
+    pairs_add(call.query, "fields", "size,md5Hash");
     enum status status = wire_call(&gcs->wire, &call, &answer, error);
     if (status == STATUS_OK)
         status = gcs_read_size(buffer_bytes(&answer.reply.body), &written, error);

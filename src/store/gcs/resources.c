@@ -64,6 +64,15 @@ enum status gcs_read_size(struct bytes body, int64_t *size, struct error *error)
                            "gcs: the reply describes no object: check the endpoint");
 }
 
+bool gcs_reports_other_md5(struct bytes body, const char *md5)
+{
+    json_t *object = json_loadb(body.data, body.size, 0, NULL);
+    const char *reported = json_string_value(json_object_get(object, "md5Hash"));
+    bool differs = reported && *reported && strcmp(reported, md5) != 0;
+    json_decref(object);
+    return differs;
+}
+
 enum status gcs_read_token(struct bytes body, int64_t asked_ms, const char *source,
                            struct credentials *credentials, struct error *error)
 {

@@ -9,6 +9,9 @@ MUST_CHECK page_reader gcs_read_objects;
 /* The size in an object's description. */
 MUST_CHECK enum status gcs_read_size(struct bytes body, int64_t *size, struct error *error);
 
+/* Whether an object's description gives an MD5, and not this one. */
+bool gcs_reports_other_md5(struct bytes body, const char *md5);
+
 /* An OAuth access token that was asked for at `asked_ms`. */
 MUST_CHECK enum status gcs_read_token(struct bytes body, int64_t asked_ms, const char *source,
                                       struct credentials *credentials, struct error *error);

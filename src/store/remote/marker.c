@@ -5,24 +5,13 @@
 #include "base/text.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 #define STAT_TIMEOUT_MS (15 * SECOND_MS)
-
-static int64_t read_memory(void *context, int64_t position, void *data, size_t capacity)
-{
-    const struct bytes *bytes = context;
-    int64_t size = MIN((int64_t)capacity, (int64_t)bytes->size - position);
-    if (size > 0)
-        memcpy(data, (const char *)bytes->data + position, (size_t)size);
-    return size;
-}
 
 static enum status put_small(struct bucket *bucket, const char *name, struct bytes contents,
                              struct error *error)
 {
-    struct bucket_source source = {(int64_t)contents.size, read_memory, &contents};
-    return bucket->type->put(bucket, name, source, error);
+    return bucket->type->put(bucket, name, bucket_source_of(&contents), error);
 }
 
 static bool append_piece(void *context, struct bytes piece)

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "store/s3/listings.h"
 
-#include <openssl/evp.h>
 #include <sys/param.h>
 
 enum {
@@ -107,20 +106,10 @@ static enum status remove_singly(struct s3 *s3, const char *const *names, size_t
     return status;
 }
 
-static void append_md5(struct buffer *text, struct bytes body)
-{
-    uint8_t digest[EVP_MAX_MD_SIZE];
-    size_t size = 0;
-    /* A checksum, not a secret, so it is fine where OpenSSL is held to FIPS. */
-    if (EVP_Q_digest(NULL, "MD5", "-fips", body.data, body.size, digest, &size))
-        buffer_append_base64(text, (struct bytes){digest, size}, BASE64_STANDARD);
-}
-
 static enum status remove_batch(struct s3 *s3, const char *const *names, size_t count,
                                 struct error *error)
 {
     struct buffer body = buffer_with_limit(SIZE_MAX);
-    struct buffer checksum = buffer_with_limit(SIZE_MAX);
     buffer_append_text(&body, "<Delete><Quiet>true</Quiet>");
     for (size_t index = 0; index < count; index++) {
         buffer_append_text(&body, "<Object><Key>");
@@ -128,20 +117,20 @@ static enum status remove_batch(struct s3 *s3, const char *const *names, size_t 
         buffer_append_text(&body, "</Key></Object>");
     }
     buffer_append_text(&body, "</Delete>");
-    append_md5(&checksum, buffer_bytes(&body));
 
-    struct call call = {
-        .method = "POST",
-        .right = "s3:DeleteObject",
-        .query = {{"delete", ""}},
-        .headers = {{"content-type", "application/xml"}, {"content-md5", checksum.data}},
-        .body = buffer_bytes(&body),
-        .result = "DeleteResult"};
+    /* As a source it gets a Content-MD5, which this call requires. */
+    struct bytes contents = buffer_bytes(&body);
+    struct bucket_source source = bucket_source_of(&contents);
+    struct call call = {.method = "POST",
+                        .right = "s3:DeleteObject",
+                        .query = {{"delete", ""}},
+                        .headers = {{"content-type", "application/xml"}},
+                        .source = &source,
+                        .result = "DeleteResult"};
     struct answer answer;
     enum status status = wire_call(&s3->wire, &call, &answer, error);
     long code = answer.reply.status;
     http_reply_free(&answer.reply);
-    buffer_free(&checksum);
     buffer_free(&body);
     if (code != 400 && code != 405 && code != 501)
         return status;

@@ -39,7 +39,7 @@ static void prepare(const struct wire *wire, struct attempt *attempt)
     memcpy(request.query, call->query, sizeof request.query);
     memcpy(request.headers, call->headers, sizeof request.headers);
 
-    /* Hashing a payload would mean reading it twice. */
+    /* A source is covered by its MD5, which is signed. */
     struct digest digest = sha256(call->body.size ? call->body : bytes_of_text(""));
     char digits[HEX_TEXT_BYTES(sizeof digest)];
     hex_encode(BYTES_OF(digest), digits);
@@ -49,8 +49,11 @@ static void prepare(const struct wire *wire, struct attempt *attempt)
     v4_format_time(request.time_ms, time);
     const struct pair added[] = {{"x-amz-content-sha256", request.payload_hash},
                                  {"x-amz-date", time},
+                                 {"content-md5", call->source ? call->md5.text : NULL},
                                  {"x-amz-security-token", session_token(&attempt->credentials)}};
-    for (size_t index = 0; index < COUNT_OF(added) && added[index].value; index++) {
+    for (size_t index = 0; index < COUNT_OF(added); index++) {
+        if (!added[index].value)
+            continue;
         pairs_add(request.headers, added[index].name, added[index].value);
         attempt_add_header(attempt, added[index].name, added[index].value);
     }
@@ -98,6 +101,8 @@ static const struct meaning {
     {"RequestTimeout", VERDICT_TRY_AGAIN, NULL},
     {"ServiceUnavailable", VERDICT_TRY_AGAIN, NULL},
     {"SlowDown", VERDICT_TRY_AGAIN, NULL},
+    {"BadDigest", VERDICT_TRY_AGAIN, DAMAGED_IN_TRANSIT},
+    {"XAmzContentSHA256Mismatch", VERDICT_TRY_AGAIN, DAMAGED_IN_TRANSIT},
     {"ExpiredToken", VERDICT_RENEW_CREDENTIALS, "the session token has expired"},
     {"TokenRefreshRequired", VERDICT_RENEW_CREDENTIALS, "the session token has expired"},
     {"InvalidToken", VERDICT_RENEW_CREDENTIALS, "the session token is wrong"},

@@ -1,5 +1,5 @@
-/* S3 and its look-alikes. We send only what all of them take: no ACL, storage class, checksum
- * header or chunked encoding. */
+/* S3 and its look-alikes. We send only what all of them take: no ACL, storage class or chunked
+ * encoding, and no checksum but Content-MD5. */
 #include "store/s3/s3.h"
 
 #include "base/memory.h"

@@ -265,7 +265,10 @@ enum status wire_call(struct wire *wire, const struct call *call, struct answer 
                       struct error *error)
 {
     struct answer own = {0};
-    bool is_done = keep_trying(wire, call, &own, error);
+    struct call summed = *call;
+    bool is_done =
+        (!call->source || md5_of_source(call->source, &summed.md5, error) == STATUS_OK) &&
+        keep_trying(wire, &summed, &own, error);
     if (answer)
         *answer = own;
     else

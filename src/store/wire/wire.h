@@ -3,6 +3,7 @@
 #pragma once
 
 #include "store/bucket.h"
+#include "store/wire/checksum.h"
 #include "store/wire/credentials.h"
 #include "store/wire/endpoint.h"
 #include "store/wire/replies.h"
@@ -24,6 +25,7 @@ struct call {
 
     struct bytes body;
     const struct bucket_source *source; /* in place of `body` */
+    struct md5_text md5;                /* of the source; wire_call fills it in */
     struct ranged_read *download;       /* takes the reply's body */
     const char *result;                 /* the root element of an XML reply that means success */
 
@@ -57,7 +59,7 @@ void attempt_add_header(struct attempt *attempt, const char *name, const char *v
 struct wire;
 
 struct wire_type {
-    /* Writes the path, and adds the headers that authorize the attempt. */
+    /* Writes the path, and adds the headers that authorize the attempt and carry a source's MD5. */
     void (*prepare)(const struct wire *wire, struct attempt *attempt);
     /* Has the last word on a whole reply, given the verdict that its status alone suggests. */
     enum verdict (*judge)(const struct call *call, struct answer *answer, enum verdict suggested);
