@@ -139,6 +139,44 @@ static void writers_that_overfill_the_spool_together_all_finish(void **state)
     assert_contains(replicas->error.message, "SPOOL_MAX_SIZE_BYTES");
 }
 
+static void stalled_writers_give_way_and_never_commit(void **state)
+{
+    struct replicas *replicas = *state;
+    struct error *error = &replicas->error;
+    struct store *store = replicas_restart(replicas, SETTING_SPOOL_MAX_SIZE_BYTES, "64KiB");
+    static const char zeros[32 * KIB];
+    struct store_writer *stalled[4];
+    for (size_t index = 0; index < COUNT_OF(stalled); index++) {
+        assert_ok(store_create(store, (struct location_id){{1}}, (int64_t)index + 1,
+                               &stalled[index], error),
+                  error);
+        assert_ok(store_append(stalled[index], BYTES_OF(zeros), error), error);
+    }
+    struct sample sample;
+    sample_save(store, &sample, 1, 1);
+
+    struct errand writer;
+    sample_make(&sample, 1, 48 * KIB);
+    errand_start(&writer, errand_write, store, &sample, 0);
+    sleep_ms(A_WHILE_MS);
+    assert_false(writer.is_done);
+    /* A trickle is no progress. */
+    clock_advance(&replicas->here.fixture->clock, 4 * SECOND_MS);
+    assert_ok(store_append(stalled[0], bytes_of_text("."), error), error);
+    clock_advance(&replicas->here.fixture->clock, SECOND_MS);
+    assert_ok(errand_finish(&writer), &writer.error);
+    assert_ok(store_confirm(store, &sample.payload, error), error);
+    assert_readable(replicas->there.store, &sample.payload);
+
+    assert_status(store_append(stalled[0], bytes_of_text("."), error), STATUS_UNAVAILABLE, error);
+    assert_status(store_commit(stalled[0], error), STATUS_UNAVAILABLE, error);
+    assert_contains(error->message, "stalled");
+    /* No more were dropped than it took. */
+    for (size_t index = 1; index < COUNT_OF(stalled); index++)
+        assert_ok(store_commit(stalled[index], error), error);
+    assert_eventually(metric_value(store->runtime->metrics, METRIC_SPOOL_BYTES) == 0);
+}
+
 static void in_an_outage_acknowledged_parts_are_retried_and_new_ones_refused(void **state)
 {
     struct replicas *replicas = *state;
@@ -381,6 +419,7 @@ int main(void)
         REPLICAS_TEST(a_commit_waits_behind_a_long_backlog),
         REPLICAS_TEST(a_writer_waits_for_room_in_the_spool),
         REPLICAS_TEST(writers_that_overfill_the_spool_together_all_finish),
+        REPLICAS_TEST(stalled_writers_give_way_and_never_commit),
         REPLICAS_TEST(in_an_outage_acknowledged_parts_are_retried_and_new_ones_refused),
         REPLICAS_TEST(a_part_that_is_given_up_is_logged_and_never_confirmed),
         REPLICAS_TEST(closing_sends_the_whole_backlog),

@@ -15,6 +15,7 @@ from harness.server import Server
 from harness.together import together
 from harness.volume import store_on_small_volume, volume_root
 from harness.waiting import wait_until
+from harness.web import UnfinishedRequest
 
 pytestmark = pytest.mark.one_backend
 
@@ -186,3 +187,27 @@ def test_a_block_larger_than_the_spool_is_refused_by_name(start_server, bucket):
     response = blob.put_blob(upload.url, make_payload(64 * KIB + 1))
     assert "SPOOL_MAX_SIZE_BYTES" in blob.refusal(response, 413)
     assert server.metrics()["cache_spool_bytes"] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.concurrent
+def test_stalled_uploads_that_fill_the_spool_block_no_other(start_server, bucket, cleanup):
+    server = start_server(**bucket.settings, SPOOL_MAX_SIZE_BYTES="4MiB")
+    client, payload = server.client(), make_payload(3 * MIB)
+    urls = [client.reserve(f"stalled-{number}").url for number in range(4)]
+    headers = {"x-ms-blob-type": "BlockBlob"}
+    stalled = []
+    for url in urls:
+        stalled.append(cleanup.enter_context(UnfinishedRequest("PUT", url, len(payload), headers)))
+        stalled[-1].send(payload[:-1])
+        sent = len(stalled) * (len(payload) - 1)
+        wait_until(lambda sent=sent: server.metrics()["cache_spool_bytes"] == sent, "its bytes")
+
+    client.save("tiny", b"x")
+    assert server.metrics()["cache_spool_bytes"] == sent
+    client.save("large", payload)
+    assert client.restore("large") == payload
+
+    stalled[0].send(payload[-1:])
+    assert "stalled" in blob.refusal(stalled[0].response(), 503)
+    blob.put_blob(urls[0], payload).expect(201)
