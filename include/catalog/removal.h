@@ -4,10 +4,11 @@
 #include "base/limits.h"
 #include "catalog/catalog.h"
 
-/* A held location outlives its last Cache Access by this much... */
+/* A removed entry's bytes are held until this long after its last Cache Access, so that a job that
+ * was told of it can still download it. */
 #define HOLD_MS (10 * MINUTE_MS)
-/* ...and its entry by this much: time for a late match, its validation, and the flush that brings
- * its access from another replica. */
+/* They are also held this long after the removal, since another replica may not have written its
+ * latest access yet. */
 #define LEAST_HOLD_MS (10 * SECOND_MS)
 
 /* Stored, so a value never changes its meaning. */
@@ -16,7 +17,7 @@ enum removal_reason {
     REMOVAL_EVICTED = 1,
     REMOVAL_EXPIRED = 2,
     REMOVAL_REPLACED = 3,
-    /* It is not. */
+    /* The location is not held. */
     REMOVAL_NO_SPACE = 4,
     REMOVAL_DELETED = 5,
     REMOVAL_DANGLING = 6,
@@ -39,7 +40,6 @@ struct victim {
 enum {
     VICTIM_BATCH = 64,
     RECENCY_STRETCH = 2048, /* how far one step of a repository's walk looks */
-    SMALL_REPOSITORY_ENTRIES = 32 * 1024,
 };
 
 struct victims {

@@ -1,6 +1,5 @@
 #include "engine/engine.h"
 
-#include "base/crypto.h"
 #include "base/memory.h"
 #include "engine/admin/journal.h"
 #include "engine/health/database_health.h"
@@ -45,7 +44,6 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     opened->catalog = catalog;
     opened->store = store;
     opened->cache = cache;
-    random_fill((void *)opened->own_generations, sizeof opened->own_generations);
     opened->accesses = accesses_open();
     opened->leases = leases_open();
     opened->free_space = free_space_open();
@@ -74,8 +72,9 @@ void engine_close(struct engine *engine)
     for (size_t index = 0; index < COUNT_OF(last_steps); index++) {
         struct error error;
         if (engine_step(engine, last_steps[index], &(struct progress){0}, &error) != STATUS_OK)
-            log_event(engine->runtime->log, LOG_WARNING, "a last step failed",
-                      LOG_TEXT("job", background_task_name(last_steps[index])),
+            log_event(engine->runtime->log, LOG_WARNING,
+                      "a background task could not finish at shutdown",
+                      LOG_TEXT("task", background_task_name(last_steps[index])),
                       LOG_TEXT("error", error.message));
     }
     engine_free(engine);

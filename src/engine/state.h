@@ -4,10 +4,6 @@
 #include "catalog/removal.h"
 #include "engine/background.h"
 
-enum {
-    OWN_GENERATIONS = 1024
-};
-
 struct engine {
     const struct runtime *runtime;
     const struct settings *settings;
@@ -25,12 +21,9 @@ struct engine {
     struct recency_walk eviction_walk;
     int64_t eviction_target; /* negative between passes */
     struct recency_walk expiry_walk;
-    int64_t disagreements; /* watches in a row that found a replica with another store */
+    int64_t disagreements; /* store checks in a row that found a replica with another store */
 
-    /* With a catalog that no other process writes to, these stand in for its generations. They
-     * start at random, so that no answer that an earlier process left in Valkey is found again. */
-    _Atomic uint64_t own_generations[OWN_GENERATIONS];
-
+    _Atomic int64_t usage_bytes;  /* as last read from the database, plus the changes made here */
     _Atomic int64_t budget_bytes; /* the Storage Budget, or 0 for none */
     _Atomic int64_t token_epoch;
     _Atomic int64_t deletes_paused_until;
@@ -50,11 +43,11 @@ static inline bool engine_may_delete(const struct engine *engine)
     return engine_now(engine) >= engine->deletes_paused_until && !engine->store_is_down;
 }
 
-/* Usage as last read from the database, with the changes made here since. */
+/* Returns the new usage. */
 static inline int64_t usage_adjust(struct engine *engine, int64_t bytes)
 {
     metric_add(engine->runtime->metrics, METRIC_STORAGE_BYTES, bytes);
-    return metric_value(engine->runtime->metrics, METRIC_STORAGE_BYTES);
+    return engine->usage_bytes += bytes;
 }
 
 typedef enum status background_step(struct engine *engine, struct progress *progress,
@@ -65,4 +58,4 @@ struct background *background_open(struct engine *engine);
 void background_stop(struct background *background);
 void background_close(struct background *background);
 /* For requests only: a task that woke another would race with its start and its stop. */
-void background_wake(struct engine *engine, enum background_task job);
+void background_wake(struct engine *engine, enum background_task task);

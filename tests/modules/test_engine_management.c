@@ -34,28 +34,13 @@ struct row {
 
 static void insert_each(struct session *session, const char *sql, const struct row *rows)
 {
-    enum {
-        WIDTH = 10
-    };
-    struct value(*sets)[WIDTH] = reallocate(NULL, ENTRIES, sizeof *sets);
-    struct partition *partitions = reallocate(NULL, ENTRIES, sizeof *partitions);
     for (const struct row *row = rows; row < rows + ENTRIES; row++) {
-        partitions[row - rows] = partition_of(row->repository, row->scope, "version");
-        const struct value set[WIDTH] = {INTEGER(row->id),
-                                         INTEGER(row->size),
-                                         INTEGER(row->hits),
-                                         INTEGER(row->recency),
-                                         TEXT(row->repository),
-                                         TEXT(row->run),
-                                         BYTES(bytes_of_text(row->key)),
-                                         TEXT(row->scope),
-                                         BYTES(BYTES_OF(partitions[row - rows])),
-                                         INTEGER(row->is_live)};
-        memcpy(sets[row - rows], set, sizeof set);
+        const struct partition partition = partition_of(row->repository, row->scope, "version");
+        sql_write(session, sql, INTEGER(row->id), INTEGER(row->size), INTEGER(row->hits),
+                  INTEGER(row->recency), TEXT(row->repository), TEXT(row->run),
+                  BYTES(bytes_of_text(row->key)), TEXT(row->scope), BYTES(BYTES_OF(partition)),
+                  INTEGER(row->is_live));
     }
-    sql_start(session, &(struct query){sql, QUERY_EACH, (struct value *)sets, WIDTH, ENTRIES});
-    free(sets);
-    free(partitions);
 }
 
 static enum status insert_rows(struct session *session, void *rows)

@@ -56,31 +56,10 @@ static void kept_answers_follow_every_save_replacement_and_delete(void **state)
     assert_in_range(hits, CHANGES * LOOKUPS / 5, CHANGES * LOOKUPS * 9 / 10);
 }
 
-static void a_repeated_finalize_is_seen_even_if_it_overtakes_the_first(void **state)
-{
-    struct site *site = *state;
-    const char *const asked[] = {"primary", "restore"};
-    const struct search search = {
-        site->job.repository, SITE_VERSION,  &site->job.scopes[0].name,
-        .scope_count = 1,     .keys = asked, .key_count = COUNT_OF(asked)};
-    struct match match;
-    assert_site(site, search_answer(site->engine, &search, &match, &site->error), STATUS_ABSENT);
-
-    /* As if the first had committed, and not yet raised the generation in memory. */
-    uint64_t before[OWN_GENERATIONS];
-    memcpy(before, (void *)site->engine->own_generations, sizeof before);
-    struct location_id upload = site_save(site, "restore", 1, 1);
-    memcpy((void *)site->engine->own_generations, before, sizeof before);
-
-    assert_site(site, site_finalize(site, upload, 1), STATUS_OK);
-    assert_site(site, search_answer(site->engine, &search, &match, &site->error), STATUS_OK);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         site_test(kept_answers_follow_every_save_replacement_and_delete),
-        site_test(a_repeated_finalize_is_seen_even_if_it_overtakes_the_first),
     };
     return run_on_each_database(tests);
 }

@@ -80,28 +80,27 @@ static void integers_of_every_type_are_read_exactly(void **state)
     rig_close(rig);
 }
 
+enum {
+    PADDED_ROWS = 2000,
+    PADDING_BYTES = 8192
+};
+
+static enum status write_padded_rows(struct session *session, void *context)
+{
+    static const char padding[PADDING_BYTES];
+    (void)context;
+    for (int row = 0; row < PADDED_ROWS; row++)
+        sql_write(session, "INSERT INTO driver_rows VALUES ($1, length($2))", INTEGER(row),
+                  BYTES(BYTES_OF(padding)));
+    return STATUS_OK;
+}
+
 static void a_batch_larger_than_the_sockets_buffers_goes_through(void **state)
 {
-    enum {
-        ROWS = 2000,
-        PADDING_BYTES = 8192
-    };
-    static const char padding[PADDING_BYTES];
     struct rig *rig = rig_open(state);
-    struct value *arguments = reallocate(NULL, 2 * ROWS, sizeof *arguments);
-    struct query query = {"INSERT INTO driver_rows VALUES ($1, length($2))", QUERY_EACH, arguments,
-                          2, ROWS};
-
-    for (size_t row = 0; row < ROWS; row++) {
-        arguments[2 * row] = INTEGER(row);
-        arguments[2 * row + 1] = BYTES(BYTES_OF(padding));
-    }
-    assert_ok(
-        catalog_run_query(&rig->catalog, WORK_WRITE, &query, &rig->result, &rig->fixture->error),
-        &rig->fixture->error);
-    assert_int_equal(rig->result, ROWS);
-    assert_int_equal(ask(rig, "SELECT sum(amount) FROM driver_rows"), ROWS * PADDING_BYTES);
-    free(arguments);
+    assert_ok(catalog_run(&rig->catalog, WORK_WRITE, write_padded_rows, NULL, &rig->fixture->error),
+              &rig->fixture->error);
+    assert_int_equal(ask(rig, "SELECT sum(amount) FROM driver_rows"), PADDED_ROWS * PADDING_BYTES);
     rig_close(rig);
 }
 

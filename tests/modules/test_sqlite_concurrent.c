@@ -7,11 +7,11 @@
 #include <pthread.h>
 #include <unistd.h>
 
-/* For a thread to join the queue: on a slow machine fewer share a commit, and the tests pass. */
-#define A_WHILE_MS 30
-
 enum {
-    WRITERS = 4
+    WRITERS = 4,
+    /* How long a thread is given to join the queue. It doubles until all have done so in time. */
+    FIRST_WAIT_MS = 10,
+    LONGEST_WAIT_MS = 3000,
 };
 
 struct writer {
@@ -20,7 +20,10 @@ struct writer {
 
     struct catalog *catalog;
     const char *reserve_path;
+    int64_t wait_ms;
     pthread_t thread;
+    int runs;
+    int64_t committed_bytes; /* what a reader saw when the work first ran */
     enum status status;
     struct error error;
 };
@@ -34,7 +37,8 @@ static enum status add_a_byte(struct session *session, void *context)
 
 static enum status keep_the_others_waiting(struct session *session, void *context)
 {
-    sleep_ms((int64_t)WRITERS * A_WHILE_MS);
+    const struct writer *writer = context;
+    sleep_ms(WRITERS * writer->wait_ms);
     return add_a_byte(session, context);
 }
 
@@ -49,67 +53,94 @@ static enum status need_the_reserve(struct session *session, void *context)
 {
     const struct writer *writer = context;
     if (access(writer->reserve_path, F_OK) == 0)
-        return sql_fail(session, STATUS_NO_SPACE, "the volume is full");
+        session->status = sql_fail(session, STATUS_NO_SPACE, "the volume is full");
     return add_a_byte(session, context);
+}
+
+static enum status observe_and_work(struct session *session, void *context)
+{
+    struct writer *writer = context;
+    if (writer->runs++ == 0)
+        REQUIRE(catalog_usage(writer->catalog, "", &writer->committed_bytes, &writer->error) ==
+                STATUS_OK);
+    return writer->work(session, writer);
 }
 
 static void *run_writer(void *context)
 {
     struct writer *writer = context;
-    writer->status = catalog_run(writer->catalog, WORK_WRITE, writer->work, writer, &writer->error);
+    writer->status =
+        catalog_run(writer->catalog, WORK_WRITE, observe_and_work, writer, &writer->error);
     return NULL;
 }
 
-/* All but the first share a commit. Returns the bytes that they added. */
-static int64_t write_together(struct fixture *fixture, struct writer writers[WRITERS])
+/* Three of the writers add a byte. True if all but the first ran in one transaction: then the last
+ * of them still saw nothing committed but the first writer's byte. */
+static bool try_together(struct fixture *fixture, struct writer writers[WRITERS], int64_t wait_ms)
 {
     struct catalog *catalog = NULL;
     char reserve_path[1024];
-    int64_t bytes = 0;
+    int64_t before = 0;
+    int64_t after = 0;
     assert_ok(catalog_open(&fixture->runtime, &catalog, &fixture->error), &fixture->error);
+    assert_ok(catalog_usage(catalog, "", &before, &fixture->error), &fixture->error);
     text_format(reserve_path, sizeof reserve_path, "%s-reserve", fixture->settings.db_sqlite_path);
     assert_int_equal(access(reserve_path, F_OK), 0);
 
     for (struct writer *writer = writers; writer < writers + WRITERS; writer++) {
-        writer->catalog = catalog;
-        writer->reserve_path = reserve_path;
+        *writer = (struct writer){writer->work, writer->expected, catalog, reserve_path,
+                                  .wait_ms = wait_ms};
         assert_int_equal(pthread_create(&writer->thread, NULL, run_writer, writer), 0);
-        sleep_ms(A_WHILE_MS);
+        sleep_ms(wait_ms);
     }
     for (struct writer *writer = writers; writer < writers + WRITERS; writer++) {
         pthread_join(writer->thread, NULL);
         writer->reserve_path = NULL;
     }
-    assert_ok(catalog_usage(catalog, "", &bytes, &fixture->error), &fixture->error);
+    assert_ok(catalog_usage(catalog, "", &after, &fixture->error), &fixture->error);
     catalog_close(catalog);
-    for (struct writer *writer = writers; writer < writers + WRITERS; writer++)
+    assert_int_equal(after - before, 3);
+
+    bool was_shared = true;
+    for (struct writer *writer = writers; writer < writers + WRITERS; writer++) {
         assert_status(writer->status, writer->expected, &writer->error);
-    return bytes;
+        was_shared &= writer->committed_bytes == before + (writer > writers);
+    }
+    return was_shared;
 }
 
-static void a_refused_write_is_undone_and_the_others_count_once(void **state)
+static void write_together(struct fixture *fixture, struct writer writers[WRITERS])
+{
+    for (int64_t wait_ms = FIRST_WAIT_MS; !try_together(fixture, writers, wait_ms); wait_ms *= 2)
+        if (wait_ms > LONGEST_WAIT_MS)
+            fail_msg("the writers never shared a commit");
+}
+
+static void a_refused_write_is_undone_alone_and_the_others_share_a_commit(void **state)
 {
     struct writer writers[WRITERS] = {{.work = keep_the_others_waiting},
                                       {.work = add_a_byte},
                                       {.work = think_better_of_it, .expected = STATUS_EXISTS},
                                       {.work = add_a_byte}};
-    assert_int_equal(write_together(*state, writers), 3);
+    write_together(*state, writers);
     assert_string_equal(writers[2].error.message, "refused");
+    for (size_t index = 0; index < WRITERS; index++)
+        assert_int_equal(writers[index].runs, 1);
 }
 
 static void a_full_volume_gets_the_reserve_also_behind_a_refused_write(void **state)
 {
     struct writer writers[WRITERS] = {{.work = keep_the_others_waiting},
                                       {.work = think_better_of_it, .expected = STATUS_EXISTS},
-                                      {.work = need_the_reserve},
-                                      {.work = add_a_byte}};
-    assert_int_equal(write_together(*state, writers), 3);
+                                      {.work = add_a_byte},
+                                      {.work = need_the_reserve}};
+    write_together(*state, writers);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        FIXTURE_TEST(a_refused_write_is_undone_and_the_others_count_once),
+        FIXTURE_TEST(a_refused_write_is_undone_alone_and_the_others_share_a_commit),
         FIXTURE_TEST(a_full_volume_gets_the_reserve_also_behind_a_refused_write),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,13 +1,8 @@
 #include "catalog/journal.h"
 
-#include "base/memory.h"
 #include "catalog/driver/sql.h"
 
-#include <stdlib.h>
-
 enum {
-    LOOKUP_WIDTH = 11,
-    CALLER_WIDTH = 4,
     TRIMMED_AT_ONCE = 2000,
 };
 
@@ -44,50 +39,27 @@ static struct value age_of(const struct session *session, int64_t time)
     return INTEGER(clock_now(session->driver->runtime->clock) - time);
 }
 
-static void write_lookups(struct session *session, const struct journal_page *page)
+static void write_lookup(struct session *session, const struct recorded_lookup *lookup)
 {
-    struct value(*rows)[LOOKUP_WIDTH] = reallocate(NULL, page->lookup_count, sizeof *rows);
-    for (size_t index = 0; index < page->lookup_count; index++) {
-        const struct recorded_lookup *lookup = page->lookups[index];
-        const struct value row[LOOKUP_WIDTH] = {age_of(session, lookup->asked_at),
-                                                INTEGER(lookup->outcome),
-                                                TEXT(lookup->repository),
-                                                BYTES(bytes_of_text(lookup->keys.bytes)),
-                                                TEXT(lookup->version),
-                                                list_value(&lookup->keys),
-                                                list_value(&lookup->scopes),
-                                                TEXT(lookup->run),
-                                                TEXT(lookup->workflow),
-                                                TEXT(lookup->client),
-                                                TEXT(lookup->summary)};
-        memcpy(rows[index], row, sizeof row);
-    }
-    sql_start(session,
-              &(struct query){"INSERT INTO cached_lookups (asked_at, outcome, repository, key,"
-                              "  version, keys, scopes, run, workflow, client, summary)"
-                              " VALUES ({now} - $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
-                              QUERY_EACH, (struct value *)rows, LOOKUP_WIDTH, page->lookup_count});
-    free(rows);
+    sql_write(session,
+              "INSERT INTO cached_lookups (asked_at, outcome, repository, key, version, keys,"
+              "  scopes, run, workflow, client, summary)"
+              " VALUES ({now} - $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+              age_of(session, lookup->asked_at), INTEGER(lookup->outcome), TEXT(lookup->repository),
+              BYTES(bytes_of_text(lookup->keys.bytes)), TEXT(lookup->version),
+              list_value(&lookup->keys), list_value(&lookup->scopes), TEXT(lookup->run),
+              TEXT(lookup->workflow), TEXT(lookup->client), TEXT(lookup->summary));
 }
 
-static void write_callers(struct session *session, const struct journal_page *page)
+/* A token that knows only the id does not erase the name. */
+static void write_caller(struct session *session, const struct caller *caller)
 {
-    struct value(*rows)[CALLER_WIDTH] = reallocate(NULL, page->caller_count, sizeof *rows);
-    for (size_t index = 0; index < page->caller_count; index++) {
-        const struct caller *caller = &page->callers[index];
-        const struct value row[CALLER_WIDTH] = {TEXT(caller->id), TEXT(caller->name),
-                                                age_of(session, caller->seen_at),
-                                                TEXT(caller->refusal)};
-        memcpy(rows[index], row, sizeof row);
-    }
-    /* A token that knows only the id does not erase the name. */
-    sql_start(session, &(struct query){
-                           "INSERT INTO cached_callers VALUES ($1, $2, {now} - $3, $4)"
-                           " ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at,"
-                           "  refusal = $4,"
-                           "  name = CASE WHEN $2 IN ('', $1) THEN cached_callers.name ELSE $2 END",
-                           QUERY_EACH, (struct value *)rows, CALLER_WIDTH, page->caller_count});
-    free(rows);
+    sql_write(session,
+              "INSERT INTO cached_callers VALUES ($1, $2, {now} - $3, $4)"
+              " ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, refusal = $4,"
+              "  name = CASE WHEN $2 IN ('', $1) THEN cached_callers.name ELSE $2 END",
+              TEXT(caller->id), TEXT(caller->name), age_of(session, caller->seen_at),
+              TEXT(caller->refusal));
 }
 
 /* So that a busy repository does not push the others' lookups out. */
@@ -121,8 +93,10 @@ static enum status write_page(struct session *session, void *context)
             INTEGER(totals[TOTAL_HITS]), INTEGER(totals[TOTAL_MISSES]),
             INTEGER(totals[TOTAL_SAVES]), INTEGER(totals[TOTAL_UPLOADED_BYTES]),
             INTEGER(totals[TOTAL_DOWNLOADED_BYTES]));
-    write_callers(session, page);
-    write_lookups(session, page);
+    for (size_t index = 0; index < page->caller_count; index++)
+        write_caller(session, &page->callers[index]);
+    for (size_t index = 0; index < page->lookup_count; index++)
+        write_lookup(session, page->lookups[index]);
     trim_repositories(session, page);
     return STATUS_OK;
 }

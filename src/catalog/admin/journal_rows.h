@@ -16,6 +16,6 @@ static inline const char *or_empty(const char *text)
 }
 
 /* Call these in the transaction that deletes the row, before it does. */
-void removals_record(struct session *session, const int64_t *locations, size_t count,
-                     enum removal_reason reason);
+void removal_record(struct session *session, const struct victim *victim,
+                    enum removal_reason reason);
 void abandonment_record(struct session *session, struct location_id upload);

@@ -36,8 +36,7 @@ enum query_mode {
     QUERY_ONCE,
     QUERY_DEFERRED,   /* once, in a transaction, and nothing is read: it may travel with the next */
     QUERY_UNPREPARED, /* once, and the text is not a constant */
-    QUERY_EACH,       /* for each set of arguments, giving no rows, in one round trip */
-    QUERY_FIRST,      /* a SELECT, for each set in turn until one gives a row, in one round trip */
+    QUERY_FIRST, /* a SELECT, for each set of arguments until one gives a row, in one round trip */
 };
 
 struct query {
@@ -45,7 +44,7 @@ struct query {
     enum query_mode mode;
     const struct value *arguments; /* must last until the rows have been read */
     size_t width;                  /* arguments in a set */
-    size_t set_count;              /* at least 1, unless the mode is QUERY_EACH */
+    size_t set_count;              /* 1, unless the mode is QUERY_FIRST */
 };
 
 struct driver;

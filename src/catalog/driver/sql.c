@@ -1,9 +1,6 @@
 #include "catalog/driver/sql.h"
 
-#include "base/memory.h"
 #include "base/text.h"
-
-#include <stdlib.h>
 
 static const struct fragment *fragment_at(const char *sql, const struct fragment *fragments,
                                           size_t count)
@@ -35,7 +32,7 @@ void sql_expand(const char *sql, const struct fragment *fragments, size_t fragme
 
 int64_t sql_start(struct session *session, const struct query *query)
 {
-    if (session->status != STATUS_OK || (query->mode == QUERY_EACH && query->set_count == 0))
+    if (session->status != STATUS_OK)
         return 0;
     return session->driver->type->start(session, query);
 }
@@ -48,11 +45,8 @@ void sql_run_bare(struct session *session, const char *sql)
 void sql_run_for_each(struct session *session, const char *sql, const int64_t *numbers,
                       size_t count)
 {
-    struct value *arguments = reallocate(NULL, count, sizeof *arguments);
     for (size_t index = 0; index < count; index++)
-        arguments[index] = INTEGER(numbers[index]);
-    sql_start(session, &(struct query){sql, QUERY_EACH, arguments, 1, count});
-    free(arguments);
+        sql_write(session, sql, INTEGER(numbers[index]));
 }
 
 bool sql_next(struct session *session)

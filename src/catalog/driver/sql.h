@@ -21,8 +21,8 @@ struct catalog {
 /* Runs a constant statement. Gives the number of rows changed, if it returns none. */
 #define sql_run(session, sql, ...) \
     sql_start(session, &(struct query){sql, QUERY_ONCE, SQL_ARGUMENTS(__VA_ARGS__), 1})
-/* Runs it in its turn without waiting for it, so its failure may show only at a later statement or
- * at the commit. For use in a transaction, where each round trip prolongs the locks. */
+/* Queues it, in a transaction, so that any number of writes take one round trip. A failure may show
+ * only at a later statement or at the commit. */
 #define sql_write(session, sql, ...) \
     (void)sql_start(session, &(struct query){sql, QUERY_DEFERRED, SQL_ARGUMENTS(__VA_ARGS__), 1})
 /* Runs it, and moves to its first row if there is one. */
@@ -30,7 +30,7 @@ struct catalog {
 
 int64_t sql_start(struct session *session, const struct query *query);
 void sql_run_bare(struct session *session, const char *sql);
-/* Runs a statement with one parameter for each of the numbers. */
+/* As sql_write, with each of the numbers as the one argument. */
 void sql_run_for_each(struct session *session, const char *sql, const int64_t *numbers,
                       size_t count);
 

@@ -1,5 +1,9 @@
-/* Each query is one round trip, which also carries whatever must come before it: BEGIN, the tuning
- * that a pooler would not keep, deferred queries, and the statement's preparation. */
+/* A query is one round trip, which also carries whatever must come before it: BEGIN, deferred
+ * queries, and the statement's preparation.
+ *
+ * On a direct connection, a constant statement is prepared once, under a name. Behind a pooler each
+ * transaction may meet another backend, so statements have no names, and our planner settings are
+ * sent again with each transaction. */
 #include "catalog/postgres/session.h"
 
 #include "base/limits.h"
@@ -39,7 +43,9 @@ static const char planning_for_once[] =
 static void expand(const char *sql, const struct clock *clock, const char *parameter_prefix,
                    struct buffer *text)
 {
-    char now[80] = "(date_part('epoch', statement_timestamp()) * 1000)::bigint";
+    const char *now = clock_is_stepped(clock)
+                          ? "current_setting('cached.now')::bigint"
+                          : "(date_part('epoch', statement_timestamp()) * 1000)::bigint";
     const struct fragment fragments[] = {
         {"{now}", now},
         {"{for_update}", "FOR UPDATE"},
@@ -53,8 +59,6 @@ static void expand(const char *sql, const struct clock *clock, const char *param
         {LOCK_SCHEMA, "SELECT pg_advisory_xact_lock(7017580567184372580)"}, /* any fixed number */
     };
 
-    if (clock_is_stepped(clock))
-        text_format(now, sizeof now, "(%lld)::bigint", (long long)clock_now(clock));
     sql_expand(sql, fragments, COUNT_OF(fragments), parameter_prefix, text);
 }
 
@@ -103,16 +107,15 @@ static struct postgres_statement *remembered_statement(struct postgres_session *
                                                        const struct query *query)
 {
     struct statement_key key = {query->sql, query->mode};
-    unsigned hash = (unsigned)((uintptr_t)query->sql / sizeof(void *));
     struct postgres_statement *statement;
 
-    HASH_FIND_BYHASHVALUE(hh, session->statements, &key, sizeof key, hash, statement);
+    HASH_FIND(hh, session->statements, &key, sizeof key, statement);
     if (statement)
         return statement;
 
     statement = make_statement(query, session->base.driver->runtime->clock);
     statement->key = key;
-    HASH_ADD_BYHASHVALUE(hh, session->statements, key, sizeof key, hash, statement);
+    HASH_ADD(hh, session->statements, key, sizeof key, statement);
     if (!session->connection.is_behind_pooler)
         text_format(statement->name, sizeof statement->name, "s%u",
                     HASH_COUNT(session->statements));
@@ -131,11 +134,21 @@ static void queue_replanning(struct postgres_session *session)
     postgres_queue(&session->connection, "DISCARD PLANS");
 }
 
+/* A test's clock reaches {now} through a setting, so that a statement's text stays the same. */
+static void queue_stepped_time(struct postgres_connection *connection, const struct clock *clock)
+{
+    char sql[80];
+    text_format(sql, sizeof sql, "SELECT set_config('cached.now', '%lld', true)",
+                (long long)clock_now(clock));
+    postgres_queue(connection, sql);
+}
+
 /* Outside a transaction, the commands of one round trip share an implicit one. */
 static void queue_preamble(struct postgres_session *session,
                            const struct postgres_statement *statement, const struct query *query)
 {
     struct postgres_connection *connection = &session->connection;
+    const struct clock *clock = session->base.driver->runtime->clock;
 
     if (session->transaction == TRANSACTION_WANTED)
         postgres_queue(connection, "BEGIN ISOLATION LEVEL READ COMMITTED");
@@ -143,6 +156,8 @@ static void queue_preamble(struct postgres_session *session,
         queue_replanning(session);
     else if (session->transaction != TRANSACTION_BEGUN)
         postgres_queue(connection, connection->tuning);
+    if (clock_is_stepped(clock) && session->transaction != TRANSACTION_BEGUN)
+        queue_stepped_time(connection, clock);
     if (session->transaction == TRANSACTION_WANTED)
         session->transaction = TRANSACTION_BEGUN;
     if (query->mode == QUERY_UNPREPARED)
@@ -155,7 +170,7 @@ static void queue_preamble(struct postgres_session *session,
     }
 }
 
-/* The preparation of a named statement is waited for, to know whether it stands. */
+/* A named statement's first run is not deferred, since we must learn whether it was prepared. */
 static bool may_be_deferred(const struct postgres_session *session,
                             const struct postgres_statement *statement, const struct query *query)
 {
@@ -169,24 +184,25 @@ static int64_t run_statement(struct postgres_session *session, struct postgres_s
     struct postgres_connection *connection = &session->connection;
     struct postgres_arguments arguments = {0};
     struct postgres_outcome outcome;
-    size_t runs = query->mode == QUERY_EACH ? query->set_count : 1;
+    /* The unnamed statement lasts until the next one, so a loop of writes is parsed once. */
+    bool is_repeat = connection->is_behind_pooler && may_be_deferred(session, statement, query) &&
+                     query->sql == session->last_sql;
 
+    session->last_sql = query->sql;
     queue_preamble(session, statement, query);
     connection->first_counted = connection->queued;
-    for (size_t set = 0; set < runs; set++) {
-        if (query->mode == QUERY_FIRST)
-            postgres_encode_together(query, query_count, &arguments);
-        else
-            postgres_encode(query, set, &arguments);
-        if (set == 0 && !statement->is_prepared)
-            postgres_note_queued(connection, PQsendPrepare(connection->link, statement->name,
-                                                           statement->text.data, arguments.count,
-                                                           arguments.types));
+    if (query->mode == QUERY_FIRST)
+        postgres_encode_together(query, query_count, &arguments);
+    else
+        postgres_encode(query, &arguments);
+    if (!statement->is_prepared && !is_repeat)
         postgres_note_queued(connection,
-                             PQsendQueryPrepared(connection->link, statement->name, arguments.count,
-                                                 arguments.values, arguments.sizes,
-                                                 arguments.formats, POSTGRES_BINARY));
-    }
+                             PQsendPrepare(connection->link, statement->name, statement->text.data,
+                                           arguments.count, arguments.types));
+    postgres_note_queued(connection,
+                         PQsendQueryPrepared(connection->link, statement->name, arguments.count,
+                                             arguments.values, arguments.sizes, arguments.formats,
+                                             POSTGRES_BINARY));
     buffer_free(&arguments.arrays);
     if (may_be_deferred(session, statement, query))
         return 0;
@@ -209,13 +225,12 @@ static void forget_rows(struct postgres_session *session)
 static int64_t start(struct postgres_session *session, const struct query *query,
                      size_t query_count)
 {
-    const struct clock *clock = session->base.driver->runtime->clock;
-
     forget_rows(session);
-    if (query->mode != QUERY_UNPREPARED && !clock_is_stepped(clock))
+    if (query->mode != QUERY_UNPREPARED)
         return run_statement(session, remembered_statement(session, query), query, query_count);
 
-    struct postgres_statement *statement = make_statement(query, clock);
+    struct postgres_statement *statement =
+        make_statement(query, session->base.driver->runtime->clock);
     int64_t changed = run_statement(session, statement, query, query_count);
     free_statement(statement);
     return changed;
@@ -260,7 +275,7 @@ struct bytes postgres_bytes(struct session *base, int column)
                           (size_t)PQgetlength(session->rows, session->row, column)};
 }
 
-/* If that fails too, the connection must not be used again; the first failure is the one told. */
+/* If the rollback fails too, the connection is dropped. The caller reports the first failure. */
 static void roll_back(struct postgres_connection *connection)
 {
     struct error ignored;

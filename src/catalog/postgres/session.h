@@ -8,7 +8,8 @@ struct postgres_session {
     struct session base;
     struct postgres_connection connection;
     struct postgres_statement *statements;
-    int64_t planned_at; /* monotonic; no plan of theirs is older */
+    const char *last_sql;
+    int64_t planned_at; /* when their plans were last discarded, by the monotonic clock */
     enum {
         TRANSACTION_NONE,
         TRANSACTION_WANTED, /* BEGIN will travel with the first statement */

@@ -89,12 +89,12 @@ void postgres_encode_together(const struct query *queries, size_t count,
         arguments->values[index] = next;
 }
 
-void postgres_encode(const struct query *query, size_t set, struct postgres_arguments *arguments)
+void postgres_encode(const struct query *query, struct postgres_arguments *arguments)
 {
     REQUIRE(query->width <= POSTGRES_MAX_PARAMETERS);
     arguments->count = (int)query->width;
     for (size_t index = 0; index < query->width; index++) {
-        const struct value *value = &query->arguments[set * query->width + index];
+        const struct value *value = &query->arguments[index];
         struct bytes encoded = encode_value(value, &arguments->integers[index]);
 
         arguments->types[index] = oids[value->type].element;

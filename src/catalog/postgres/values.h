@@ -21,8 +21,7 @@ struct postgres_arguments {
     struct buffer arrays;
 };
 
-/* One set of the query's arguments. */
-void postgres_encode(const struct query *query, size_t set, struct postgres_arguments *arguments);
+void postgres_encode(const struct query *query, struct postgres_arguments *arguments);
 /* Every set of queries that have one statement. Each parameter is an array, and two more follow:
  * the subscripts of each query's first set, and of its last. The caller frees `arrays`. */
 void postgres_encode_together(const struct query *queries, size_t count,

@@ -1,9 +1,6 @@
 #include "catalog/leases.h"
 
-#include "base/memory.h"
 #include "catalog/rows.h"
-
-#include <stdlib.h>
 
 _Static_assert(LEASE_PART_READER == 1 && LEASE_MERGE == 3, "the SQL in rows.h names these kinds");
 
@@ -11,36 +8,35 @@ enum {
     PURGE_BATCH = 1000
 };
 
-static const char release_sql[] = "DELETE FROM cached_leases WHERE location = $1 AND id = $2";
-
-struct taking {
-    struct location_id id;
-    int64_t lease;
+struct new_lease {
+    struct location_id location_id;
+    int64_t id;
     int64_t duration_ms;
     struct location *location;
 };
 
-static void insert_lease(struct session *session, const struct taking *taking, enum lease_kind kind)
+static void insert_lease(struct session *session, const struct new_lease *lease,
+                         enum lease_kind kind)
 {
     sql_write(session,
               "INSERT INTO cached_leases VALUES ($1, $2, $3, {now} + $4)"
               " ON CONFLICT (location, id) DO UPDATE"
               " SET expires_at = {greatest}(cached_leases.expires_at, excluded.expires_at)",
-              INTEGER(taking->location->number), INTEGER(taking->lease), INTEGER(kind),
-              INTEGER(taking->duration_ms));
+              INTEGER(lease->location->number), INTEGER(lease->id), INTEGER(kind),
+              INTEGER(lease->duration_ms));
 }
 
 static enum status take_reader_lease(struct session *session, void *context)
 {
-    const struct taking *taking = context;
+    const struct new_lease *lease = context;
     if (!sql_find(session,
                   "SELECT " LOCATION_COLUMNS " FROM cached_locations"
                   " WHERE id = $1 AND (reap_at IS NULL OR reap_at > 0) {for_share}",
-                  BYTES(BYTES_OF(taking->id))))
+                  BYTES(BYTES_OF(lease->location_id))))
         return sql_fail(session, STATUS_ABSENT, "the cache entry is gone");
-    *taking->location = sql_location(session);
-    insert_lease(session, taking,
-                 taking->location->object == UNMERGED ? LEASE_PART_READER : LEASE_STORAGE_READER);
+    *lease->location = sql_location(session);
+    insert_lease(session, lease,
+                 lease->location->object == UNMERGED ? LEASE_PART_READER : LEASE_STORAGE_READER);
     return STATUS_OK;
 }
 
@@ -49,19 +45,19 @@ enum status catalog_take_reader_lease(struct catalog *catalog, struct location_i
                                       struct error *error)
 {
     return catalog_run(catalog, WORK_PATIENT_WRITE, take_reader_lease,
-                       &(struct taking){id, lease, duration_ms, location}, error);
+                       &(struct new_lease){id, lease, duration_ms, location}, error);
 }
 
-struct renewal {
+struct lease_list {
     struct lease_row *leases;
     size_t count;
 };
 
 static enum status renew_leases(struct session *session, void *context)
 {
-    const struct renewal *renewal = context;
-    for (size_t index = 0; index < renewal->count; index++) {
-        struct lease_row *lease = &renewal->leases[index];
+    const struct lease_list *list = context;
+    for (size_t index = 0; index < list->count; index++) {
+        struct lease_row *lease = &list->leases[index];
         lease->lost = sql_run(session,
                               "UPDATE cached_leases SET expires_at = {now} + $3 WHERE location = $1"
                               " AND id = $2 AND (kind <> $4 OR expires_at > {now})",
@@ -74,22 +70,24 @@ static enum status renew_leases(struct session *session, void *context)
 enum status catalog_renew_leases(struct catalog *catalog, struct lease_row *leases, size_t count,
                                  struct error *error)
 {
-    return catalog_run(catalog, WORK_WRITE, renew_leases, &(struct renewal){leases, count}, error);
+    return catalog_run(catalog, WORK_WRITE, renew_leases, &(struct lease_list){leases, count},
+                       error);
+}
+
+static enum status release_leases(struct session *session, void *context)
+{
+    const struct lease_list *list = context;
+    for (size_t index = 0; index < list->count; index++)
+        sql_write(session, "DELETE FROM cached_leases WHERE location = $1 AND id = $2",
+                  INTEGER(list->leases[index].location), INTEGER(list->leases[index].id));
+    return STATUS_OK;
 }
 
 enum status catalog_release_leases(struct catalog *catalog, const struct lease_row *leases,
                                    size_t count, struct error *error)
 {
-    struct value *arguments = reallocate(NULL, count * 2, sizeof *arguments);
-    for (size_t index = 0; index < count; index++) {
-        arguments[index * 2] = INTEGER(leases[index].location);
-        arguments[index * 2 + 1] = INTEGER(leases[index].id);
-    }
-    enum status status = catalog_run_query(
-        catalog, WORK_WRITE, &(struct query){release_sql, QUERY_EACH, arguments, 2, count}, NULL,
-        error);
-    free(arguments);
-    return status;
+    return catalog_run(catalog, WORK_WRITE, release_leases,
+                       &(struct lease_list){(struct lease_row *)leases, count}, error);
 }
 
 enum status catalog_purge_leases(struct catalog *catalog, int64_t *purged, struct error *error)
@@ -121,7 +119,7 @@ static bool lock_location(struct session *session, int64_t number)
 
 static enum status begin_merge(struct session *session, void *context)
 {
-    const struct taking *taking = context;
+    const struct new_lease *lease = context;
 
     sql_run_bare(session,
                  "SELECT " LOCATION_COLUMNS " FROM cached_locations WHERE number ="
@@ -130,25 +128,25 @@ static enum status begin_merge(struct session *session, void *context)
                  " ORDER BY due_at LIMIT 1)");
     if (!sql_next(session))
         return sql_fail(session, STATUS_ABSENT, "no Merge is due");
-    *taking->location = sql_location(session);
+    *lease->location = sql_location(session);
 
-    lock_location(session, taking->location->number);
+    lock_location(session, lease->location->number);
     if (sql_run(session,
                 "UPDATE cached_locations SET merge_started_at = {now}"
                 " WHERE number = $1 AND " AWAITS_MERGE,
-                INTEGER(taking->location->number)) == 0)
+                INTEGER(lease->location->number)) == 0)
         return sql_fail(session, STATUS_CONFLICT, "another worker took the Merge");
-    insert_lease(session, taking, LEASE_MERGE);
+    insert_lease(session, lease, LEASE_MERGE);
     return STATUS_OK;
 }
 
 enum status catalog_begin_merge(struct catalog *catalog, int64_t lease, struct location *location,
                                 struct error *error)
 {
-    struct taking taking = {.lease = lease, .duration_ms = LEASE_MS, .location = location};
+    struct new_lease wanted = {.id = lease, .duration_ms = LEASE_MS, .location = location};
     enum status status = STATUS_CONFLICT;
     while (status == STATUS_CONFLICT)
-        status = catalog_run(catalog, WORK_WRITE, begin_merge, &taking, error);
+        status = catalog_run(catalog, WORK_WRITE, begin_merge, &wanted, error);
     return status;
 }
 

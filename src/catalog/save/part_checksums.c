@@ -1,9 +1,6 @@
 #include "catalog/save/part_checksums.h"
 
-#include "base/memory.h"
 #include "catalog/uploads.h"
-
-#include <stdlib.h>
 
 /* Takes the Upload, the Part, and the start and the end of a stretch of it. */
 #define WITHIN_STRETCH \
@@ -30,30 +27,17 @@ void part_checksums_delete(struct session *session, struct location_id upload,
 
 void part_checksums_join(struct session *session, const struct payload *payload, int64_t location)
 {
-    static const char sql[] =
-        "INSERT INTO cached_checksums SELECT $5, position - $3 + $6, size, sums"
-        " FROM cached_part_checksums" WITHIN_STRETCH;
-    enum {
-        WIDTH = 6
-    };
-    struct value(*sets)[WIDTH] = reallocate(NULL, payload->extent_count, sizeof *sets);
     int64_t position = 0;
     for (size_t index = 0; index < payload->extent_count; index++) {
         const struct extent *extent = &payload->extents[index];
-        const struct value set[WIDTH] = {
-            BYTES(BYTES_OF(payload->location)),
-            INTEGER(extent->object.name),
-            INTEGER(extent->offset),
-            INTEGER(extent->offset + extent->length),
-            INTEGER(location),
-            INTEGER(position),
-        };
-        memcpy(sets[index], set, sizeof set);
+        sql_write(session,
+                  "INSERT INTO cached_checksums SELECT $5, position - $3 + $6, size, sums"
+                  " FROM cached_part_checksums" WITHIN_STRETCH,
+                  BYTES(BYTES_OF(payload->location)), INTEGER(extent->object.name),
+                  INTEGER(extent->offset), INTEGER(extent->offset + extent->length),
+                  INTEGER(location), INTEGER(position));
         position += extent->length;
     }
-    sql_start(session,
-              &(struct query){sql, QUERY_EACH, (struct value *)sets, WIDTH, payload->extent_count});
-    free(sets);
 }
 
 struct new_run {

@@ -1,68 +1,47 @@
 #include "catalog/removal.h"
 
-#include "base/memory.h"
 #include "catalog/admin/journal_rows.h"
 #include "catalog/rows.h"
 
 #include <stdlib.h>
 
-/* Returns how many locations it changed. */
-static size_t begin_holds(struct session *session, const struct victim *victims, size_t count,
-                          enum removal_reason reason)
+enum {
+    SMALL_REPOSITORY_ENTRIES = 32 * 1024
+};
+
+/* Whether jobs that were just told of the entry may still download it. */
+static bool keeps_hold(enum removal_reason reason)
 {
-    enum {
-        WIDTH = 6
-    };
-    struct value(*rows)[WIDTH] = reallocate(NULL, count, sizeof *rows);
-    for (size_t index = 0; index < count; index++) {
-        const struct victim *victim = &victims[index];
-        const struct value row[WIDTH] = {INTEGER(victim->location),
-                                         INTEGER(reason <= REMOVAL_REPLACED),
-                                         INTEGER(LEAST_HOLD_MS),
-                                         INTEGER(HOLD_MS),
-                                         INTEGER(victim->only_if_unmerged),
-                                         INTEGER(victim->recency)};
-        memcpy(rows[index], row, sizeof row);
-    }
-    const struct query query = {
-        "UPDATE cached_locations SET reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
-        "  {now} + $3, (SELECT accessed_at + $4 FROM cached_accesses WHERE location = $1)) END"
-        " WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
-        "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))",
-        QUERY_EACH, (struct value *)rows, WIDTH, count};
-    int64_t changed = sql_start(session, &query);
-    free(rows);
-    return (size_t)changed;
+    return reason == REMOVAL_EVICTED || reason == REMOVAL_EXPIRED || reason == REMOVAL_REPLACED;
 }
 
-/* Only this transaction can see a location that is to be reaped and still has its entry. */
-static bool read_size_if_taken(struct session *session, struct victim *victim)
+/* False if the entry is gone, or has changed since the victim was chosen. */
+static bool schedule_reaping(struct session *session, const struct victim *victim, bool is_held)
 {
-    bool is_taken = sql_find(session,
-                             "SELECT size FROM cached_locations WHERE number ="
-                             " (SELECT location FROM cached_entries WHERE location = $1)"
-                             " AND coalesce(reap_at, -1) >= 0", /* off the index on reap_at */
-                             INTEGER(victim->location));
-    if (is_taken)
-        victim->size = sql_integer(session, 0);
-    return is_taken;
+    return sql_run(
+               session,
+               "UPDATE cached_locations SET reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
+               "  {now} + $3, (SELECT accessed_at + $4 FROM cached_accesses WHERE location = $1))"
+               " END WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
+               "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))",
+               INTEGER(victim->location), INTEGER(is_held), INTEGER(LEAST_HOLD_MS),
+               INTEGER(HOLD_MS), INTEGER(victim->only_if_unmerged), INTEGER(victim->recency)) > 0;
 }
 
 void entries_retire(struct session *session, struct victim *victims, size_t count,
                     enum removal_reason reason)
 {
-    bool took_all = begin_holds(session, victims, count, reason) == count;
-    int64_t *locations = reallocate(NULL, count, sizeof *locations);
-    size_t removed = 0;
-    for (size_t index = 0; index < count; index++) {
-        struct victim *victim = &victims[index];
-        victim->removed = (took_all && victim->size > 0) || read_size_if_taken(session, victim);
-        if (victim->removed)
-            locations[removed++] = victim->location;
+    for (struct victim *victim = victims; victim < victims + count; victim++) {
+        const struct value location = INTEGER(victim->location);
+        victim->removed = schedule_reaping(session, victim, keeps_hold(reason));
+        if (!victim->removed)
+            continue;
+        if (victim->size == 0 &&
+            sql_find(session, "SELECT size FROM cached_locations WHERE number = $1", location))
+            victim->size = sql_integer(session, 0);
+        removal_record(session, victim, reason);
+        sql_write(session, "DELETE FROM cached_entries WHERE location = $1", location);
     }
-    removals_record(session, locations, removed, reason);
-    sql_run_for_each(session, "DELETE FROM cached_entries WHERE location = $1", locations, removed);
-    free(locations);
 }
 
 struct removal {
@@ -167,9 +146,9 @@ enum status catalog_find_victim(struct catalog *catalog, int64_t location, struc
                        &(struct victim_search){.location = location, .found = victim}, error);
 }
 
-/* The least Cache Recency in a small repository, else 0. Reading its own entries costs much less
- * than passing over all the older ones of others. */
-static int64_t find_head_start(struct session *session, const char *repository)
+/* Where a repository's walk can begin: its least Cache Recency if it is small, else 0. Reading its
+ * own entries costs much less than passing over all the older ones of other repositories. */
+static int64_t find_walk_start(struct session *session, const char *repository)
 {
     bool found = sql_find(
         session,
@@ -199,7 +178,7 @@ static enum status find_least_recent(struct session *session, void *context)
     struct victims *victims = search->found;
 
     if (*walk.repository && walk.after_location == 0)
-        walk.after_recency = find_head_start(session, walk.repository);
+        walk.after_recency = find_walk_start(session, walk.repository);
     victims->stretch_end = find_stretch_end(session, &walk);
     /* SQLite keeps the order of a CROSS JOIN, and so walks the index on recency. */
     sql_run(session,

@@ -1,9 +1,6 @@
 #include "catalog/usage.h"
 
-#include "base/memory.h"
 #include "catalog/rows.h"
-
-#include <stdlib.h>
 
 int64_t repository_adjust(struct session *session, const char *repository, int64_t bytes,
                           int64_t entries)
@@ -17,27 +14,30 @@ int64_t repository_adjust(struct session *session, const char *repository, int64
     return found ? sql_integer(session, 0) : 0;
 }
 
+struct access_list {
+    const struct access *items;
+    size_t count;
+};
+
+static enum status record_accesses(struct session *session, void *context)
+{
+    const struct access_list *list = context;
+    /* Times are sent as ages, so that those stored are all by the database's clock. */
+    int64_t now = clock_now(session->driver->runtime->clock);
+    for (const struct access *access = list->items; access < list->items + list->count; access++)
+        sql_write(session,
+                  "UPDATE cached_accesses SET recency = {greatest}(recency, {now} - $2),"
+                  "  accessed_at = {greatest}(accessed_at, {now} - $2), hits = hits + $3"
+                  " WHERE location = $1",
+                  INTEGER(access->location), INTEGER(now - access->at), INTEGER(access->hits));
+    return STATUS_OK;
+}
+
 enum status catalog_record_accesses(struct catalog *catalog, const struct access *accesses,
                                     size_t count, struct error *error)
 {
-    enum {
-        WIDTH = 3
-    };
-    /* Sent as ages, so that the times stored are all by the database's clock. */
-    int64_t now = clock_now(catalog->driver->runtime->clock);
-    struct value *arguments = reallocate(NULL, count * WIDTH, sizeof *arguments);
-    for (size_t index = 0; index < count; index++) {
-        arguments[index * WIDTH] = INTEGER(accesses[index].location);
-        arguments[index * WIDTH + 1] = INTEGER(now - accesses[index].at);
-        arguments[index * WIDTH + 2] = INTEGER(accesses[index].hits);
-    }
-    const struct query query = {
-        "UPDATE cached_accesses SET recency = {greatest}(recency, {now} - $2),"
-        " accessed_at = {greatest}(accessed_at, {now} - $2), hits = hits + $3 WHERE location = $1",
-        QUERY_EACH, arguments, WIDTH, count};
-    enum status status = catalog_run_query(catalog, WORK_WRITE, &query, NULL, error);
-    free(arguments);
-    return status;
+    return catalog_run(catalog, WORK_WRITE, record_accesses, &(struct access_list){accesses, count},
+                       error);
 }
 
 enum status catalog_usage(struct catalog *catalog, const char *repository, int64_t *bytes,

@@ -144,20 +144,19 @@ static int run_set(sqlite3_stmt *statement, const struct query *query, size_t se
 int64_t sqlite_start(struct session *session, const struct query *query)
 {
     struct sqlite_connection *connection = (struct sqlite_connection *)session;
-    /* Outside a transaction, each run would begin one of its own. */
+    /* One read transaction for all the sets is cheaper than one for each. */
     if (query->set_count > 1 && sqlite3_get_autocommit(connection->database))
         run_bare(connection, "BEGIN");
     if (!prepare(connection, query))
         return 0;
 
-    int64_t changes = 0;
-    for (size_t set = 0; set < query->set_count && connection->outcome == SQLITE_DONE; set++) {
+    for (size_t set = 0; set < query->set_count && connection->outcome == SQLITE_DONE; set++)
         connection->outcome = run_set(connection->current, query, set);
-        if (connection->outcome == SQLITE_DONE && !sqlite3_stmt_readonly(connection->current))
-            changes += sqlite3_changes(connection->database);
-    }
     connection->row_is_new = true;
-    return succeeded(connection, connection->outcome) ? changes : 0;
+    if (!succeeded(connection, connection->outcome) || connection->outcome == SQLITE_ROW ||
+        sqlite3_stmt_readonly(connection->current))
+        return 0;
+    return sqlite3_changes(connection->database);
 }
 
 bool sqlite_next_row(struct session *session)
@@ -201,9 +200,10 @@ void sqlite_checkpoint(struct sqlite_connection *connection)
     sqlite3_wal_checkpoint(connection->database, NULL);
 }
 
-/* Every write waits while a checkpoint syncs the log, so the disk is given the log ahead of that.
- * SQLite has no lock on this file, which closing it would drop. */
-static int tend_log(void *context, sqlite3 *database, const char *name, int log_pages)
+/* Runs after each commit. Every write waits while a checkpoint syncs the log, so the kernel is
+ * asked to write the log out ahead of that. Opening and closing the log is safe, since SQLite holds
+ * no lock on that file. */
+static int checkpoint_if_due(void *context, sqlite3 *database, const char *name, int log_pages)
 {
     struct sqlite_connection *connection = context;
     if (log_pages >= CHECKPOINT_PAGES) {
@@ -252,7 +252,7 @@ enum status sqlite_connect(struct driver *driver, enum sqlite_role role,
         sqlite_disconnect(opened);
         return status;
     }
-    sqlite3_wal_hook(opened->database, tend_log, opened);
+    sqlite3_wal_hook(opened->database, checkpoint_if_due, opened);
     *connection = opened;
     return STATUS_OK;
 }

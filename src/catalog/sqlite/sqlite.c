@@ -2,8 +2,8 @@
  *
  * 1. All writes and checkpoints use one connection: before SQLite 3.51.3, a checkpoint beside
  *    another connection's write can corrupt the log.
- * 2. Writers that arrive together share a commit. If one fails, each runs again alone: that costs
- *    less than savepoints, which copy every page that changes.
+ * 2. Writers that arrive together share a commit. Each has a savepoint, so one that is refused
+ *    undoes only its own changes. If the database itself fails, each runs again alone.
  * 3. The process holds the file's lock for as long as it runs. That keeps a second server out, and
  *    spares each read its locking system calls. */
 #include "base/batch.h"
@@ -62,41 +62,39 @@ static void make_room(struct sqlite_driver *sqlite)
     sqlite_checkpoint(sqlite->writer);
 }
 
-/* Commits all of the writes, or none. */
-static enum status transact(struct sqlite_connection *writer, void *const *writes, size_t count,
-                            struct error *error)
+/* Sets each write's status. False if the database failed, and then nothing was committed. */
+static bool transact(struct sqlite_connection *writer, void *const *writes, size_t count)
 {
-    struct session *session = sqlite_begin_session(writer, error);
-    enum status status = STATUS_OK;
+    struct write *write = writes[0];
+    struct session *session = sqlite_begin_session(writer, write->error);
 
     sql_run_bare(session, "BEGIN IMMEDIATE");
-    for (size_t index = 0; index < count && status == STATUS_OK; index++) {
-        const struct write *write = writes[index];
-        status = write->work(session, write->context);
+    for (size_t index = 0; index < count && session->status == STATUS_OK; index++) {
+        write = writes[index];
+        session->error = write->error;
+        sql_run_bare(session, "SAVEPOINT write");
+        write->status = write->work(session, write->context);
+        if (write->status != STATUS_OK)
+            sql_run_bare(session, "ROLLBACK TO write");
+        sql_run_bare(session, "RELEASE write");
     }
-    if (status == STATUS_OK)
-        sql_run_bare(session, "COMMIT");
-    return sqlite_end_session(writer, status);
-}
-
-static void write_alone(struct sqlite_driver *sqlite, struct write *write)
-{
-    void *const writes[] = {write};
-    write->status = transact(sqlite->writer, writes, 1, write->error);
-    if (write->status == STATUS_NO_SPACE) {
-        make_room(sqlite);
-        write->status = transact(sqlite->writer, writes, 1, write->error);
-    }
+    sql_run_bare(session, "COMMIT");
+    write->status = sqlite_end_session(writer, write->status);
+    return session->status == STATUS_OK;
 }
 
 static void run_writes(void *context, void *const *writes, size_t count)
 {
     struct sqlite_driver *sqlite = context;
-    struct error ignored;
+    bool is_done = transact(sqlite->writer, writes, count);
 
-    if (count == 1 || transact(sqlite->writer, writes, count, &ignored) != STATUS_OK)
-        for (size_t index = 0; index < count; index++)
-            write_alone(sqlite, writes[index]);
+    for (size_t index = 0; !is_done && index < count; index++) {
+        const struct write *write = writes[index];
+        if (!transact(sqlite->writer, &writes[index], 1) && write->status == STATUS_NO_SPACE) {
+            make_room(sqlite);
+            transact(sqlite->writer, &writes[index], 1);
+        }
+    }
     keep_reserve(sqlite);
 }
 

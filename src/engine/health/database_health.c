@@ -25,7 +25,7 @@ enum status engine_fresh_token_epoch(struct engine *engine, bool revoke, int64_t
     return STATUS_OK;
 }
 
-/* An outage may last until just before the next look. */
+/* The outage may last until the next check, so the pause is counted from then. */
 static void pause_deleting(struct engine *engine)
 {
     engine->deletes_paused_until = engine_now(engine) + DATABASE_CHECK_MS + LEASE_MS;
@@ -59,6 +59,7 @@ enum status database_health_check(struct engine *engine, struct progress *progre
         pause_deleting(engine);
         return status;
     }
+    engine->usage_bytes = usage;
     metric_set(metrics, METRIC_STORAGE_BYTES, usage);
     return STATUS_OK;
 }

@@ -1,7 +1,18 @@
+/* Finds the entry that a lookup matches, with as little work for the database as is safe.
+ *
+ * Every save or removal raises a number in the database, the generation of its repository and
+ * version. An answer is cached under its question and that generation, so it is never invalidated:
+ * after a change, nobody asks for it any more. There are three routes to an answer:
+ *
+ * 1. One key is asked of the database directly.
+ * 2. With restore keys, the database is asked about the primary key alone, and gives the generation
+ *    in the same query. The answer for the restore keys comes from the cache. Those repeat from job
+ *    to job while primary keys change, and as prefixes they are the costly part of a match.
+ * 3. If there is Valkey and the primary key was seen lately, as in a matrix of jobs, the generation
+ *    is cached as well, and so is the whole answer. Route 1 or 2 fetches one that is missing. */
 #include "engine/restore/matching.h"
 
 #include "base/crypto.h"
-#include "base/text.h"
 
 struct matching {
     struct engine *engine;
@@ -14,17 +25,10 @@ static struct generation_name generation_of(const struct search *search)
     return generation_name_of(search->repository, search->version);
 }
 
-static _Atomic uint64_t *own_generation(struct engine *engine, const char *repository,
-                                        const char *version)
-{
-    return &engine->own_generations[(text_hash(repository) ^ text_hash(version)) % OWN_GENERATIONS];
-}
-
 void matches_invalidate(struct engine *engine, const char *repository, const char *version)
 {
     struct generation_name name = generation_name_of(repository, version);
     cache_invalidate(engine->cache, CACHE_GENERATIONS, bytes_of_text(name.text));
-    ++*own_generation(engine, repository, version);
 }
 
 static enum status fetch_generation(void *context, struct buffer *value, struct error *error)
@@ -52,7 +56,7 @@ static enum status fetch_match(void *context, struct buffer *value, struct error
     return pack_match(status, &match, value);
 }
 
-/* Everything that the answer depends on, the form in which it is kept included. */
+/* Covers all that the answer depends on, and its layout, which another release may change. */
 static struct digest match_key(const struct search *search, struct bytes generation)
 {
     const uint32_t shape[] = {offsetof(struct match, key), search->scope_count};
@@ -81,8 +85,8 @@ static enum status unpack_match(const struct search *search, struct bytes value,
     return fail(error, STATUS_UNAVAILABLE, "the answer kept in Valkey is damaged");
 }
 
-static enum status kept_match(struct matching *matching, cache_fetch *fetch, struct match *match,
-                              struct error *error)
+static enum status cached_match(struct matching *matching, cache_fetch *fetch, struct match *match,
+                                struct error *error)
 {
     const struct digest key = match_key(matching->search, matching->generation);
     const struct cache_request request = {CACHE_MATCHES, BYTES_OF(key), fetch, matching};
@@ -95,9 +99,7 @@ static enum status kept_match(struct matching *matching, cache_fetch *fetch, str
     return status;
 }
 
-/* Restore keys repeat from job to job while primary keys change, and prefixes are the costly part
- * of a match. So the catalog is asked about the primary key alone, and the answer for the restore
- * keys is kept. */
+/* Routes 1 and 2. */
 static enum status match_keys_apart(const struct matching *whole, struct match *match,
                                     struct error *error)
 {
@@ -125,7 +127,7 @@ static enum status match_keys_apart(const struct matching *whole, struct match *
 
     struct matching rest = {whole->engine, &restore,
                             needs_generation ? BYTES_OF(generation) : whole->generation};
-    enum status status = kept_match(&rest, fetch_match, match, error);
+    enum status status = cached_match(&rest, fetch_match, match, error);
     if (status == STATUS_OK)
         match->key_index++;
     return status == STATUS_ABSENT ? primary_status : status;
@@ -137,7 +139,7 @@ static enum status fetch_keys_apart(void *context, struct buffer *value, struct 
     return pack_match(match_keys_apart(context, &match, error), &match, value);
 }
 
-/* Where the generation is had for less than a query, the whole answer is worth keeping too. */
+/* Route 3. */
 static enum status match_by_generation(struct matching *matching, struct match *match,
                                        struct error *error)
 {
@@ -147,27 +149,18 @@ static enum status match_by_generation(struct matching *matching, struct match *
 
     enum status status = cache_get(matching->engine->cache, &request, &matching->generation, error);
     if (status == STATUS_OK)
-        status = kept_match(matching, fetch_keys_apart, match, error);
+        status = cached_match(matching, fetch_keys_apart, match, error);
     cache_release(matching->generation);
     return status;
-}
-
-/* Most new primary keys never come again, so Valkey would only add round trips to their query. */
-static bool is_worth_keeping_whole(struct cache *cache, const struct search *search)
-{
-    return cache_has_l2(cache) && cache_note_key(cache, bytes_of_text(search->keys[0]));
 }
 
 enum status search_answer(struct engine *engine, const struct search *search, struct match *match,
                           struct error *error)
 {
     struct matching matching = {.engine = engine, .search = search};
-    if (is_worth_keeping_whole(engine->cache, search))
+    /* Most new primary keys never come again, so Valkey would only add round trips for them. */
+    if (cache_has_l2(engine->cache) &&
+        cache_note_key(engine->cache, bytes_of_text(search->keys[0])))
         return match_by_generation(&matching, match, error);
-    uint64_t generation = 0;
-    if (!catalog_is_shared(engine->catalog)) {
-        generation = *own_generation(engine, search->repository, search->version);
-        matching.generation = BYTES_OF(generation);
-    }
     return match_keys_apart(&matching, match, error);
 }

@@ -1,4 +1,4 @@
-/* Getting the answer to a search by the cheapest way that is right. */
+/* Matching through the cache tiers. */
 #pragma once
 
 #include "catalog/match.h"

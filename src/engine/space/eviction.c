@@ -1,5 +1,9 @@
-/* Eviction takes no lock and reserves nothing ahead. Replicas that evict at once choose the same
- * victims, and each reads usage after choosing, so together they take no more than one would. */
+/* Eviction works in passes: one for each repository that is over its budget, then one for the whole
+ * cache. A pass walks the entries from the least recently used, removes a batch at each step, and
+ * ends when usage is down to 90% of the budget.
+ *
+ * It takes no lock and reserves nothing ahead. Replicas that evict at once choose the same victims,
+ * and each reads usage after choosing, so together they take no more than one would. */
 #include "engine/space/eviction.h"
 
 #include "catalog/usage.h"
@@ -46,8 +50,8 @@ void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repo
     bool is_behind = is_far_over(bytes - payload_bytes, engine->budget_bytes) ||
                      is_far_over(repository_bytes - payload_bytes, repository_budget);
 
-    /* Many requests can outrun the job's one thread. So while it is behind, each save waits for a
-     * step of it. Not while it is failing: each such step may take a whole timeout. */
+    /* Many saves can outrun the eviction task's one thread, so while it is behind, each save waits
+     * for one step of it. A failing step may take a whole timeout, so no save waits for that. */
     struct error error;
     if (is_behind && !background_task_state(engine, TASK_EVICT).is_failing)
         (void)!engine_step(engine, TASK_EVICT, &(struct progress){0}, &error);
@@ -55,17 +59,21 @@ void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repo
         background_wake(engine, TASK_EVICT);
 }
 
-enum status evict_from(struct engine *engine, struct recency_walk *walk, struct victims *victims,
-                       int64_t wanted_bytes, enum removal_reason reason, struct progress *progress,
-                       struct error *error)
+void victims_trim(struct victims *victims, int64_t wanted_bytes)
 {
     size_t count = 0;
-    for (; count < victims->count && wanted_bytes > 0; count++) {
-        wanted_bytes -= victims->items[count].size;
-        walk->after_recency = victims->items[count].recency;
-        walk->after_location = victims->items[count].location;
-    }
-    return entries_remove(engine, victims->items, count, reason, progress, error);
+    while (count < victims->count && wanted_bytes > 0)
+        wanted_bytes -= victims->items[count++].size;
+    victims->count = count;
+}
+
+/* Call it before the victims are removed, which reorders them. */
+static void walk_past(struct recency_walk *walk, const struct victims *victims)
+{
+    if (victims->count == 0)
+        return;
+    walk->after_recency = victims->items[victims->count - 1].recency;
+    walk->after_location = victims->items[victims->count - 1].location;
 }
 
 /* Chooses the next repository that is over its budget and, after the last, the whole cache. */
@@ -112,8 +120,10 @@ static enum status continue_pass(struct engine *engine, struct progress *progres
     }
     if ((victims.count > 0 || victims.stretch_end > 0) && usage > engine->eviction_target) {
         progress->more = true;
-        return evict_from(engine, walk, &victims, usage - engine->eviction_target, REMOVAL_EVICTED,
-                          progress, error);
+        victims_trim(&victims, usage - engine->eviction_target);
+        walk_past(walk, &victims);
+        return entries_remove(engine, victims.items, victims.count, REMOVAL_EVICTED, progress,
+                              error);
     }
     log_event(engine->runtime->log, LOG_INFO, "eviction ended",
               LOG_TEXT("repository", *walk->repository ? walk->repository : NULL),
@@ -142,8 +152,11 @@ enum status entries_expire(struct engine *engine, struct progress *progress, str
     enum status status = walk->after_location == 0 ? removal_prepare(engine, error) : STATUS_OK;
     if (status == STATUS_OK)
         status = catalog_least_recent(engine->catalog, walk, &victims, error);
-    if (status == STATUS_OK)
-        status = evict_from(engine, walk, &victims, INT64_MAX, REMOVAL_EXPIRED, progress, error);
+    if (status == STATUS_OK) {
+        walk_past(walk, &victims);
+        status =
+            entries_remove(engine, victims.items, victims.count, REMOVAL_EXPIRED, progress, error);
+    }
 
     progress->more = status == STATUS_OK && victims.count == VICTIM_BATCH;
     if (!progress->more)

@@ -10,12 +10,8 @@ MUST_CHECK enum status budget_admit(const struct engine *engine, int64_t payload
  * waits for one step of that eviction, unless its last step failed. */
 void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repository_bytes);
 
-/* Removes the walk's next `victims`, from the front, until they add up to `wanted_bytes`, and
- * advances the walk past them. */
-MUST_CHECK enum status evict_from(struct engine *engine, struct recency_walk *walk,
-                                  struct victims *victims, int64_t wanted_bytes,
-                                  enum removal_reason reason, struct progress *progress,
-                                  struct error *error);
+/* Keeps only the first victims, as many as it takes to add up to `wanted_bytes`. */
+void victims_trim(struct victims *victims, int64_t wanted_bytes);
 
 MUST_CHECK background_step entries_evict;
 MUST_CHECK background_step entries_expire;

@@ -1,6 +1,9 @@
-/* Below the floor, what costs users least goes first: bytes that were due for deletion, idle
- * Uploads, held locations, and only then entries. Something else may be filling the volume, so
- * entries are given up only within an hourly allowance; past it, saves are refused. */
+/* Keeps some of the volume free: 5% of it, and 1 GiB at most. That amount is the floor.
+ *
+ * When free space is under the floor, what costs users least is deleted first: bytes that were due
+ * for deletion anyway, uploads that have been idle for 2 minutes, evicted payloads that were kept
+ * for pending downloads, and only then entries. Something else may be filling the volume, so at
+ * most half of the cache is evicted in an hour. After that, saves are refused. */
 #include "engine/space/free_space.h"
 
 #include "base/memory.h"
@@ -17,12 +20,12 @@
 
 enum {
     FLOOR_PERCENT = 5,
-    /* This many writers can each go a stride past their last check before the volume is full. */
-    STRIDES_IN_FLOOR = 64,
+    /* Writers check so often that this many can write at once without using up the floor. */
+    WRITERS_IN_FLOOR = 64,
 };
 
 struct free_space {
-    _Atomic int64_t bytes; /* 0 on a bucket */
+    _Atomic int64_t floor_bytes; /* 0 on a bucket */
     pthread_mutex_t regaining;
     int64_t hour_started_at;
     int64_t hour_peak_usage;
@@ -51,7 +54,7 @@ enum status free_space_measure(struct engine *engine, struct error *error)
         return status;
 
     int64_t share = space.capacity_bytes / 100 * FLOOR_PERCENT;
-    engine->free_space->bytes = share < FLOOR_MAX_BYTES ? share : FLOOR_MAX_BYTES;
+    engine->free_space->floor_bytes = share < FLOOR_MAX_BYTES ? share : FLOOR_MAX_BYTES;
     engine->budget_bytes = settings->cache_max_size_bytes > 0
                                ? settings->cache_max_size_bytes
                                : (int64_t)((double)space.capacity_bytes *
@@ -61,7 +64,7 @@ enum status free_space_measure(struct engine *engine, struct error *error)
 
 int64_t free_space_check_interval(const struct engine *engine)
 {
-    return engine->free_space->bytes / STRIDES_IN_FLOOR;
+    return engine->free_space->floor_bytes / WRITERS_IN_FLOOR;
 }
 
 /* Negative above the floor. A volume that cannot be measured counts as having room: a write that
@@ -70,9 +73,10 @@ static int64_t shortfall(struct engine *engine)
 {
     struct store_space space;
     struct error error;
-    if (engine->free_space->bytes == 0 || store_measure(engine->store, &space, &error) != STATUS_OK)
+    if (engine->free_space->floor_bytes == 0 ||
+        store_measure(engine->store, &space, &error) != STATUS_OK)
         return -INT64_MAX;
-    return engine->free_space->bytes - space.free_bytes;
+    return engine->free_space->floor_bytes - space.free_bytes;
 }
 
 bool free_space_has_room(struct engine *engine, int64_t bytes)
@@ -81,8 +85,8 @@ bool free_space_has_room(struct engine *engine, int64_t bytes)
 }
 
 /* Keeps the victims, from the front, that fit in what is left of this hour's allowance. */
-static enum status apply_process_limits(struct engine *engine, struct victims *victims,
-                                        struct error *error)
+static enum status apply_hourly_allowance(struct engine *engine, struct victims *victims,
+                                          struct error *error)
 {
     struct free_space *free_space = engine->free_space;
     int64_t usage = 0;
@@ -113,19 +117,21 @@ static enum status apply_process_limits(struct engine *engine, struct victims *v
 static enum status evict(struct engine *engine, int64_t wanted_bytes, struct progress *progress,
                          struct error *error)
 {
-    struct recency_walk walk = {0};
     struct victims victims;
     struct progress evicted = {0};
 
-    enum status status = catalog_least_recent(engine->catalog, &walk, &victims, error);
+    enum status status =
+        catalog_least_recent(engine->catalog, &(struct recency_walk){0}, &victims, error);
     if (status == STATUS_OK)
-        status = apply_process_limits(engine, &victims, error);
-    if (status == STATUS_OK)
+        status = apply_hourly_allowance(engine, &victims, error);
+    if (status == STATUS_OK) {
+        victims_trim(&victims, wanted_bytes);
         status =
-            evict_from(engine, &walk, &victims, wanted_bytes, REMOVAL_NO_SPACE, &evicted, error);
+            entries_remove(engine, victims.items, victims.count, REMOVAL_NO_SPACE, &evicted, error);
+    }
     engine->free_space->hour_evicted_bytes += evicted.bytes;
     progress->items += evicted.items;
-    /* Even if none was removed here: others took them first, or they have just been hit. */
+    /* Try again even if none was removed: another replica took them, or they were just hit. */
     progress->more = status == STATUS_OK && victims.count > 0;
     return status;
 }
