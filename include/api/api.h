@@ -4,6 +4,11 @@
 #include "auth/auth.h"
 #include "engine/engine.h"
 
+/* What a call carries once it has been forwarded (RFC 8586). Proxies keep this header, and add
+ * their own names to it. */
+#define FORWARDED_HEADER "CDN-Loop"
+#define FORWARDED_MARK "actions-cached"
+
 /* What routes work with. All of it is borrowed until api_close. */
 struct services {
     const struct runtime *runtime;

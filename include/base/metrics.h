@@ -40,6 +40,7 @@
     METRIC(REMOVED_UNSYNCED, counter, "cache_removals_total", "reason=\"unsynced\"", "Cache Entries removed, by reason.") \
     METRIC(UPLOADS, counter, "cache_uploads_total", "", "Uploads finalized.") \
     METRIC(ABANDONED_UPLOADS, counter, "cache_abandoned_uploads_total", "", "Uploads dropped because no byte arrived for too long.") \
+    METRIC(DROPPED_SAVES, counter, "cache_dropped_saves_total", "", "Saves by BuildKit that were acknowledged, but could not be kept.") \
     METRIC(STORAGE_BYTES, gauge, "cache_storage_bytes", "", "Bytes of finalized payloads.") \
     METRIC(BUDGET_BYTES, gauge, "cache_storage_budget_bytes", "", "The Storage Budget, or 0 if there is none.") \
     METRIC(CAPACITY_BYTES, gauge, "cache_filesystem_capacity_bytes", "", "The Filesystem Capacity, or 0 on a bucket.") \

@@ -25,7 +25,7 @@ struct reservation {
 MUST_CHECK enum status engine_reserve(struct engine *engine, const struct reservation *reservation,
                                       struct location_id *upload, struct error *error);
 
-/* The v1 protocol names an Upload by a number, from 1 to 2^53 - 1. */
+/* The v1 protocol names an Upload by a number, from 1 to 2^48. */
 int64_t upload_number(struct location_id upload);
 /* Finds the job's own Upload by that number. */
 MUST_CHECK enum status engine_find_upload(struct engine *engine, const struct job *job,
@@ -73,6 +73,7 @@ struct finalization {
     const char *key;
     const char *version;
     int64_t size;
+    bool is_droppable; /* the client will not send missing blocks, so their lack ends the Upload */
 };
 
 /* Gives the same answer when repeated. A gap or a wrong size is STATUS_INVALID. */

@@ -14,6 +14,7 @@ struct api_context {
     struct http_client *results_client;
     sem_t search_turns; /* see search_begin */
     atomic_bool draining;
+    _Atomic int64_t drop_saves_until; /* see dropped_saves.c */
 };
 
 static inline const struct services *services_of(const struct request *request)

@@ -1,6 +1,7 @@
 /* Messages name a URL's origin only: the rest of it is the authority to read or write. */
 #include "cli/round_trip.h"
 
+#include "api/api.h"
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -112,8 +113,11 @@ static void call(struct walk *walk, const char *step, const char *method, const 
     buffer_format(&url, "%s%s", walk->trip->base_url, path);
     buffer_format(&authorization, "Authorization: Bearer %s", walk->trip->token);
     bool transfer = strcmp(method, "PATCH") == 0;
-    const char *headers[] = {buffer_text(&authorization), header,
-                             transfer ? "Content-Type: application/octet-stream" : NULL, NULL};
+    /* Marked as forwarded already, so that a job that is not admitted is told so. Otherwise this
+     * would be a check of GitHub's cache. */
+    const char *headers[] = {buffer_text(&authorization), FORWARDED_HEADER ": " FORWARDED_MARK,
+                             header, transfer ? "Content-Type: application/octet-stream" : NULL,
+                             NULL};
     struct http_exchange request = {.method = method,
                                     .url = buffer_text(&url),
                                     .headers = headers,

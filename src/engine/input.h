@@ -4,9 +4,6 @@
 #include "base/job.h"
 #include "catalog/match.h"
 
-/* The version that all of BuildKit's entries have. */
-#define BUILDKIT_VERSION "693bb7016429d80366022f036f84856888c9f13e00145f5f6f4dce303a38d6f2"
-
 /* Both accept NULL, and refuse it as missing. */
 MUST_CHECK enum status key_check(const char *key, struct error *error);
 MUST_CHECK enum status version_check(const char *version, struct error *error);

@@ -17,7 +17,8 @@ ACT_CLAIMS = {"ac": '[{"Scope":"","Permission":2}]', "TaskID": 1, "RunID": 1, "J
 
 
 def status_for(server, token: str | None = None, **claims) -> int:
-    return server.client("v2", token, **claims).send_lookup("key").status
+    """The listing is the one call that is neither forwarded nor answered as a miss."""
+    return server.client("v1", token, **claims).send_listing("key").status
 
 
 @pytest.fixture

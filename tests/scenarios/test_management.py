@@ -252,7 +252,7 @@ def test_status_and_activity_add_up_what_jobs_did(start_server):
     blob.download(server.client(id_token=True).lookup("a").url)
     server.client(scopes={FEATURE: READ}, id_token=True).lookup("a")
     server.client(id_token=True).reserve("unfinished")
-    server.client(repository="stranger/app", id_token=True).send_lookup("a").expect(403)
+    server.client("v1", repository="stranger/app", id_token=True).send_reserve("a").expect(403)
 
     status = api.get("/status")
     totals = {"hits": 1, "misses": 1, "saves": 2, "uploadedBytes": 12, "downloadedBytes": 5}

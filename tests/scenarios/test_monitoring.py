@@ -53,7 +53,7 @@ def used_server(issuer):
         client.lookup("secret-new", version="other")
         client.send_lookup("").expect(400)
         server.client(scopes={MAIN: READ}, id_token=True).send_reserve("a")
-        server.client(repository="stranger/app", id_token=True).send_lookup("a").expect(403)
+        server.client("v1", repository="stranger/app", id_token=True).send_reserve("a").expect(403)
         Management(server).get("/status")
         yield server
 

@@ -2,7 +2,9 @@
 
 import pytest
 
+from harness.buildkit import BuildKit
 from harness.client import CACHE_SERVICE
+from harness.job import job_environment
 from harness.postgres import Postgres
 from harness.results_origin import ARTIFACT_SERVICE, ResultsOrigin
 from harness.server import Server
@@ -95,3 +97,31 @@ def test_artifacts_pass_with_the_database_and_the_store_down(issuer, results_ori
         postgres.stop()
         server.storage_folder.rename(server.folder / "moved")
         assert call_artifacts(server).expect(200).json() == {"ok": True}
+
+
+def test_a_job_that_is_not_admitted_goes_on_using_the_origins_cache(issuer, cleanup):
+    origin = cleanup.enter_context(Server(issuer))
+    settings = {"ALLOWED_REPOSITORIES": "none", "DEFAULT_ACTIONS_RESULTS_URL": origin.url}
+    server = cleanup.enter_context(Server(issuer, **settings))
+
+    buildkit = BuildKit(job_environment(f"{server.url}/below/a/prefix/", issuer.token(), "v2"))
+    assert buildkit.save("layer", b"payload")
+    assert not buildkit.save("layer", b"again")
+    assert buildkit.load("layer") == b"payload"
+    server.client("v2-protobuf").save("key", b"in protobuf")
+    assert origin.client().restore("key") == b"in protobuf"
+
+    assert server.metrics()["cache_uploads_total"] == 0
+    server.wait_for_log("not admitted", "ALLOWED_REPOSITORIES")
+    result = server.run("check", ACTIONS_RUNTIME_TOKEN=issuer.token())
+    assert result.returncode == 1
+    assert "saved" not in result.stdout
+
+
+def test_where_nothing_can_be_forwarded_it_misses_and_is_told_why(start_server, protocol):
+    server = start_server(ALLOWED_REPOSITORIES="none", DEFAULT_ACTIONS_RESULTS_URL=None)
+    client = server.client(protocol)
+    assert client.lookup("key") is None
+    reply = client.send_reserve("key").expect(403 if protocol == "v1" else 200)
+    assert b"cache write denied: " in reply.body
+    assert b"ALLOWED_REPOSITORIES" in reply.body

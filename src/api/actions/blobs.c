@@ -2,6 +2,7 @@
  * authority: these requests carry no token. */
 #include "api/actions/block_list.h"
 #include "api/actions/calls.h"
+#include "api/actions/dropped_saves.h"
 #include "api/refusals.h"
 #include "api/routes.h"
 #include "auth/signed_url.h"
@@ -67,6 +68,11 @@ static enum status read_block_id(struct request *request, const char **name, str
     return STATUS_OK;
 }
 
+static bool is_droppable(const struct request *request)
+{
+    return request_query(request, DROPPABLE_PARAMETER) != NULL;
+}
+
 static enum status begin_put(struct request *request, struct error *error)
 {
     struct block_target *target = arena_allocate(&request->arena, sizeof *target);
@@ -96,7 +102,8 @@ static enum status begin_put(struct request *request, struct error *error)
     case UNKNOWN_OPERATION:
         return fail(error, STATUS_INVALID, "comp must be block, blocklist, appendblock or seal");
     }
-    return status == STATUS_OK ? call_begin_block(request, target, error) : status;
+    struct block_call call = {.target = *target, .is_droppable = is_droppable(request)};
+    return status == STATUS_OK ? call_begin_block(request, call, error) : status;
 }
 
 static enum status put_block_list(struct request *request, struct location_id upload,
@@ -108,8 +115,14 @@ static enum status put_block_list(struct request *request, struct location_id up
     if (status != STATUS_OK)
         return status;
     request_note(request, LOG_NUMBER("blocks", list.count));
-    return engine_set_block_list(services_of(request)->engine, upload, list.names, list.count,
-                                 error);
+
+    struct save_step step = {
+        .request = request, .is_droppable = is_droppable(request), .needs_blocks = true};
+    status = save_step_begin(&step, error);
+    if (status == STATUS_OK)
+        status = engine_set_block_list(services_of(request)->engine, upload, list.names, list.count,
+                                       error);
+    return save_step_end(&step, status, error);
 }
 
 static enum status finish_put(struct request *request, struct error *error)

@@ -1,9 +1,11 @@
 #include "api/actions/calls.h"
 
+#include "api/actions/admission.h"
+#include "api/actions/dropped_saves.h"
 #include "api/base_url.h"
-#include "api/guards.h"
 #include "api/routes.h"
 #include "auth/signed_url.h"
+#include "base/buildkit.h"
 #include "base/text.h"
 
 #include <netinet/in.h>
@@ -15,7 +17,8 @@ enum {
 };
 
 struct incoming_block {
-    struct block_writer *writer; /* NULL once committed or aborted */
+    struct block_writer *writer; /* NULL once committed, aborted or dropped */
+    struct save_step step;
     int64_t size;
 };
 
@@ -40,13 +43,6 @@ static enum status start_url(struct request *request, struct buffer **url, struc
     return request_base_url(request, *url, error);
 }
 
-static const char *finish_url(const struct request *request, enum direction direction,
-                              struct location_id location, struct buffer *url)
-{
-    signed_url_append(services_of(request)->auth, direction, location, url);
-    return buffer_text(url);
-}
-
 static void note_entry(struct request *request, const char *key, const char *version)
 {
     request_note(request, LOG_TEXT("key", key));
@@ -56,12 +52,16 @@ static void note_entry(struct request *request, const char *key, const char *ver
 enum status call_lookup(struct request *request, struct lookup lookup, struct hit *hit,
                         const char **url, struct error *error)
 {
-    lookup.job = job_of(request);
     lookup.client = request_header(request, "User-Agent");
     note_entry(request, lookup.keys[0], lookup.version);
     *url = NULL;
 
-    enum status status = engine_lookup(services_of(request)->engine, &lookup, hit, error);
+    enum status status = admitted_job(request, &lookup.job, error);
+    if (status == STATUS_OK)
+        status = engine_lookup(services_of(request)->engine, &lookup, hit, error);
+    /* Other clients try again after an error, where BuildKit would fail its export. */
+    else if (status == STATUS_DENIED || is_buildkit_version(lookup.version))
+        status = STATUS_ABSENT;
     if (status == STATUS_ABSENT) {
         request_note(request, LOG_TEXT("result", "miss"));
         return STATUS_OK;
@@ -79,13 +79,15 @@ enum status call_lookup(struct request *request, struct lookup lookup, struct hi
     }
     struct buffer *base;
     status = start_url(request, &base, error);
-    if (status == STATUS_OK)
-        *url = finish_url(request, DIRECTION_DOWNLOAD, hit->location, base);
-    return status;
+    if (status != STATUS_OK)
+        return status;
+    signed_url_append(services_of(request)->auth, DIRECTION_DOWNLOAD, hit->location, base);
+    *url = buffer_text(base);
+    return STATUS_OK;
 }
 
 enum status call_reserve(struct request *request, struct reservation reservation,
-                         struct location_id *upload, const char **url, struct error *error)
+                         struct reserved *reserved, struct error *error)
 {
     note_entry(request, reservation.key, reservation.version);
     /* First, so that a request that cannot be answered reserves nothing. */
@@ -98,23 +100,56 @@ enum status call_reserve(struct request *request, struct reservation reservation
     request_peer(request, peer, sizeof peer);
     const char *behind_proxy = request_header(request, "X-Forwarded-For");
 
-    reservation.job = job_of(request);
     reservation.runner = behind_proxy ? behind_proxy : peer;
     reservation.client = request_header(request, "User-Agent");
     reservation.host = buffer_text(base);
-    status = engine_reserve(services_of(request)->engine, &reservation, upload, error);
-    if (status == STATUS_OK && url)
-        *url = finish_url(request, DIRECTION_UPLOAD, *upload, base);
-    return mark_denial(status, "cache write denied:", error);
+
+    struct save_step step = {.request = request,
+                             .is_droppable = is_buildkit_version(reservation.version)};
+    /* No Upload has this id, so the later steps of a save that is dropped here are dropped too. */
+    struct location_id upload = {0};
+    status = admitted_job(request, &reservation.job, error);
+    if (status == STATUS_OK)
+        status = save_step_begin(&step, error);
+    if (status == STATUS_OK)
+        status = engine_reserve(services_of(request)->engine, &reservation, &upload, error);
+    status = save_step_end(&step, status, error);
+    if (status != STATUS_OK)
+        return mark_denial(status, "cache write denied:", error);
+
+    signed_url_append(services_of(request)->auth, DIRECTION_UPLOAD, upload, base);
+    buffer_append_text(base, step.is_droppable ? "&" DROPPABLE_PARAMETER "=1" : "");
+    reserved->url = buffer_text(base);
+    reserved->cache_id = upload_number(upload) | (step.is_droppable ? DROPPABLE_BIT : 0);
+    return STATUS_OK;
+}
+
+/* Every save ends with a finalize, so that is where each dropped one is counted once. */
+static void report_dropped(struct request *request, const struct finalization *finalization)
+{
+    const struct runtime *runtime = services_of(request)->runtime;
+    metric_add(runtime->metrics, METRIC_DROPPED_SAVES, 1);
+    log_event(runtime->log, LOG_WARNING, "dropped a save, so that BuildKit's build goes on",
+              LOG_TEXT("repository", finalization->job ? finalization->job->repository : NULL),
+              LOG_TEXT("key", finalization->key), LOG_NUMBER("bytes", finalization->size));
 }
 
 enum status call_finalize(struct request *request, struct finalization finalization, int64_t *entry,
                           struct error *error)
 {
-    finalization.job = job_of(request);
     note_entry(request, finalization.key, finalization.version);
     request_note(request, LOG_NUMBER("bytes", finalization.size));
-    enum status status = engine_finalize(services_of(request)->engine, &finalization, entry, error);
+    struct save_step step = {
+        .request = request, .is_droppable = finalization.is_droppable, .needs_blocks = true};
+    *entry = 0;
+    enum status status = admitted_job(request, &finalization.job, error);
+    if (status == STATUS_OK)
+        status = save_step_begin(&step, error);
+    if (status == STATUS_OK)
+        status = engine_finalize(services_of(request)->engine, &finalization, entry, error);
+    status = save_step_end(&step, status, error);
+    if (step.was_dropped)
+        report_dropped(request, &finalization);
     return mark_denial(status, "cache write denied:", error);
 }
 
@@ -130,31 +165,56 @@ static enum status write_piece(struct request *request, struct bytes piece, stru
 {
     struct incoming_block *block = request->body_sink;
     block->size += (int64_t)piece.size;
-    enum status status = block_write(block->writer, piece, error);
+    if (block->step.was_dropped)
+        return STATUS_OK;
+
+    enum status status = save_step_begin(&block->step, error);
+    if (status == STATUS_OK)
+        status = block_write(block->writer, piece, error);
     if (status != STATUS_OK)
         abort_block(block);
-    return status;
+    return save_step_end(&block->step, status, error);
 }
 
-enum status call_begin_block(struct request *request, const struct block_target *target,
-                             struct error *error)
+static enum status find_own_upload(struct request *request, struct block_call *call,
+                                   struct error *error)
 {
-    struct incoming_block *block = arena_allocate(&request->arena, sizeof *block);
-    enum status status =
-        engine_begin_block(services_of(request)->engine, target, &block->writer, error);
+    const struct job *job;
+    enum status status = admitted_job(request, &job, error);
     if (status != STATUS_OK)
         return status;
+    return engine_find_upload(services_of(request)->engine, job, call->number, &call->target.upload,
+                              error);
+}
+
+enum status call_begin_block(struct request *request, struct block_call call, struct error *error)
+{
+    struct incoming_block *block = arena_allocate(&request->arena, sizeof *block);
+    block->step = (struct save_step){.request = request, .is_droppable = call.is_droppable};
+
+    enum status status = save_step_begin(&block->step, error);
+    if (status == STATUS_OK && call.target.kind == BLOCK_RANGE)
+        status = find_own_upload(request, &call, error);
+    if (status == STATUS_OK)
+        status =
+            engine_begin_block(services_of(request)->engine, &call.target, &block->writer, error);
     request_defer(request, abort_block, block);
     request_stream_body(request, write_piece, block);
-    return STATUS_OK;
+    return save_step_end(&block->step, status, error);
 }
 
 enum status call_commit_block(struct request *request, struct error *error)
 {
     struct incoming_block *block = request->body_sink;
-    struct block_writer *writer = block->writer;
-    block->writer = NULL;
     request_note(request, LOG_NUMBER("bytes", block->size));
     metric_add(services_of(request)->runtime->metrics, METRIC_UPLOADED_BYTES, block->size);
-    return block_commit(writer, error);
+    if (block->step.was_dropped)
+        return STATUS_OK;
+
+    enum status status = save_step_begin(&block->step, error);
+    if (status == STATUS_OK) {
+        status = block_commit(block->writer, error);
+        block->writer = NULL;
+    }
+    return save_step_end(&block->step, status, error);
 }

@@ -1,5 +1,6 @@
 /* The engine calls that several protocols make, with what each adds to the log. They fill in the
- * job and the client from the request, and give URLs that last as long as it does. */
+ * job and the client from the request, and give URLs that last as long as it does. A droppable save
+ * that cannot be kept is STATUS_OK at each step: see dropped_saves.h. */
 #pragma once
 
 #include "engine/lookup.h"
@@ -10,15 +11,25 @@
 MUST_CHECK enum status call_lookup(struct request *request, struct lookup lookup, struct hit *hit,
                                    const char **url, struct error *error);
 
-/* `url` may be NULL, for a client that names the Upload by its number. */
+/* The two ways in which a client names its Upload. */
+struct reserved {
+    int64_t cache_id; /* on v1 */
+    const char *url;
+};
+
 MUST_CHECK enum status call_reserve(struct request *request, struct reservation reservation,
-                                    struct location_id *upload, const char **url,
-                                    struct error *error);
+                                    struct reserved *reserved, struct error *error);
 
 MUST_CHECK enum status call_finalize(struct request *request, struct finalization finalization,
                                      int64_t *entry, struct error *error);
 
+struct block_call {
+    struct block_target target;
+    int64_t number; /* for BLOCK_RANGE, the Upload's, in place of its id */
+    bool is_droppable;
+};
+
 /* For an opener: streams the body into a block, which counts only after call_commit_block. */
-MUST_CHECK enum status call_begin_block(struct request *request, const struct block_target *target,
+MUST_CHECK enum status call_begin_block(struct request *request, struct block_call call,
                                         struct error *error);
 MUST_CHECK enum status call_commit_block(struct request *request, struct error *error);

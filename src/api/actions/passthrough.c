@@ -1,17 +1,16 @@
 /* Results Passthrough. A runner has one address for all Results services, so artifact calls come
  * here too, and go on to the Default Results Origin.
  *
- * 1. A call goes to that origin only, below /twirp/, and never to its CacheService.
+ * 1. A call goes to that origin only, and below /twirp/. One for its CacheService goes only by way
+ *    of twirp.c, for a job that is not admitted.
  * 2. The origin judges the token. Nothing here needs the database, the store or the issuer.
  * 3. A call is forwarded once. Sent round in a circle, it would take every connection there is. */
+#include "api/actions/passthrough.h"
+
 #include "api/guards.h"
 #include "api/refusals.h"
 #include "api/routes.h"
 #include "base/http_client.h"
-
-/* RFC 8586. Proxies keep this header, and add their own names to it. */
-#define LOOP_HEADER "CDN-Loop"
-#define LOOP_MARK "actions-cached"
 
 enum {
     /* Clients give up after 3 minutes. */
@@ -35,15 +34,11 @@ static bool is_plain_path(const struct request *request)
            !strcasestr(request->path, ".CacheService");
 }
 
-static enum status guard_origin(struct request *request, struct error *error)
+enum status passthrough_admit(const struct request *request, struct error *error)
 {
     const struct settings *settings = services_of(request)->runtime->settings;
-    request_note(request, LOG_TEXT("path", request->path));
-    if (!is_plain_path(request))
-        return fail(error, STATUS_ABSENT, "%s is not a Results call that is forwarded",
-                    request->path);
-    const char *marks = request_header(request, LOOP_HEADER);
-    if (marks && strstr(marks, LOOP_MARK))
+    const char *marks = request_header(request, FORWARDED_HEADER);
+    if (marks && strstr(marks, FORWARDED_MARK))
         return fail(error, STATUS_CONFLICT,
                     "DEFAULT_ACTIONS_RESULTS_URL leads to a cache server: it must be the address "
                     "that a runner has before it is connected");
@@ -53,6 +48,15 @@ static enum status guard_origin(struct request *request, struct error *error)
                     "github.com did not issue this token, so the call is forwarded only once the "
                     "cache server has DEFAULT_ACTIONS_RESULTS_URL set");
     return STATUS_OK;
+}
+
+static enum status guard_origin(struct request *request, struct error *error)
+{
+    request_note(request, LOG_TEXT("path", request->path));
+    if (!is_plain_path(request))
+        return fail(error, STATUS_ABSENT, "%s is not a Results call that is forwarded",
+                    request->path);
+    return passthrough_admit(request, error);
 }
 
 static const char *join(struct arena *arena, const char *first, const char *between,
@@ -74,12 +78,12 @@ static void relay(struct request *request, const struct http_reply *reply)
     reply_with(request, (enum http_code)reply->status, NULL);
 }
 
-static enum status forward(struct request *request, struct error *error)
+enum status passthrough_forward(struct request *request, const char *target, struct error *error)
 {
     const struct api_context *context = request->context;
     const char *origin = context->services.runtime->settings->default_actions_results_url;
 
-    const char *headers[COUNT_OF(request_headers) + 2] = {LOOP_HEADER ": " LOOP_MARK};
+    const char *headers[COUNT_OF(request_headers) + 2] = {FORWARDED_HEADER ": " FORWARDED_MARK};
     for (size_t index = 0, count = 1; index < COUNT_OF(request_headers); index++) {
         const char *value = request_header(request, request_headers[index]);
         if (value && !strpbrk(value, "\r\n"))
@@ -87,7 +91,7 @@ static enum status forward(struct request *request, struct error *error)
     }
     struct http_exchange exchange = {
         .method = request->method,
-        .url = join(&request->arena, origin, "", request->target),
+        .url = join(&request->arena, origin, "", target),
         .headers = headers,
         .timeout_ms = TIMEOUT_MS,
         .body = buffer_bytes(&request->body),
@@ -101,6 +105,11 @@ static enum status forward(struct request *request, struct error *error)
         error_describe(error, "the Default Results Origin did not answer: %s", error->message);
     http_reply_free(&reply);
     return status;
+}
+
+static enum status forward(struct request *request, struct error *error)
+{
+    return passthrough_forward(request, request->target, error);
 }
 
 static const struct route routes[] = {

@@ -1,9 +1,11 @@
 /* Protocol v2: CacheService over Twirp. A reply is encoded as its request was; errors are JSON. */
+#include "api/actions/admission.h"
 #include "api/actions/calls.h"
+#include "api/actions/passthrough.h"
 #include "api/actions/twirp_messages.h"
-#include "api/guards.h"
 #include "api/refusals.h"
 #include "api/routes.h"
+#include "base/buildkit.h"
 
 #include <strings.h>
 
@@ -17,8 +19,9 @@ static enum status create(struct request *request, const struct twirp_call *call
 {
     struct reservation reservation = {
         .key = call->keys[0], .version = call->version, .size = SIZE_UNKNOWN};
-    struct location_id upload;
-    enum status status = call_reserve(request, reservation, &upload, &answer->url, error);
+    struct reserved reserved = {0};
+    enum status status = call_reserve(request, reservation, &reserved, error);
+    answer->url = reserved.url;
     answer->ok = status == STATUS_OK;
     if (status != STATUS_DENIED && status != STATUS_NO_SPACE)
         return status;
@@ -26,9 +29,11 @@ static enum status create(struct request *request, const struct twirp_call *call
     /* The toolkit would hide the text of an error, and blame another job. This it shows. */
     answer->text = error->message;
     const struct runtime *runtime = services_of(request)->runtime;
-    log_event(runtime->log, LOG_WARNING, "v2 reserve refused",
-              LOG_TEXT("repository", job_of(request)->repository),
-              LOG_TEXT("error", error->message));
+    /* The guard has logged a job that is not admitted. */
+    if (request->job)
+        log_event(runtime->log, LOG_WARNING, "v2 reserve refused",
+                  LOG_TEXT("repository", request->job->repository),
+                  LOG_TEXT("error", error->message));
     request_note(request, LOG_TEXT("result", "refused"));
     metric_add(runtime->metrics,
                status == STATUS_DENIED ? METRIC_REFUSED_DENIED : METRIC_REFUSED_NO_SPACE, 1);
@@ -38,8 +43,10 @@ static enum status create(struct request *request, const struct twirp_call *call
 static enum status finalize(struct request *request, const struct twirp_call *call,
                             struct twirp_answer *answer, struct error *error)
 {
-    struct finalization finalization = {
-        .key = call->keys[0], .version = call->version, .size = call->size};
+    struct finalization finalization = {.key = call->keys[0],
+                                        .version = call->version,
+                                        .size = call->size,
+                                        .is_droppable = is_buildkit_version(call->version)};
     answer->ok = true;
     return call_finalize(request, finalization, &answer->entry, error);
 }
@@ -66,6 +73,14 @@ static bool is_media_type(const char *header, const char *type)
 static enum status serve(struct request *request, enum twirp_method method, procedure *run,
                          struct error *error)
 {
+    /* A job that is not admitted goes on using the cache that it had before. */
+    const struct job *job;
+    if (admitted_job(request, &job, error) == STATUS_DENIED &&
+        passthrough_admit(request, error) == STATUS_OK) {
+        request_note(request, LOG_TEXT("result", "forwarded"));
+        return passthrough_forward(request, request->path + strlen(request->mount), error);
+    }
+
     const char *type = request_header(request, "Content-Type");
     enum twirp_encoding encoding = is_media_type(type, JSON_TYPE) ? TWIRP_JSON : TWIRP_PROTOBUF;
     if (encoding == TWIRP_PROTOBUF && !is_media_type(type, PROTOBUF_TYPE))
@@ -108,7 +123,7 @@ static const struct route routes[] = {
 const struct route_table twirp_routes = {
     .prefix = "/twirp/github.actions.results.api.v1.CacheService",
     .served_anywhere = true,
-    .guard = guard_job,
+    .guard = guard_cache_call,
     .refuse = refuse_in_twirp_form,
     .routes = routes,
     .route_count = COUNT_OF(routes),

@@ -1,6 +1,7 @@
 /* Protocol v1: the REST API of GitHub Enterprise Server, Gitea and older clients. */
+#include "api/actions/admission.h"
 #include "api/actions/calls.h"
-#include "api/guards.h"
+#include "api/actions/dropped_saves.h"
 #include "api/json.h"
 #include "api/refusals.h"
 #include "api/routes.h"
@@ -86,8 +87,11 @@ static enum status list(struct request *request, struct error *error)
     request_note(request, LOG_TEXT("key", prefix));
     struct listing listing = {&request->reply, 0};
     buffer_append_text(&request->reply, "{\"artifactCaches\":[");
-    enum status status = engine_list(services_of(request)->engine, job_of(request), prefix,
-                                     list_entry, &listing, error);
+    const struct job *job;
+    enum status status = admitted_job(request, &job, error);
+    if (status == STATUS_OK)
+        status =
+            engine_list(services_of(request)->engine, job, prefix, list_entry, &listing, error);
     buffer_format(&request->reply, "],\"totalCount\":%zu}", listing.count);
     reply_with(request, HTTP_OK, JSON_TYPE);
     return status;
@@ -115,44 +119,45 @@ static enum status read_reservation(struct request *request, struct reservation 
 static enum status reserve(struct request *request, struct error *error)
 {
     struct reservation reservation = {.size = SIZE_UNKNOWN};
-    struct location_id upload;
+    struct reserved reserved;
     enum status status = read_reservation(request, &reservation, error);
     if (status == STATUS_OK)
-        status = call_reserve(request, reservation, &upload, NULL, error);
+        status = call_reserve(request, reservation, &reserved, error);
     if (status != STATUS_OK)
         return status;
 
-    request_note(request, LOG_NUMBER("upload", upload_number(upload)));
-    buffer_format(&request->reply, "{\"cacheId\":%" PRId64 "}", upload_number(upload));
+    request_note(request, LOG_NUMBER("upload", reserved.cache_id));
+    buffer_format(&request->reply, "{\"cacheId\":%" PRId64 "}", reserved.cache_id);
     reply_with(request, HTTP_CREATED, JSON_TYPE);
     return STATUS_OK;
 }
 
-static enum status read_upload_number(struct request *request, int64_t *number, struct error *error)
+static enum status read_cache_id(struct request *request, int64_t *number, bool *is_droppable,
+                                 struct error *error)
 {
     if (!parse_count(request->parameter, number))
         return fail(error, STATUS_INVALID, "the cache id must be a number, not \"%s\"",
                     request->parameter);
     request_note(request, LOG_NUMBER("upload", *number));
+    *is_droppable = (*number & DROPPABLE_BIT) != 0;
+    *number &= ~DROPPABLE_BIT;
     return STATUS_OK;
 }
 
 static enum status begin_chunk(struct request *request, struct error *error)
 {
     const char *header = request_header(request, "Content-Range");
-    int64_t number;
+    struct block_call call = {0};
     struct range range;
-    enum status status = read_upload_number(request, &number, error);
+    enum status status = read_cache_id(request, &call.number, &call.is_droppable, error);
     if (status == STATUS_OK)
         status = content_range_parse(header ? header : "", &range, error);
     if (status != STATUS_OK)
         return status;
 
-    struct block_target target = {
-        .kind = BLOCK_RANGE, .offset = range.offset, .size = range.length};
-    status = engine_find_upload(services_of(request)->engine, job_of(request), number,
-                                &target.upload, error);
-    return status == STATUS_OK ? call_begin_block(request, &target, error) : status;
+    call.target =
+        (struct block_target){.kind = BLOCK_RANGE, .offset = range.offset, .size = range.length};
+    return call_begin_block(request, call, error);
 }
 
 static enum status commit_chunk(struct request *request, struct error *error)
@@ -179,7 +184,8 @@ static enum status finalize(struct request *request, struct error *error)
 {
     struct finalization finalization = {0};
     int64_t entry;
-    enum status status = read_upload_number(request, &finalization.number, error);
+    enum status status =
+        read_cache_id(request, &finalization.number, &finalization.is_droppable, error);
     if (status == STATUS_OK)
         status = read_size(request, &finalization.size, error);
     if (status == STATUS_OK)
@@ -199,7 +205,7 @@ static const struct route routes[] = {
 const struct route_table v1_routes = {
     .prefix = "/_apis/artifactcache",
     .served_anywhere = true,
-    .guard = guard_job,
+    .guard = guard_cache_call,
     .refuse = refuse_in_v1_form,
     .routes = routes,
     .route_count = COUNT_OF(routes),

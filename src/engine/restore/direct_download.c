@@ -1,8 +1,8 @@
 #include "engine/restore/direct_download.h"
 
+#include "base/buildkit.h"
 #include "base/text.h"
 #include "catalog/leases.h"
-#include "engine/input.h"
 #include "engine/state.h"
 
 /* All of a location's direct downloads lengthen one row. No other lease has this id. */
@@ -19,7 +19,7 @@ enum {
 static bool is_safe_client(const struct lookup *lookup)
 {
     const char *client = lookup->client ? lookup->client : "";
-    return strcmp(lookup->version, BUILDKIT_VERSION) != 0 &&
+    return !is_buildkit_version(lookup->version) &&
            (text_after(client, "@actions/cache-") || text_after(client, "actions/cache"));
 }
 

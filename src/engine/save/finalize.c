@@ -133,6 +133,14 @@ static enum status answer_repeat(struct engine *engine, const struct finalizatio
     return check_size(finalization->size, finalized.location.size, error);
 }
 
+static void abandon_selected(struct engine *engine, const struct upload_selector *selector)
+{
+    struct upload upload;
+    struct error error;
+    if (catalog_find_upload(engine->catalog, selector, NULL, &upload, NULL, &error) == STATUS_OK)
+        upload_abandon(engine, upload.id);
+}
+
 static enum status finalize_selected(struct engine *engine, const struct finalization *finalization,
                                      const struct upload_selector *selector, int64_t *entry,
                                      struct error *error)
@@ -150,6 +158,8 @@ static enum status finalize_selected(struct engine *engine, const struct finaliz
             status = answer_repeat(engine, finalization, selector, entry, error);
     }
     buffer_free(&extents);
+    if (status == STATUS_INVALID && finalization->is_droppable)
+        abandon_selected(engine, selector);
     return status;
 }
 

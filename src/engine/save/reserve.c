@@ -1,6 +1,7 @@
 /* Reserving a key: the start of an Upload. */
 #include "engine/upload.h"
 
+#include "base/buildkit.h"
 #include "base/crypto.h"
 #include "base/text.h"
 #include "catalog/uploads.h"
@@ -71,7 +72,7 @@ enum status engine_reserve(struct engine *engine, const struct reservation *rese
 
     /* BuildKit numbers its indexes, and relies on losing the race for a number. */
     reserved.may_replace =
-        engine->settings->allow_overwrite && strcmp(reservation->version, BUILDKIT_VERSION) != 0;
+        engine->settings->allow_overwrite && !is_buildkit_version(reservation->version);
     random_fill(&reserved.id, sizeof reserved.id);
     status = reserve_past_dangling(engine, &reserved, error);
     if (status != STATUS_OK)
