@@ -330,6 +330,16 @@ def test_the_check_workflow_passes_only_if_the_save_arrived(server, runner, conn
     runner.run_action(verify, **job)
 
 
+def test_the_owners_hook_may_overwrite_the_jobs_variables(server, runner, connect_runner):
+    hook = runner.folder / "own.js"
+    hook.write_text("require('fs').writeFileSync(process.env.GITHUB_ENV, 'OWN=1\\n')")
+    runner.env_file.write_text(f"ACTIONS_RUNNER_HOOK_JOB_STARTED={hook}")
+    connect_runner("--url", server.url, runner.folder)
+
+    runner.start_job()
+    assert (runner.job_variables["OWN"], url_seen(runner)) == ("1", server.url)
+
+
 def test_a_gatekeeping_hook_still_runs_and_fails_the_job(runner, connect_runner, dead_url):
     hook = runner.folder / "gate.sh"
     hook.write_text("echo not on this runner\nfalse\necho unreachable\n")
