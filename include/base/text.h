@@ -24,14 +24,8 @@ bool text_is_valid(struct bytes text);
 /* The size of the character at `text`, or 0 if it is malformed or NUL. */
 size_t utf8_character_size(const char *text, size_t available);
 
-/* FNV-1a: quick, and no defence against chosen collisions. */
-static inline uint32_t text_hash(const char *text)
-{
-    uint32_t hash = 2166136261U;
-    for (; *text; text++)
-        hash = (hash ^ (uint8_t)*text) * 16777619U;
-    return hash;
-}
+/* For tables in memory only. It is no defence against chosen collisions. */
+uint32_t text_hash(const char *text);
 
 /* Decimal digits and nothing else, up to INT64_MAX. */
 MUST_CHECK bool parse_count(const char *text, int64_t *value);

@@ -41,7 +41,7 @@ void cache_release(struct bytes value);
 /* For Mode B2: call after the commit and before the reply. */
 void cache_invalidate(struct cache *cache, enum cache_namespace namespace, struct bytes key);
 
-/* Whether the key was noted lately, and so may well come again. It is a guess, either way. */
+/* Remembers the key, and returns whether it was seen lately. Either answer may be wrong. */
 bool cache_note_key(struct cache *cache, struct bytes key);
 
 /* False while a Mode B2 read would go to L3 anyway, and so would save nothing. */

@@ -36,12 +36,17 @@ int cli_run(char **arguments, const char *const *environment);
 /* Takes one option: `option` is its `val` in the table, and `value` NULL if it has none. */
 typedef enum status option_taker(void *context, int option, const char *value, struct error *error);
 
-/* Reads long options, of which NULL is none. An unknown one, a missing value and other words are
- * STATUS_INVALID, unless `first_operand` is given: they are then arguments[*first_operand] and
- * onward. */
+/* A zeroed one accepts no arguments. */
+struct option_reader {
+    const struct option *options; /* long ones, as for getopt_long */
+    option_taker *take;
+    void *context;
+    int *first_operand; /* if given, operands are allowed, and this is set to their index */
+};
+
+/* An unknown option, a missing value and an operand that is not allowed are STATUS_INVALID. */
 MUST_CHECK enum status options_read(int argument_count, char **arguments,
-                                    const struct option *options, option_taker *take, void *context,
-                                    int *first_operand, struct error *error);
+                                    struct option_reader reader, struct error *error);
 
 /* Reads "90s", "30m", "24h" or "7d"; a bare number is seconds. `option` is for the message. */
 MUST_CHECK enum status duration_parse(const char *option, const char *text, int64_t *milliseconds,

@@ -1,6 +1,7 @@
-/* 1. Callers queue only while every run is taken.
- * 2. A run that ends hands its place to the first in the queue, who runs those behind it.
- * 3. So each caller is woken once, on its own semaphore: to lead a run, or with its result. */
+/* A caller runs its own item at once if fewer than `concurrent_runs` runs are under way, and queues
+ * otherwise. When a run ends, the first caller in the queue becomes a leader: it runs its own item
+ * together with those of the callers behind it, and then wakes them. So each queued caller is woken
+ * once, on its own semaphore, either to lead or with its result. */
 #include "base/batch.h"
 
 #include "base/memory.h"
@@ -62,7 +63,7 @@ static struct caller *dequeue(struct batch *batch)
     return first;
 }
 
-static void hand_over(struct batch *batch)
+static void wake_next_leader(struct batch *batch)
 {
     pthread_mutex_lock(&batch->lock);
     struct caller *successor = dequeue(batch);
@@ -91,7 +92,7 @@ static void lead(struct batch *batch, void *item)
 
     batch->run(batch->context, items, count);
     free(items);
-    hand_over(batch);
+    wake_next_leader(batch);
     while (followers) {
         struct caller *follower = followers;
         followers = follower->next;
@@ -106,7 +107,7 @@ void batch_submit(struct batch *batch, void *item)
         batch->free_runs--;
         pthread_mutex_unlock(&batch->lock);
         batch->run(batch->context, &item, 1);
-        hand_over(batch);
+        wake_next_leader(batch);
         return;
     }
     struct caller caller = {.item = item};

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,17 +67,7 @@ void buffer_format(struct buffer *buffer, const char *format, ...)
 
 void buffer_append_number(struct buffer *buffer, int64_t number)
 {
-    char digits[sizeof "-9223372036854775808"];
-    char *end = digits + sizeof digits;
-    char *first = end;
-    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
-    do {
-        *--first = (char)('0' + rest % 10);
-        rest /= 10;
-    } while (rest > 0);
-    if (number < 0)
-        *--first = '-';
-    buffer_append(buffer, first, (size_t)(end - first));
+    buffer_format(buffer, "%" PRId64, number);
 }
 
 void buffer_clear(struct buffer *buffer)

@@ -4,15 +4,12 @@
 
 #include "base/crypto.h"
 
+#include <errno.h>
 #include <gnutls/crypto.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <sys/random.h>
-
-enum {
-    /* The most that getrandom always gives whole. */
-    RANDOM_RESERVE_BYTES = 256
-};
+#include <unistd.h>
 
 struct digest sha256(struct bytes message)
 {
@@ -52,23 +49,12 @@ bool secrets_equal(struct bytes one, struct bytes other)
     return one.size == other.size && CRYPTO_memcmp(one.data, other.data, one.size) == 0;
 }
 
-/* A child of fork would repeat its parent's reserve. The server never forks. */
 void random_fill(void *data, size_t size)
 {
-    static _Thread_local uint8_t reserve[RANDOM_RESERVE_BYTES];
-    static _Thread_local size_t left;
-
-    for (uint8_t *next = data; size > 0;) {
-        if (left == 0) {
-            ssize_t filled = getrandom(reserve, sizeof reserve, 0);
-            REQUIRE(filled == sizeof reserve);
-            left = sizeof reserve;
-        }
-        size_t taken = size < left ? size : left;
-        left -= taken;
-        memcpy(next, reserve + left, taken);
-        next += taken;
-        size -= taken;
+    for (size_t done = 0; done < size;) {
+        ssize_t filled = TEMP_FAILURE_RETRY(getrandom((char *)data + done, size - done, 0));
+        REQUIRE(filled > 0);
+        done += (size_t)filled;
     }
 }
 

@@ -1,5 +1,5 @@
-/* Lines are formatted with no lock held and gathered in one buffer while the other is written, so
- * a request waits for the descriptor only when that has fallen far behind. */
+/* Lines are collected in one buffer while a background thread writes out the other, so a request
+ * waits for the descriptor only when the writer has fallen far behind. */
 #include "base/log.h"
 
 #include "base/files.h"

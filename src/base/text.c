@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
+#include <xxhash.h>
 
 static bool is_continuation(char byte)
 {
@@ -91,6 +92,11 @@ bool text_is_valid(struct bytes text)
     return true;
 }
 
+uint32_t text_hash(const char *text)
+{
+    return (uint32_t)XXH3_64bits(text, strlen(text));
+}
+
 bool parse_count(const char *text, int64_t *value)
 {
     int64_t count = 0;
@@ -103,29 +109,13 @@ bool parse_count(const char *text, int64_t *value)
     return true;
 }
 
-static void put_digits(char *text, int count, int value)
-{
-    for (; count > 0; value /= 10)
-        text[--count] = (char)('0' + value % 10);
-}
-
-/* Every log line calls this, and strftime would be most of its cost. */
 void time_format(int64_t milliseconds, char text[TIME_TEXT_BYTES])
 {
-    static const char shape[] = "YYYY-MM-DDThh:mm:ss.fffZ";
     int64_t since_epoch = milliseconds > 0 ? milliseconds : 0;
     time_t seconds = since_epoch / 1000;
     struct tm parts;
-    gmtime_r(&seconds, &parts);
-
-    memcpy(text, shape, sizeof shape);
-    put_digits(text, 4, parts.tm_year + 1900);
-    put_digits(text + 5, 2, parts.tm_mon + 1);
-    put_digits(text + 8, 2, parts.tm_mday);
-    put_digits(text + 11, 2, parts.tm_hour);
-    put_digits(text + 14, 2, parts.tm_min);
-    put_digits(text + 17, 2, parts.tm_sec);
-    put_digits(text + 20, 3, (int)(since_epoch % 1000));
+    size_t size = strftime(text, TIME_TEXT_BYTES, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
+    text_format(text + size, TIME_TEXT_BYTES - size, ".%03dZ", (int)(since_epoch % 1000));
 }
 
 bool time_parse(const char *text, int64_t *milliseconds)

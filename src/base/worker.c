@@ -56,7 +56,7 @@ struct worker *worker_start(const char *name, worker_step *step, void *context, 
     return worker;
 }
 
-static void raise_flag(struct worker *worker, bool *flag)
+static void set_and_signal(struct worker *worker, bool *flag)
 {
     pthread_mutex_lock(&worker->lock);
     *flag = true;
@@ -67,14 +67,14 @@ static void raise_flag(struct worker *worker, bool *flag)
 void worker_wake(struct worker *worker)
 {
     if (worker)
-        raise_flag(worker, &worker->woken);
+        set_and_signal(worker, &worker->woken);
 }
 
 void worker_stop(struct worker *worker)
 {
     if (!worker)
         return;
-    raise_flag(worker, &worker->stopping);
+    set_and_signal(worker, &worker->stopping);
     pthread_join(worker->thread, NULL);
     pthread_cond_destroy(&worker->changed);
     pthread_mutex_destroy(&worker->lock);

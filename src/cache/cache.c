@@ -1,5 +1,6 @@
-/* A read tries L1, then another thread's flight, then L2, then L3, and the value is kept on the way
- * back. L1 holds only values that their keys fix for ever, so it is never invalidated. */
+/* A read tries L1, then joins another thread's read of the same key, then tries L2, and last calls
+ * the request's fetch function (L3). The value is kept in each tier that missed. L1 holds only
+ * values that their keys fix for ever, so it is never invalidated. */
 #include "cache/cache.h"
 
 #include "base/crypto.h"
@@ -18,8 +19,8 @@ enum {
     HOT_HITS = 8, /* this many in one lifetime make a value worth refreshing ahead */
 };
 
-/* One namespace's share of the process. */
-struct section {
+/* What this process keeps for one namespace. */
+struct namespace_state {
     const struct cache_policy *policy;
     struct l1 *l1; /* NULL for Mode B2 */
     struct flights *flights;
@@ -32,14 +33,14 @@ struct cache {
     const struct runtime *runtime;
     struct l2 *l2; /* NULL without Valkey */
     uint64_t hash_seed;
-    struct section sections[CACHE_NAMESPACE_COUNT];
+    struct namespace_state namespaces[CACHE_NAMESPACE_COUNT];
     atomic_uint recent_hashes[RECENT_KEYS];
 };
 
 /* One call of cache_get. */
-struct reading {
+struct cache_read {
     struct cache *cache;
-    struct section *section;
+    struct namespace_state *state;
     const struct cache_request *request;
     struct hashed_key key;
     int64_t now;
@@ -61,12 +62,12 @@ enum status cache_open(const struct runtime *runtime, const char *installation,
     cache->l2 = l2;
     random_fill(&cache->hash_seed, sizeof cache->hash_seed);
     for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++) {
-        struct section *section = &cache->sections[index];
+        struct namespace_state *state = &cache->namespaces[index];
         bool is_mutable = cache_policies[index].mode == MODE_B2;
 
-        section->policy = &cache_policies[index];
-        section->l1 = is_mutable ? NULL : l1_open(section->policy->l1_bytes);
-        section->flights = flights_open(is_mutable);
+        state->policy = &cache_policies[index];
+        state->l1 = is_mutable ? NULL : l1_open(state->policy->l1_bytes);
+        state->flights = flights_open(is_mutable);
     }
     *opened = cache;
     return STATUS_OK;
@@ -79,9 +80,9 @@ void cache_close(struct cache *cache)
     if (cache->l2)
         l2_close(cache->l2);
     for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++) {
-        if (cache->sections[index].l1)
-            l1_close(cache->sections[index].l1);
-        flights_close(cache->sections[index].flights);
+        if (cache->namespaces[index].l1)
+            l1_close(cache->namespaces[index].l1);
+        flights_close(cache->namespaces[index].flights);
     }
     free(cache);
 }
@@ -92,9 +93,9 @@ static bool uses_l2(const struct cache *cache, enum cache_namespace namespace)
 }
 
 /* True for the one caller who finds a Mode A value both hot and past the middle of its life. */
-static bool renew_if_hot(const struct reading *reading, struct cached *value)
+static bool renew_if_hot(const struct cache_read *read, struct cached *value)
 {
-    const struct cache_policy *policy = reading->section->policy;
+    const struct cache_policy *policy = read->state->policy;
     int64_t expires_at = value->expires_at;
 
     if (policy->mode != MODE_A || value->size == 0)
@@ -103,62 +104,62 @@ static bool renew_if_hot(const struct reading *reading, struct cached *value)
         value->hits++;
         return false;
     }
-    if (expires_at - reading->now > policy->lifetime_ms / 2 ||
+    if (expires_at - read->now > policy->lifetime_ms / 2 ||
         !atomic_compare_exchange_strong(&value->expires_at, &expires_at,
-                                        reading->now + policy_lifetime(policy, value->size)))
+                                        read->now + policy_lifetime(policy, value->size)))
         return false;
     value->hits = 0;
     return true;
 }
 
 /* The value was found in this process, so it has been asked for more than once. */
-static void note_repeat(const struct reading *reading, struct cached *value)
+static void note_repeat(const struct cache_read *read, struct cached *value)
 {
-    const struct cache_request *request = reading->request;
-    struct l2 *l2 = reading->cache->l2;
+    const struct cache_request *request = read->request;
+    struct l2 *l2 = read->cache->l2;
     bool is_first_repeat = value->awaits_repeat && atomic_exchange(&value->awaits_repeat, false);
 
-    reading->section->l1_hits++;
-    if ((is_first_repeat || renew_if_hot(reading, value)) &&
-        uses_l2(reading->cache, request->namespace)) {
+    read->state->l1_hits++;
+    if ((is_first_repeat || renew_if_hot(read, value)) &&
+        uses_l2(read->cache, request->namespace)) {
         struct l2_key key = l2_key_of(l2, request->namespace, request->key);
 
         l2_write(l2, &key, cached_bytes(value));
     }
 }
 
-static enum status read_l3(const struct reading *reading, struct cached **value,
+static enum status read_l3(const struct cache_read *read, struct cached **value,
                            struct error *error)
 {
-    const struct cache_request *request = reading->request;
+    const struct cache_request *request = read->request;
     struct buffer contents = buffer_with_limit(VALUE_MAX_BYTES);
 
-    reading->section->misses++;
+    read->state->misses++;
     enum status status = request->fetch(request->context, &contents, error);
     if (status == STATUS_OK && contents.overflowed)
         status = fail(error, STATUS_TOO_LARGE, "a value among the %s is larger than %d bytes",
-                      reading->section->policy->name, VALUE_MAX_BYTES);
+                      read->state->policy->name, VALUE_MAX_BYTES);
     if (status == STATUS_OK)
         *value = cached_create(buffer_bytes(&contents));
     buffer_free(&contents);
     return status;
 }
 
-static enum status read_through_l2(const struct reading *reading, struct cached **value,
+static enum status read_through_l2(const struct cache_read *read, struct cached **value,
                                    struct error *error)
 {
-    const struct cache_policy *policy = reading->section->policy;
-    struct l2 *l2 = reading->cache->l2;
-    struct l2_key key = l2_key_of(l2, reading->request->namespace, reading->request->key);
+    const struct cache_policy *policy = read->state->policy;
+    struct l2 *l2 = read->cache->l2;
+    struct l2_key key = l2_key_of(l2, read->request->namespace, read->request->key);
     struct l2_claim claim;
 
     *value = l2_read(l2, &key, &claim);
     if (*value) {
-        reading->section->l2_hits++;
+        read->state->l2_hits++;
         return STATUS_OK;
     }
 
-    enum status status = read_l3(reading, value, error);
+    enum status status = read_l3(read, value, error);
     if (status != STATUS_OK || claim.state == CLAIM_NONE)
         return status;
     if (policy->mode == MODE_B2)
@@ -170,48 +171,48 @@ static enum status read_through_l2(const struct reading *reading, struct cached 
     return STATUS_OK;
 }
 
-static enum status read_and_keep(const struct reading *reading, struct cached **value,
+static enum status read_and_keep(const struct cache_read *read, struct cached **value,
                                  struct error *error)
 {
-    struct section *section = reading->section;
-    enum status status = uses_l2(reading->cache, reading->request->namespace)
-                             ? read_through_l2(reading, value, error)
-                             : read_l3(reading, value, error);
+    struct namespace_state *state = read->state;
+    enum status status = uses_l2(read->cache, read->request->namespace)
+                             ? read_through_l2(read, value, error)
+                             : read_l3(read, value, error);
 
-    if (status == STATUS_OK && section->l1) {
-        (*value)->expires_at = reading->now + policy_lifetime(section->policy, (*value)->size);
-        l1_keep(section->l1, reading->key, *value);
+    if (status == STATUS_OK && state->l1) {
+        (*value)->expires_at = read->now + policy_lifetime(state->policy, (*value)->size);
+        l1_keep(state->l1, read->key, *value);
     }
     return status;
 }
 
-static struct cached *read_l1(const struct reading *reading)
+static struct cached *read_l1(const struct cache_read *read)
 {
-    struct l1 *l1 = reading->section->l1;
+    struct l1 *l1 = read->state->l1;
 
-    return l1 ? l1_find(l1, reading->key, reading->now) : NULL;
+    return l1 ? l1_find(l1, read->key, read->now) : NULL;
 }
 
 enum status cache_get(struct cache *cache, const struct cache_request *request, struct bytes *value,
                       struct error *error)
 {
-    struct section *section = &cache->sections[request->namespace];
-    struct reading reading = {cache, section, request, hash_key(request->key, cache->hash_seed),
+    struct namespace_state *state = &cache->namespaces[request->namespace];
+    struct cache_read read = {cache, state, request, hash_key(request->key, cache->hash_seed),
                               clock_now(cache->runtime->clock)};
     struct flight *led = NULL;
     enum status status = STATUS_OK;
 
-    struct cached *found = read_l1(&reading);
+    struct cached *found = read_l1(&read);
     if (!found)
-        found = flights_join(section->flights, reading.key, &led);
-    if (!found) /* a flight may have landed between those two steps */
-        found = read_l1(&reading);
+        found = flights_join(state->flights, read.key, &led);
+    if (!found) /* a flight may have finished between those two steps */
+        found = read_l1(&read);
 
     if (found)
-        note_repeat(&reading, found);
+        note_repeat(&read, found);
     else
-        status = read_and_keep(&reading, &found, error);
-    flights_land(section->flights, led, found);
+        status = read_and_keep(&read, &found, error);
+    flights_finish(state->flights, led, found);
 
     *value = found ? cached_bytes(found) : (struct bytes){0};
     return status;
@@ -251,14 +252,14 @@ void cache_read_statistics(struct cache *cache, struct cache_statistics *statist
 
     *statistics = (struct cache_statistics){0};
     for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++) {
-        const struct section *section = &cache->sections[index];
+        const struct namespace_state *state = &cache->namespaces[index];
 
         statistics->namespaces[index] = (struct cache_counts){
-            .name = section->policy->name,
-            .mode = mode_names[section->policy->mode],
-            .l1_hits = section->l1_hits,
-            .l2_hits = section->l2_hits,
-            .misses = section->misses,
+            .name = state->policy->name,
+            .mode = mode_names[state->policy->mode],
+            .l1_hits = state->l1_hits,
+            .l2_hits = state->l2_hits,
+            .misses = state->misses,
         };
     }
     if (cache->l2)
@@ -268,9 +269,9 @@ void cache_read_statistics(struct cache *cache, struct cache_statistics *statist
 void cache_reset_statistics(struct cache *cache)
 {
     for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++) {
-        cache->sections[index].l1_hits = 0;
-        cache->sections[index].l2_hits = 0;
-        cache->sections[index].misses = 0;
+        cache->namespaces[index].l1_hits = 0;
+        cache->namespaces[index].l2_hits = 0;
+        cache->namespaces[index].misses = 0;
     }
     if (cache->l2)
         l2_reset_statistics(cache->l2);

@@ -1,9 +1,12 @@
-/* The table lists each key's newest flight. One that is still boarding has not begun its read, so
- * anybody may join it; one that has left may be joined only for an immutable value. Whoever comes
- * too late for a mutable one leads the next, which boards until the one before it lands.
+/* A flight is one read of a key, made by one thread (its leader) and shared with the threads that
+ * wait for it. The table holds each key's newest flight.
  *
- * Nobody waits longer than PATIENCE_MS for another thread. The lock guards the table and
- * boarding. A waiter wakes without it, or a landing would set them all queueing for it. */
+ * Any thread may share the read of an immutable value. A mutable value may have changed since a
+ * read started, so a thread that arrives after the start leads a new flight. That one starts when
+ * the earlier one finishes, and until then later arrivals join it.
+ *
+ * The lock guards the table and `has_started`. Waiters sleep on a semaphore, so that they do not
+ * all contend for the lock when they wake. None waits longer than WAIT_MAX_MS. */
 #include "cache/flights.h"
 
 #include "base/clock.h"
@@ -15,15 +18,15 @@
 #include <uthash.h>
 
 enum {
-    PATIENCE_MS = SECOND_MS
+    WAIT_MAX_MS = SECOND_MS
 };
 
 struct flight {
     UT_hash_handle hh; /* its key is the leader's */
-    bool has_left;
+    bool has_started;
     bool is_listed;
     atomic_int references;
-    sem_t landed;
+    sem_t finished;
     struct cached *_Atomic value;
 };
 
@@ -56,45 +59,45 @@ static void unlist(struct flights *flights, struct flight *flight)
     flight->is_listed = false;
 }
 
-static void leave(struct flight *flight)
+static void release(struct flight *flight)
 {
     if (--flight->references > 0)
         return;
     cached_release(flight->value);
-    sem_destroy(&flight->landed);
+    sem_destroy(&flight->finished);
     free(flight);
 }
 
-/* Gives up the lock. A reference to the flight's value, or NULL if it failed or is too slow. */
-static struct cached *await_landing(struct flights *flights, struct flight *flight)
+/* Unlocks the table. A reference to the flight's value, or NULL if it failed or is too slow. */
+static struct cached *await_value(struct flights *flights, struct flight *flight)
 {
-    int64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
+    int64_t deadline_ms = monotonic_ms() + WAIT_MAX_MS;
 
     flight->references++;
     pthread_mutex_unlock(&flights->lock);
-    semaphore_wait_until(&flight->landed, deadline_ms);
+    semaphore_wait_until(&flight->finished, deadline_ms);
 
     struct cached *value = flight->value ? cached_retain(flight->value) : NULL;
-    leave(flight);
+    release(flight);
     return value;
 }
 
-/* Gives up the lock. */
+/* Unlocks the table. */
 static struct flight *lead(struct flights *flights, struct hashed_key key, struct flight *previous)
 {
     struct flight *flight = allocate(sizeof *flight);
 
     flight->references = 1;
     flight->is_listed = true;
-    sem_init(&flight->landed, 0, 0);
+    sem_init(&flight->finished, 0, 0);
     HASH_ADD_KEYPTR_BYHASHVALUE(hh, flights->newest, key.bytes.data, key.bytes.size, key.hash,
                                 flight);
     if (previous) {
         unlist(flights, previous);
-        cached_release(await_landing(flights, previous));
+        cached_release(await_value(flights, previous));
         pthread_mutex_lock(&flights->lock);
     }
-    flight->has_left = true;
+    flight->has_started = true;
     pthread_mutex_unlock(&flights->lock);
     return flight;
 }
@@ -106,13 +109,13 @@ struct cached *flights_join(struct flights *flights, struct hashed_key key, stru
     *led = NULL;
     pthread_mutex_lock(&flights->lock);
     HASH_FIND_BYHASHVALUE(hh, flights->newest, key.bytes.data, key.bytes.size, key.hash, flight);
-    if (flight && (!flight->has_left || !flights->values_are_mutable))
-        return await_landing(flights, flight);
+    if (flight && (!flight->has_started || !flights->values_are_mutable))
+        return await_value(flights, flight);
     *led = lead(flights, key, flight);
     return NULL;
 }
 
-void flights_land(struct flights *flights, struct flight *led, struct cached *value)
+void flights_finish(struct flights *flights, struct flight *led, struct cached *value)
 {
     if (!led)
         return;
@@ -122,6 +125,6 @@ void flights_land(struct flights *flights, struct flight *led, struct cached *va
 
     led->value = value ? cached_retain(value) : NULL;
     for (int waiters = led->references - 1; waiters > 0; waiters--)
-        sem_post(&led->landed);
-    leave(led);
+        sem_post(&led->finished);
+    release(led);
 }

@@ -11,7 +11,7 @@ struct flights *flights_open(bool values_are_mutable);
 void flights_close(struct flights *flights);
 
 /* Returns a reference to the value that another thread read. NULL means that the caller must read
- * it, then call flights_land with `*led`. `key` must last until then. */
+ * it, then call flights_finish with `*led`. `key` must last until then. */
 struct cached *flights_join(struct flights *flights, struct hashed_key key, struct flight **led);
 /* With a NULL `value`, the read failed, and each waiter tries for itself. */
-void flights_land(struct flights *flights, struct flight *led, struct cached *value);
+void flights_finish(struct flights *flights, struct flight *led, struct cached *value);

@@ -1,6 +1,6 @@
-/* Slots queue in the order in which they came. Room is made at the front, where a slot that was
- * found since its last turn goes round again, so a flood of keys that never repeat spares those
- * that do. Nothing runs between calls: an expired slot waits to be replaced or pushed out. */
+/* Eviction is by "second chance". Slots are queued oldest first, and room is made at the front,
+ * except that a slot which was found since it was queued goes to the back. So a flood of keys that
+ * never repeat spares those that do. An expired slot stays until it is replaced or evicted. */
 #include "cache/l1.h"
 
 #include "base/memory.h"

@@ -18,7 +18,7 @@
 
 enum {
     LOCK_LIFETIME_MS = 5 * SECOND_MS,
-    LOCK_PATIENCE_MS = 20, /* a lock older than this is not waited for */
+    LOCK_WAIT_MS = 20, /* a lock older than this is not waited for */
     LOCK_POLL_MS = 1,
     VALUE_MAX_BYTES = 256 * KIB, /* a larger one would hold up all who share the connection */
     INSTALLATION_DIGITS = 16,
@@ -29,11 +29,11 @@ struct l2 {
     struct valkey *valkey;
     struct valkey_monitor *monitor;
     char prefix[64];
-    _Atomic int64_t suspect_until; /* monotonic; a value that we failed to delete may still live */
+    _Atomic int64_t maybe_stale_until; /* monotonic; set when a DEL fails */
     _Atomic int64_t errors[CACHE_NAMESPACE_COUNT];
 };
 
-enum finding {
+enum key_state {
     FOUND_NOTHING,
     FOUND_VALUE,
     FOUND_FRESH_LOCK,
@@ -73,7 +73,7 @@ bool l2_serves(const struct l2 *l2, enum cache_namespace namespace)
 
     if (policy->stays_in_process || !valkey_monitor_trusts_valkey(l2->monitor))
         return false;
-    return policy->mode != MODE_B2 || monotonic_ms() > l2->suspect_until;
+    return policy->mode != MODE_B2 || monotonic_ms() > l2->maybe_stale_until;
 }
 
 struct l2_key l2_key_of(const struct l2 *l2, enum cache_namespace namespace, struct bytes key)
@@ -88,7 +88,7 @@ struct l2_key l2_key_of(const struct l2 *l2, enum cache_namespace namespace, str
     return named;
 }
 
-static redisReply *counted(struct l2 *l2, const struct l2_key *key, redisReply *reply)
+static redisReply *count_if_failed(struct l2 *l2, const struct l2_key *key, redisReply *reply)
 {
     if (!reply)
         l2->errors[key->namespace]++;
@@ -97,26 +97,26 @@ static redisReply *counted(struct l2 *l2, const struct l2_key *key, redisReply *
 
 static bool lock_is_fresh(const struct l2 *l2, const char *lock)
 {
-    return strtoll(lock + 1, NULL, 10) > clock_now(l2->runtime->clock) - LOCK_PATIENCE_MS;
+    return strtoll(lock + 1, NULL, 10) > clock_now(l2->runtime->clock) - LOCK_WAIT_MS;
 }
 
-static enum finding look(struct l2 *l2, const struct l2_key *key, struct cached **value)
+static enum key_state get_key(struct l2 *l2, const struct l2_key *key, struct cached **value)
 {
-    redisReply *reply = counted(l2, key, valkey_call(l2->valkey, "GET %s", key->name));
-    enum finding finding = FOUND_OLD_LOCK;
+    redisReply *reply = count_if_failed(l2, key, valkey_call(l2->valkey, "GET %s", key->name));
+    enum key_state found = FOUND_OLD_LOCK;
 
     if (!reply) {
-        finding = FOUND_FAILURE;
+        found = FOUND_FAILURE;
     } else if (reply->type != REDIS_REPLY_STRING) {
-        finding = FOUND_NOTHING;
+        found = FOUND_NOTHING;
     } else if (reply->str[0] == 'V') {
         *value = cached_create((struct bytes){reply->str + 1, reply->len - 1});
-        finding = FOUND_VALUE;
+        found = FOUND_VALUE;
     } else if (reply->str[0] == 'L' && lock_is_fresh(l2, reply->str)) {
-        finding = FOUND_FRESH_LOCK;
+        found = FOUND_FRESH_LOCK;
     }
     freeReplyObject(reply);
-    return finding;
+    return found;
 }
 
 static void try_lock(struct l2 *l2, const struct l2_key *key, struct l2_claim *claim)
@@ -128,7 +128,7 @@ static void try_lock(struct l2 *l2, const struct l2_key *key, struct l2_claim *c
 
     redisReply *reply = valkey_call(l2->valkey, "SET %s %s NX PX %lld", key->name, claim->lock,
                                     (long long)claim->lock_lifetime_ms);
-    if (!counted(l2, key, reply))
+    if (!count_if_failed(l2, key, reply))
         claim->state = CLAIM_NONE;
     else
         claim->state = reply->type == REDIS_REPLY_STATUS ? CLAIM_LOCKED : CLAIM_CONTESTED;
@@ -137,23 +137,23 @@ static void try_lock(struct l2 *l2, const struct l2_key *key, struct l2_claim *c
 
 struct cached *l2_read(struct l2 *l2, const struct l2_key *key, struct l2_claim *claim)
 {
-    int64_t deadline = monotonic_ms() + LOCK_PATIENCE_MS;
+    int64_t deadline = monotonic_ms() + LOCK_WAIT_MS;
     struct cached *value = NULL;
     /* Where most keys are new, going straight for the lock saves a round trip. */
-    enum finding finding =
-        cache_policies[key->namespace].shared_on_repeat ? FOUND_NOTHING : look(l2, key, &value);
+    enum key_state found =
+        cache_policies[key->namespace].shared_on_repeat ? FOUND_NOTHING : get_key(l2, key, &value);
 
-    if (finding == FOUND_NOTHING) {
+    if (found == FOUND_NOTHING) {
         try_lock(l2, key, claim);
         if (claim->state != CLAIM_CONTESTED)
             return NULL;
-        finding = look(l2, key, &value);
+        found = get_key(l2, key, &value);
     }
-    while (finding == FOUND_FRESH_LOCK && monotonic_ms() < deadline) {
+    while (found == FOUND_FRESH_LOCK && monotonic_ms() < deadline) {
         sleep_ms(LOCK_POLL_MS);
-        finding = look(l2, key, &value);
+        found = get_key(l2, key, &value);
     }
-    claim->state = finding == FOUND_FAILURE ? CLAIM_NONE : CLAIM_CONTESTED;
+    claim->state = found == FOUND_FAILURE ? CLAIM_NONE : CLAIM_CONTESTED;
     return value;
 }
 
@@ -166,7 +166,7 @@ void l2_write(struct l2 *l2, const struct l2_key *key, struct bytes value)
         return;
     redisReply *reply = valkey_call(l2->valkey, "SET %s V%b PX %lld", key->name, value.data,
                                     value.size, (long long)policy_lifetime(policy, value.size));
-    freeReplyObject(counted(l2, key, reply));
+    freeReplyObject(count_if_failed(l2, key, reply));
 }
 
 void l2_fill(struct l2 *l2, const struct l2_key *key, const struct l2_claim *claim,
@@ -184,19 +184,19 @@ void l2_fill(struct l2 *l2, const struct l2_key *key, const struct l2_claim *cla
     redisReply *reply =
         valkey_call(l2->valkey, "EVAL %s 1 %s %s V%b %lld", script, key->name, claim->lock,
                     value.data, value.size, (long long)(claim->lock_lifetime_ms - lifetime_ms));
-    freeReplyObject(counted(l2, key, reply));
+    freeReplyObject(count_if_failed(l2, key, reply));
 }
 
-/* Needs no trust in Valkey: another replica may have gained it a moment before us. */
+/* Deletes even before this replica trusts Valkey, since another replica may already read it. */
 void l2_delete(struct l2 *l2, const struct l2_key *key)
 {
     valkey_monitor_await_first_attempt(l2->monitor);
-    if (valkey_succeeded(counted(l2, key, valkey_call(l2->valkey, "DEL %s", key->name))))
+    if (valkey_succeeded(count_if_failed(l2, key, valkey_call(l2->valkey, "DEL %s", key->name))))
         return;
 
     int64_t until = monotonic_ms() + longest_jittered(cache_policies[key->namespace].lifetime_ms);
-    int64_t former = l2->suspect_until;
-    while (former < until && !atomic_compare_exchange_weak(&l2->suspect_until, &former, until))
+    int64_t former = l2->maybe_stale_until;
+    while (former < until && !atomic_compare_exchange_weak(&l2->maybe_stale_until, &former, until))
         continue;
 }
 
@@ -226,7 +226,8 @@ void l2_read_statistics(struct l2 *l2, struct cache_statistics *statistics)
     if (!valkey_is_connected(l2->valkey))
         state->problem = valkey_last_problem(l2->valkey);
     else if (!state->is_up)
-        error_describe(&state->problem, "Mode B has not been flushed since Valkey started");
+        error_describe(&state->problem,
+                       "Valkey restarted, and its cached lookups have not been dropped yet");
     valkey_monitor_read_statistics(l2->monitor, state);
     for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++)
         statistics->namespaces[index].errors = l2->errors[index];

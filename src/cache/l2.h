@@ -14,7 +14,7 @@ struct l2_key {
     char name[L2_KEY_BYTES];
 };
 
-/* What a read that found nothing leaves for the fill. */
+/* After a read that found nothing: whether the caller may store the value. */
 struct l2_claim {
     enum {
         CLAIM_NONE,      /* Valkey is of no use just now */
@@ -39,7 +39,7 @@ struct l2_key l2_key_of(const struct l2 *l2, enum cache_namespace namespace, str
 struct cached *l2_read(struct l2 *l2, const struct l2_key *key, struct l2_claim *claim);
 /* For a value that its key fixes: needs no lock. */
 void l2_write(struct l2 *l2, const struct l2_key *key, struct bytes value);
-/* For Mode B2: lands only if the claim's lock still stands. */
+/* For Mode B2: stores the value only if the key still holds the claim's lock. */
 void l2_fill(struct l2 *l2, const struct l2_key *key, const struct l2_claim *claim,
              struct bytes value);
 /* Deletes the value or its lock. If that fails, Mode B2 is not served until it must have expired.

@@ -156,7 +156,8 @@ static enum status set_timeout(redisContext *connection, int64_t timeout_ms, str
     return STATUS_OK;
 }
 
-static enum status greet(struct valkey *valkey, redisContext *connection, struct error *error)
+static enum status prepare_connection(struct valkey *valkey, redisContext *connection,
+                                      struct error *error)
 {
     enum status status = set_timeout(connection, CONNECT_TIMEOUT_MS, error);
 
@@ -182,7 +183,7 @@ void valkey_connect(struct valkey *valkey)
         redisConnectWithTimeout(valkey->url.host, valkey->url.port, timeval_of(CONNECT_TIMEOUT_MS));
 
     REQUIRE(connection);
-    bool is_connected = greet(valkey, connection, &error) == STATUS_OK;
+    bool is_connected = prepare_connection(valkey, connection, &error) == STATUS_OK;
 
     pthread_mutex_lock(&valkey->lock);
     if (is_connected) {

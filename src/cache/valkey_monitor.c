@@ -5,7 +5,7 @@
  * 1. Only this thread connects, and it withdraws its trust before it does.
  * 2. Of the replicas that find another run in the marker, the one that wins the lock flushes and
  *    writes the marker. The others look again at their next step.
- * 3. The lock's name holds the run_id, so a lock out of a snapshot stands in nobody's way. */
+ * 3. The lock's name holds the run_id, so a lock restored from a snapshot blocks nobody. */
 #include "cache/valkey_monitor.h"
 
 #include "base/memory.h"
@@ -37,7 +37,7 @@ struct valkey_monitor {
     _Atomic int64_t flushes;
     _Atomic int64_t flushed_at;
 
-    /* The worker's own. */
+    /* Used only by the worker's thread. */
     char run_id[RUN_ID_BYTES];
     char locked_run_id[RUN_ID_BYTES]; /* a flush that was cut short goes on under the same lock */
     int64_t pinged_at;
@@ -69,7 +69,7 @@ static bool marker_names_this_run(struct valkey_monitor *monitor)
     return matches;
 }
 
-/* Deletes one stretch of a namespace, and moves the cursor on. */
+/* Deletes one SCAN page of a namespace, and advances the cursor. */
 static bool delete_some(struct valkey_monitor *monitor, const char *name, char cursor[CURSOR_BYTES])
 {
     static const char script[] =
@@ -119,7 +119,8 @@ static bool flush(struct valkey_monitor *monitor)
         return false;
     monitor->flushed_at = now;
     monitor->flushes++;
-    log_event(monitor->runtime->log, LOG_INFO, "flushed Mode B from a Valkey that has started anew",
+    log_event(monitor->runtime->log, LOG_INFO,
+              "Valkey is new or has restarted, so its cached lookups were dropped",
               LOG_TEXT("run_id", monitor->run_id));
     return true;
 }

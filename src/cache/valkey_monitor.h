@@ -1,4 +1,4 @@
-/* The thread that keeps Valkey connected, and decides when its contents may be believed. */
+/* The thread that keeps Valkey connected, and decides when its contents may be trusted. */
 #pragma once
 
 #include "cache/cache.h"

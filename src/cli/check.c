@@ -130,8 +130,8 @@ enum status command_check(const struct settings *settings, int argument_count, c
     struct target target = {.url = buffer_with_limit(SERVER_URL_MAX_BYTES),
                             .pin = buffer_with_limit(SIZE_MAX)};
     struct buffer token = buffer_with_limit(TOKEN_MAX_BYTES);
-    enum status status =
-        options_read(argument_count, arguments, options, take_url, &target.url, NULL, error);
+    struct option_reader reader = {options, take_url, &target.url, NULL};
+    enum status status = options_read(argument_count, arguments, reader, error);
     if (status == STATUS_OK && target.url.size == 0)
         status = find_server(settings, &target, error);
     if (status == STATUS_OK)
@@ -147,11 +147,10 @@ enum status command_check(const struct settings *settings, int argument_count, c
 enum status command_health(const struct settings *settings, int argument_count, char **arguments,
                            struct error *error)
 {
-    static const struct option none[] = {{0}};
     struct http_exchange probe = {
         .method = "GET", .url = "/health", .timeout_ms = HEALTH_TIMEOUT_MS};
     struct http_reply reply = {0};
-    enum status status = options_read(argument_count, arguments, none, NULL, NULL, NULL, error);
+    enum status status = options_read(argument_count, arguments, (struct option_reader){0}, error);
     if (status == STATUS_OK)
         status = local_server_send(settings, &probe, &reply, error);
     if (status == STATUS_OK && reply.status != 200)

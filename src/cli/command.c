@@ -92,13 +92,13 @@ int cli_run(char **arguments, const char *const *environment)
     return status == STATUS_INVALID ? EXIT_BAD_VALUE : EXIT_FAILED;
 }
 
-enum status options_read(int argument_count, char **arguments, const struct option *options,
-                         option_taker *take, void *context, int *first_operand, struct error *error)
+enum status options_read(int argument_count, char **arguments, struct option_reader reader,
+                         struct error *error)
 {
     static const struct option no_options[] = {{0}};
+    const struct option *options = reader.options ? reader.options : no_options;
     optind = 0;
-    for (int option = 0; (option = getopt_long(argument_count, arguments, ":",
-                                               options ? options : no_options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argument_count, arguments, ":", options, NULL)) != -1;) {
         /* What follows an equals sign may be a secret. */
         const char *word = arguments[optind - 1];
         int name_size = (int)strcspn(word, "=");
@@ -110,12 +110,12 @@ enum status options_read(int argument_count, char **arguments, const struct opti
             return fail(error, STATUS_INVALID, "%.*s %s: see --help", name_size, word,
                         optopt ? "takes no value" : "is not an option here");
         }
-        enum status status = take(context, option, optarg, error);
+        enum status status = reader.take(reader.context, option, optarg, error);
         if (status != STATUS_OK)
             return status;
     }
-    if (first_operand)
-        *first_operand = optind;
+    if (reader.first_operand)
+        *reader.first_operand = optind;
     else if (optind < argument_count)
         return fail(error, STATUS_INVALID, "'%s' is not expected: see --help", arguments[optind]);
     return STATUS_OK;

@@ -29,8 +29,8 @@ enum status command_connect_runner(const struct settings *settings, int argument
         {"url", required_argument, NULL, 'u'}, {"undo", no_argument, NULL, 'x'}, {0}};
     struct choice choice = {.url = ""};
     int operand = 0;
-    enum status status =
-        options_read(argument_count, arguments, options, take_option, &choice, &operand, error);
+    struct option_reader reader = {options, take_option, &choice, &operand};
+    enum status status = options_read(argument_count, arguments, reader, error);
     if (status != STATUS_OK)
         return status;
     if (operand != argument_count - 1 || !(choice.undo || *choice.url))

@@ -66,7 +66,7 @@ static enum status take_option(void *context, int number, const char *value, str
     return STATUS_OK;
 }
 
-/* The server begins its complaint with the parameter, but it was an option that was typed. */
+/* The server's message starts with a parameter's name. This puts the option's name there. */
 static void name_option(const struct management_option *options, struct error *error)
 {
     for (const struct management_option *option = options; option->name; option++) {
@@ -92,8 +92,9 @@ enum status management_client_run(const struct management_command *command,
     }
     struct management_client client = {.settings = settings, .query = buffer_with_limit(SIZE_MAX)};
     int first_operand = argument_count;
-    enum status status = options_read(argument_count, arguments, known, take_option,
-                                      &(struct reading){command, &client}, &first_operand, error);
+    struct option_reader reader = {known, take_option, &(struct reading){command, &client},
+                                   &first_operand};
+    enum status status = options_read(argument_count, arguments, reader, error);
     client.operands = arguments + first_operand;
     client.operand_count = argument_count - first_operand;
     if (status == STATUS_OK && client.operand_count > command->most_operands)

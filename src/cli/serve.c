@@ -23,7 +23,7 @@ enum {
     CLOSING_SECONDS = 5,
 };
 
-struct last_moment {
+struct stop_deadline {
     struct log *log;
     int64_t monotonic_ms;
 };
@@ -52,9 +52,8 @@ static void prepare_process(sigset_t *awaited)
     mallopt(M_TRIM_THRESHOLD, MALLOC_KEPT_BYTES);
 }
 
-/* Starting may wait long for the database. No request has been taken, so there is none to finish.
- */
-static bool exit_if_told(void *log)
+/* Start-up may wait long for the database. It has taken no request, so it can exit at once. */
+static bool exit_if_signalled(void *log)
 {
     sigset_t pending;
     sigpending(&pending);
@@ -65,12 +64,12 @@ static bool exit_if_told(void *log)
     return false;
 }
 
-/* A thread that waits for a hung peer cannot be called back. Leaving it is as safe as kill -9. */
+/* A thread that waits for a hung peer cannot be interrupted. Exiting is as safe as kill -9. */
 static bool exit_if_late(void *context)
 {
-    const struct last_moment *last = context;
-    if (monotonic_ms() >= last->monotonic_ms) {
-        log_message(last->log, LOG_WARNING, "stopped while still waiting for a dependency");
+    const struct stop_deadline *deadline = context;
+    if (monotonic_ms() >= deadline->monotonic_ms) {
+        log_message(deadline->log, LOG_WARNING, "stopped while still waiting for a dependency");
         _exit(0);
     }
     return false;
@@ -154,8 +153,9 @@ static void stop_in_time(const struct runtime *runtime, struct layers *layers)
 {
     int64_t seconds = runtime->settings->shutdown_delay_seconds +
                       runtime->settings->shutdown_timeout_seconds + CLOSING_SECONDS;
-    struct last_moment last = {runtime->log, monotonic_ms() + seconds * SECOND_MS};
-    struct worker *watcher = worker_start("last moment", exit_if_late, &last, WATCH_PERIOD_MS);
+    struct stop_deadline deadline = {runtime->log, monotonic_ms() + seconds * SECOND_MS};
+    struct worker *watcher =
+        worker_start("stop deadline", exit_if_late, &deadline, WATCH_PERIOD_MS);
     api_drain(layers->api);
     close_layers(layers);
     worker_stop(watcher);
@@ -165,7 +165,7 @@ static void stop_in_time(const struct runtime *runtime, struct layers *layers)
 enum status command_serve(const struct settings *settings, int argument_count, char **arguments,
                           struct error *error)
 {
-    enum status status = options_read(argument_count, arguments, NULL, NULL, NULL, NULL, error);
+    enum status status = options_read(argument_count, arguments, (struct option_reader){0}, error);
     if (status == STATUS_OK)
         status = start_up_check(settings, error);
     if (status != STATUS_OK)
@@ -181,7 +181,7 @@ enum status command_serve(const struct settings *settings, int argument_count, c
     start_up_report(&runtime);
 
     struct layers layers = {0};
-    struct worker *watcher = worker_start("signals", exit_if_told, log, WATCH_PERIOD_MS);
+    struct worker *watcher = worker_start("signals", exit_if_signalled, log, WATCH_PERIOD_MS);
     status = open_layers(&runtime, &layers, error);
     worker_stop(watcher);
     if (status == STATUS_OK) {

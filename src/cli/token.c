@@ -81,8 +81,8 @@ enum status command_token(const struct settings *settings, int argument_count, c
         {0},
     };
     struct token_options options = {.order.read_refs = options.read_refs};
-    enum status status =
-        options_read(argument_count, arguments, known, take_option, &options, NULL, error);
+    struct option_reader reader = {known, take_option, &options, NULL};
+    enum status status = options_read(argument_count, arguments, reader, error);
     if (status != STATUS_OK)
         return status;
     if (options.revoke_all && options.describes_token) {

@@ -1,6 +1,7 @@
 """What a running program holds, from /proc."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from harness.service import Service
@@ -13,6 +14,14 @@ def _status(service: Service, field: str) -> int:
 
 def thread_count(service: Service) -> int:
     return _status(service, "Threads")
+
+
+def running_thread_count(service: Service) -> int:
+    count = 0
+    for stat in Path(f"/proc/{service.process.pid}/task").glob("*/stat"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # The thread has ended.
+            count += ") R " in stat.read_text()
+    return count
 
 
 def resident_bytes(service: Service) -> int:
