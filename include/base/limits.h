@@ -1,6 +1,8 @@
 /* The stated limits. Past one, the reply is a quick error that names it. */
 #pragma once
 
+#include "base/clock.h"
+
 #include <stdint.h>
 
 #define KIB INT64_C(1024)
@@ -8,6 +10,7 @@
 #define GIB (1024 * MIB)
 
 #define PAYLOAD_MAX_BYTES (100 * GIB)
+#define DOWNLOAD_URL_LIFETIME_MS (6 * HOUR_MS)
 
 enum {
     KEY_MAX_BYTES = 2048,

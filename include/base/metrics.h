@@ -16,6 +16,7 @@
     METRIC(MISSED_OTHER_SCOPE, counter, "cache_misses_total", "reason=\"other_scope\"", "Cache Misses, by reason.") \
     METRIC(MISSED_UPLOADING, counter, "cache_misses_total", "reason=\"uploading\"", "Cache Misses, by reason.") \
     METRIC(MISSED_ABANDONED, counter, "cache_misses_total", "reason=\"abandoned\"", "Cache Misses, by reason.") \
+    METRIC(MISSED_DROPPED, counter, "cache_misses_total", "reason=\"dropped\"", "Cache Misses, by reason.") \
     METRIC(MISSED_EVICTED, counter, "cache_misses_total", "reason=\"evicted\"", "Cache Misses, by reason.") \
     METRIC(MISSED_EXPIRED, counter, "cache_misses_total", "reason=\"expired\"", "Cache Misses, by reason.") \
     METRIC(MISSED_DELETED, counter, "cache_misses_total", "reason=\"deleted\"", "Cache Misses, by reason.") \

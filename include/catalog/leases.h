@@ -26,6 +26,14 @@ MUST_CHECK enum status catalog_take_reader_lease(struct catalog *catalog, struct
                                                  int64_t lease, int64_t duration_ms,
                                                  struct location *location, struct error *error);
 
+/* The same, but it does not wait for a database that is down. */
+MUST_CHECK enum status catalog_try_reader_lease(struct catalog *catalog, struct location_id id,
+                                                int64_t lease, int64_t duration_ms,
+                                                struct location *location, struct error *error);
+/* What such a lease would be taken on, even from a database that takes no writes. */
+MUST_CHECK enum status catalog_find_readable(struct catalog *catalog, struct location_id id,
+                                             struct location *location, struct error *error);
+
 /* A reader's lease comes back to life if its row is still there. An expired Merge Lease is lost. */
 MUST_CHECK enum status catalog_renew_leases(struct catalog *catalog, struct lease_row *leases,
                                             size_t count, struct error *error);

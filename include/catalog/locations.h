@@ -43,10 +43,16 @@ struct locations {
 MUST_CHECK enum status catalog_drop_parts(struct catalog *catalog, struct locations *dropped,
                                           struct error *error);
 
+/* Which holds may be cut short. Zeroed, none. */
+struct hold_cut {
+    int64_t wanted_bytes;
+    int64_t longest_hold_ms;
+};
+
 /* Deletes some locations that have lost their entry, are past their hold and have no live lease.
  * Holds are cut short, the earliest to end first, until `wanted_bytes` are freed. The caller
  * deletes the bytes. */
-MUST_CHECK enum status catalog_reap(struct catalog *catalog, int64_t wanted_bytes,
+MUST_CHECK enum status catalog_reap(struct catalog *catalog, struct hold_cut cut,
                                     struct locations *reaped, struct error *error);
 
 enum folder_use {

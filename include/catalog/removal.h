@@ -10,6 +10,9 @@
 /* They are also held this long after the removal, since another replica may not have written its
  * latest access yet. */
 #define LEAST_HOLD_MS (10 * SECOND_MS)
+/* In place of HOLD_MS. BuildKit may look a layer up hours before it downloads it, and fails the
+ * build if it is gone by then. */
+#define BUILDKIT_HOLD_MS DOWNLOAD_URL_LIFETIME_MS
 
 /* Stored, so a value never changes its meaning. */
 enum removal_reason {
@@ -22,8 +25,12 @@ enum removal_reason {
     REMOVAL_DELETED = 5,
     REMOVAL_DANGLING = 6,
     REMOVAL_UNSYNCED = 7,
-    /* In the journal only: an Upload that never became an entry. */
+    /* In the journal only: an Upload that never became an entry. Its job left it... */
     REMOVAL_ABANDONED = 8,
+    /* ...or the server could not keep it. */
+    REMOVAL_DROPPED_TOO_LARGE = 9,
+    REMOVAL_DROPPED_NO_SPACE = 10,
+    REMOVAL_DROPPED_INCOMPLETE = 11,
 };
 
 /* An entry as it was examined. It is spared if what the decision rested on has changed. */
@@ -61,6 +68,7 @@ MUST_CHECK enum status catalog_find_victim(struct catalog *catalog, int64_t loca
 struct recency_walk {
     char repository[REPOSITORY_MAX_BYTES + 1]; /* empty for all */
     int64_t idle_ms;                           /* only entries unused for this long */
+    bool spares_buildkit_hits;                 /* those within BUILDKIT_HOLD_MS */
     int64_t after_recency;
     int64_t after_location;
 };

@@ -5,6 +5,7 @@
 #include "base/job.h"
 #include "catalog/locations.h"
 #include "catalog/partition.h"
+#include "catalog/removal.h"
 
 #define UPLOAD_IS_GONE \
     "no such upload: it was finalized, or was dropped after minutes of idleness, or is another job's"
@@ -103,7 +104,7 @@ MUST_CHECK enum status catalog_drop_idle_uploads(struct catalog *catalog, int64_
                                                  struct dropped_uploads *dropped,
                                                  struct error *error);
 MUST_CHECK enum status catalog_drop_upload(struct catalog *catalog, struct location_id upload,
-                                           struct error *error);
+                                           enum removal_reason reason, struct error *error);
 
 /* For the catalog's own files. */
 struct session;

@@ -9,7 +9,7 @@ static const struct {
 } directions[] = {
     /* An idle Upload is swept long before this, so it bounds only the slowest transfer. */
     [DIRECTION_UPLOAD] = {"/blobs/upload/", DAY_MS},
-    [DIRECTION_DOWNLOAD] = {"/blobs/download/", 6 * HOUR_MS},
+    [DIRECTION_DOWNLOAD] = {"/blobs/download/", DOWNLOAD_URL_LIFETIME_MS},
 };
 
 static struct digest sign(const struct auth *auth, enum direction direction,

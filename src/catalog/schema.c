@@ -196,6 +196,9 @@ static const char *const format_3[] = {
     /* The last location that the background pass has taken, and when it may take the next. */
     "ALTER TABLE cached_installation ADD COLUMN verified_through BIGINT NOT NULL DEFAULT 0",
     "ALTER TABLE cached_installation ADD COLUMN verify_at BIGINT NOT NULL DEFAULT 0",
+
+    /* How long a location that has lost its entry outlives its last Cache Access. */
+    "ALTER TABLE cached_locations ADD COLUMN hold_ms BIGINT NOT NULL DEFAULT 600000",
     NULL,
 };
 

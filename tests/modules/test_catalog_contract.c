@@ -482,7 +482,7 @@ static enum status read_or_delete(struct racer *racer)
     if (status == STATUS_OK)
         status = try_remove(catalog, location->number, error);
     if (status == STATUS_OK)
-        status = catalog_reap(catalog, 0, &reaped, error);
+        status = catalog_reap(catalog, (struct hold_cut){0}, &reaped, error);
     location->size = (int64_t)reaped.count;
     return status == STATUS_OK && dropped.count + reaped.count == 0 ? STATUS_ABSENT : status;
 }

@@ -8,10 +8,11 @@ from harness.clock import let_time_pass, set_clock
 from harness.issuer import Issuer
 from harness.job import job_environment
 from harness.payloads import MIB, make_payload
-from harness.postgres import Postgres
+from harness.postgres import Postgres, run_sql
 from harness.server import Server
 from harness.tokens import MAIN, READ
 from harness.volume import store_on_small_volume
+from harness.waiting import wait_until
 
 pytestmark = pytest.mark.parametrize("protocol", ["v1", "v2"])
 
@@ -42,6 +43,7 @@ def test_a_layer_over_a_budget_is_dropped_and_the_index_is_kept(start_server, pr
 
     assert buildkit.load("layer") is None
     assert buildkit.load("index#") == b"layer\n"
+    assert "did not fit in a budget" in server.run("explain", "layer").stdout
     assert server.metrics()[DROPPED] == 1
     server.wait_for_log("cannot keep a save", "larger than")
     assert buildkit.save("layer", b"small")
@@ -56,6 +58,7 @@ def test_a_full_volume_drops_the_layer(issuer, cleanup, protocol):
     export(buildkit, make_payload(6 * MIB))
     assert buildkit.load("layer") is None
     assert server.metrics()[DROPPED] == 1
+    wait_until(lambda: server.metrics()['cache_misses_total{reason="dropped"}'], "the reason")
 
 
 def test_a_store_that_is_down_drops_layer_and_index(server, protocol):
@@ -122,3 +125,24 @@ def test_a_save_that_lacks_a_block_is_never_served_and_frees_its_key(repository,
 def test_a_token_that_may_not_write_is_refused_as_github_refuses_it(repository, protocol):
     reader = repository.client(protocol, scopes={MAIN: READ})
     assert "cache write denied:" in reader.send_reserve("layer", BUILDKIT_VERSION).text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("block_size", [None, MIB])
+def test_a_hit_is_served_after_postgres_turns_read_only(
+    issuer, own_postgres, cleanup, protocol, block_size
+):
+    server = Server(issuer, DB_DRIVER="postgres", DB_POSTGRES_URL=own_postgres.url)
+    client, payload = cleanup.enter_context(server).client(protocol), make_payload(3 * MIB)
+    client.save("layer", payload, BUILDKIT_VERSION, block_size)
+    hit = client.lookup("layer", version=BUILDKIT_VERSION)
+    server.restart()  # Like another replica, it remembers nothing of the hit.
+
+    run_sql(own_postgres.url, "ALTER SYSTEM SET default_transaction_read_only = on")
+    run_sql(own_postgres.url, "SELECT pg_reload_conf()")
+    wait_until(
+        lambda: run_sql(own_postgres.url, "SHOW transaction_read_only") == "on", "the reload"
+    )
+    assert blob.download(hit.url) == payload
+    server.wait_for_log("waiting for the database")
+    assert blob.download(hit.url) == payload

@@ -14,10 +14,11 @@ void removal_record(struct session *session, const struct victim *victim,
                   INTEGER(victim->location), INTEGER(reason), INTEGER(victim->size));
 }
 
-void abandonment_record(struct session *session, struct location_id upload)
+void abandonment_record(struct session *session, struct location_id upload,
+                        enum removal_reason reason)
 {
     sql_write(session,
               INSERT_REMOVAL " SELECT {now}, $2, bytes, repository, key, version, scope"
                              " FROM cached_uploads WHERE id = $1",
-              BYTES(BYTES_OF(upload)), INTEGER(REMOVAL_ABANDONED));
+              BYTES(BYTES_OF(upload)), INTEGER(reason));
 }

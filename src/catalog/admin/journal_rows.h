@@ -18,4 +18,5 @@ static inline const char *or_empty(const char *text)
 /* Call these in the transaction that deletes the row, before it does. */
 void removal_record(struct session *session, const struct victim *victim,
                     enum removal_reason reason);
-void abandonment_record(struct session *session, struct location_id upload);
+void abandonment_record(struct session *session, struct location_id upload,
+                        enum removal_reason reason);

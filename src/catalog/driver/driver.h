@@ -76,6 +76,9 @@ enum work_kind {
     WORK_WRITE,         /* one transaction */
     WORK_PATIENT_READ,  /* the same, but waits up to 30 seconds for a database that is down */
     WORK_PATIENT_WRITE, /* likewise */
+    /* A read that a download needs. It also runs on a database that takes no writes. That may be
+     * out of date, so what it does not find is STATUS_UNAVAILABLE. */
+    WORK_READ_ANYWHERE,
 };
 
 struct driver_type {

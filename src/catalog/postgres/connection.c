@@ -43,7 +43,8 @@ static void add_parameter(struct parameters *parameters, const char *name, const
     parameters->values[parameters->count++] = value;
 }
 
-static void list_parameters(const struct settings *settings, struct parameters *parameters)
+static void list_parameters(const struct settings *settings, enum postgres_server server,
+                            struct parameters *parameters)
 {
     const char *url = settings->db_postgres_url;
 
@@ -64,6 +65,8 @@ static void list_parameters(const struct settings *settings, struct parameters *
     add_parameter(parameters, "password", settings->db_postgres_password);
     add_parameter(parameters, "dbname", url ? url : settings->db_postgres_database);
     add_parameter(parameters, "client_encoding", "UTF8");
+    if (server == ANY_SERVER)
+        add_parameter(parameters, "target_session_attrs", "any");
 }
 
 /* An unescaped @ or / in a password moves the rest of it into the host or the port, which libpq's
@@ -98,7 +101,7 @@ bool postgres_is_running(const struct settings *settings)
 {
     struct parameters parameters;
 
-    list_parameters(settings, &parameters);
+    list_parameters(settings, WRITABLE_SERVER, &parameters);
     PGPing answer =
         PQpingParams(parameters.names, parameters.values, settings->db_postgres_url != NULL);
     return answer == PQPING_OK || answer == PQPING_NO_ATTEMPT;
@@ -274,13 +277,13 @@ static enum status greet(struct postgres_connection *connection, struct error *e
     return status == STATUS_OK ? tune(connection, error) : status;
 }
 
-enum status postgres_connect(const struct settings *settings,
+enum status postgres_connect(const struct settings *settings, enum postgres_server server,
                              struct postgres_connection *connection, struct error *error)
 {
     struct parameters parameters;
     int64_t timeout_ms = settings->db_postgres_timeout_seconds * SECOND_MS;
 
-    list_parameters(settings, &parameters);
+    list_parameters(settings, server, &parameters);
     *connection = (struct postgres_connection){
         .link = PQconnectdbParams(parameters.names, parameters.values,
                                   settings->db_postgres_url != NULL),

@@ -16,6 +16,11 @@ enum postgres_fault {
     FAULT_SILENT,   /* the server does not answer */
 };
 
+enum postgres_server {
+    WRITABLE_SERVER,
+    ANY_SERVER,
+};
+
 struct postgres_connection {
     PGconn *link;
     /* Behind a pooler, each transaction may meet another backend: nothing may be left in one. */
@@ -42,6 +47,7 @@ bool postgres_is_running(const struct settings *settings);
 
 /* Only a connection that succeeded needs postgres_disconnect. */
 MUST_CHECK enum status postgres_connect(const struct settings *settings,
+                                        enum postgres_server server,
                                         struct postgres_connection *connection,
                                         struct error *error);
 void postgres_disconnect(struct postgres_connection *connection);

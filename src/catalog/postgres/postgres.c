@@ -3,7 +3,8 @@
  * 1. Work runs again after a conflict or a lost connection, which driver.h allows.
  * 2. The database is down once a connection falls silent, or none is left and none can be made.
  *    From then on no caller connects: prompt work fails at once, patient work waits, and one
- *    background thread looks for the server's return. */
+ *    background thread looks for the server's return.
+ * 3. A server that takes no writes counts as down. Only WORK_READ_ANYWHERE still goes to it. */
 #include "base/memory.h"
 #include "base/pool.h"
 #include "base/worker.h"
@@ -23,6 +24,7 @@ enum {
 struct postgres {
     struct driver base;
     struct pool *sessions;
+    struct pool *read_only_sessions;
     struct batch *sharing;
     struct worker *prober;
     atomic_int open_sessions;
@@ -58,7 +60,7 @@ static enum status check_up(struct postgres *postgres, struct error *error)
 static enum status try_connecting(const struct settings *settings, struct error *error)
 {
     struct postgres_connection connection;
-    enum status status = postgres_connect(settings, &connection, error);
+    enum status status = postgres_connect(settings, WRITABLE_SERVER, &connection, error);
 
     if (status == STATUS_OK)
         postgres_disconnect(&connection);
@@ -75,6 +77,7 @@ static bool probe(void *context)
     pool_empty(postgres->sessions);
     if (try_connecting(postgres->base.runtime->settings, &error) == STATUS_OK) {
         postgres->is_down = false;
+        pool_empty(postgres->read_only_sessions);
         log_message(postgres->base.runtime->log, LOG_INFO, "the database is back");
         return false;
     }
@@ -94,7 +97,7 @@ static enum status create_session(void *context, void **handle, struct error *er
 
     if (status != STATUS_OK)
         return status;
-    status = postgres_session_open(&postgres->base, &session, error);
+    status = postgres_session_open(&postgres->base, WRITABLE_SERVER, &session, error);
     if (status == STATUS_OK) {
         postgres->open_sessions++;
         *handle = session;
@@ -137,6 +140,35 @@ static enum status attempt(struct postgres *postgres, bool in_transaction, sessi
     return status;
 }
 
+static enum status create_read_only_session(void *driver, void **handle, struct error *error)
+{
+    struct postgres_session *session = NULL;
+    enum status status = postgres_session_open(driver, ANY_SERVER, &session, error);
+    *handle = session;
+    return status;
+}
+
+static void destroy_read_only_session(void *session)
+{
+    postgres_session_close(session);
+}
+
+static enum status read_anywhere(struct postgres *postgres, session_work *work, void *context,
+                                 struct error *error)
+{
+    void *handle;
+    if (pool_borrow(postgres->read_only_sessions, &handle, error) != STATUS_OK)
+        return STATUS_UNAVAILABLE;
+
+    struct postgres_session *session = handle;
+    enum status status = postgres_session_run(session, false, work, context, error);
+    if (session->connection.fault < FAULT_LOST && postgres->is_down)
+        pool_return(postgres->read_only_sessions, session);
+    else
+        pool_discard(postgres->read_only_sessions, session);
+    return status == STATUS_OK ? status : STATUS_UNAVAILABLE;
+}
+
 static bool is_worth_repeating(enum postgres_fault fault, bool is_patient)
 {
     if (fault == FAULT_SLOW || fault == FAULT_SILENT)
@@ -158,6 +190,8 @@ static enum status postgres_run(struct driver *driver, enum work_kind kind, sess
         enum postgres_fault fault;
         enum status status = attempt(postgres, in_transaction, work, context, &fault, error);
 
+        if (kind == WORK_READ_ANYWHERE && status == STATUS_UNAVAILABLE && postgres->is_down)
+            return read_anywhere(postgres, work, context, error);
         if (!is_worth_repeating(fault, is_patient) || monotonic_ms() >= deadline)
             return status;
         sleep_ms(pause_ms);
@@ -178,11 +212,14 @@ static void postgres_close(struct driver *driver)
     worker_stop(postgres->prober);
     batch_close(postgres->sharing);
     pool_close(postgres->sessions);
+    pool_close(postgres->read_only_sessions);
     pthread_mutex_destroy(&postgres->lock);
     free(postgres);
 }
 
 static const struct pool_type session_type = {create_session, destroy_session};
+static const struct pool_type read_only_session_type = {create_read_only_session,
+                                                        destroy_read_only_session};
 
 static const struct driver_type postgres_type = {
     .name = "postgres",
@@ -220,6 +257,8 @@ enum status postgres_open(const struct runtime *runtime, struct driver **driver,
     postgres->base = (struct driver){&postgres_type, runtime};
     pthread_mutex_init(&postgres->lock, NULL);
     postgres->sessions = pool_open(&session_type, postgres, settings->db_postgres_pool_size);
+    postgres->read_only_sessions =
+        pool_open(&read_only_session_type, &postgres->base, settings->db_postgres_pool_size);
     postgres->sharing = postgres_sharing_open(&postgres->base);
     postgres->prober = worker_start("postgres", probe, postgres, HOUR_MS);
     *driver = &postgres->base;

@@ -313,11 +313,11 @@ enum status postgres_session_run(struct postgres_session *session, bool in_trans
     return status;
 }
 
-enum status postgres_session_open(struct driver *driver, struct postgres_session **opened,
-                                  struct error *error)
+enum status postgres_session_open(struct driver *driver, enum postgres_server server,
+                                  struct postgres_session **opened, struct error *error)
 {
     struct postgres_connection connection;
-    enum status status = postgres_connect(driver->runtime->settings, &connection, error);
+    enum status status = postgres_connect(driver->runtime->settings, server, &connection, error);
 
     if (status != STATUS_OK)
         return status;

@@ -19,7 +19,7 @@ struct postgres_session {
     int row;
 };
 
-MUST_CHECK enum status postgres_session_open(struct driver *driver,
+MUST_CHECK enum status postgres_session_open(struct driver *driver, enum postgres_server server,
                                              struct postgres_session **session,
                                              struct error *error);
 void postgres_session_close(struct postgres_session *session);

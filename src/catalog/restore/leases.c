@@ -26,15 +26,37 @@ static void insert_lease(struct session *session, const struct new_lease *lease,
               INTEGER(lease->duration_ms));
 }
 
+#define SELECT_READABLE        \
+    "SELECT " LOCATION_COLUMNS \
+    " FROM cached_locations WHERE id = $1 AND (reap_at IS NULL OR reap_at > 0)"
+
+static enum status read_location(struct session *session, const char *sql,
+                                 const struct new_lease *lease)
+{
+    if (!sql_find(session, sql, BYTES(BYTES_OF(lease->location_id))))
+        return sql_fail(session, STATUS_ABSENT, "the cache entry is gone");
+    *lease->location = sql_location(session);
+    return STATUS_OK;
+}
+
+static enum status find_readable(struct session *session, void *context)
+{
+    return read_location(session, SELECT_READABLE, context);
+}
+
+enum status catalog_find_readable(struct catalog *catalog, struct location_id id,
+                                  struct location *location, struct error *error)
+{
+    return catalog_run(catalog, WORK_READ_ANYWHERE, find_readable,
+                       &(struct new_lease){.location_id = id, .location = location}, error);
+}
+
 static enum status take_reader_lease(struct session *session, void *context)
 {
     const struct new_lease *lease = context;
-    if (!sql_find(session,
-                  "SELECT " LOCATION_COLUMNS " FROM cached_locations"
-                  " WHERE id = $1 AND (reap_at IS NULL OR reap_at > 0) {for_share}",
-                  BYTES(BYTES_OF(lease->location_id))))
-        return sql_fail(session, STATUS_ABSENT, "the cache entry is gone");
-    *lease->location = sql_location(session);
+    enum status status = read_location(session, SELECT_READABLE " {for_share}", lease);
+    if (status != STATUS_OK)
+        return status;
     insert_lease(session, lease,
                  lease->location->object == UNMERGED ? LEASE_PART_READER : LEASE_STORAGE_READER);
     return STATUS_OK;
@@ -45,6 +67,14 @@ enum status catalog_take_reader_lease(struct catalog *catalog, struct location_i
                                       struct error *error)
 {
     return catalog_run(catalog, WORK_PATIENT_WRITE, take_reader_lease,
+                       &(struct new_lease){id, lease, duration_ms, location}, error);
+}
+
+enum status catalog_try_reader_lease(struct catalog *catalog, struct location_id id, int64_t lease,
+                                     int64_t duration_ms, struct location *location,
+                                     struct error *error)
+{
+    return catalog_run(catalog, WORK_WRITE, take_reader_lease,
                        &(struct new_lease){id, lease, duration_ms, location}, error);
 }
 

@@ -13,9 +13,10 @@ bool upload_delete(struct session *session, struct location_id upload)
     return existed;
 }
 
-static bool drop_unfinished(struct session *session, struct location_id upload)
+static bool drop_unfinished(struct session *session, struct location_id upload,
+                            enum removal_reason reason)
 {
-    abandonment_record(session, upload);
+    abandonment_record(session, upload, reason);
     return upload_delete(session, upload);
 }
 
@@ -48,7 +49,7 @@ static bool take_over(struct session *session, struct new_upload *upload, struct
         if (sql_integer(session, 1) < upload->takeover_idle_ms)
             return false;
         upload->taken_over = holder;
-        upload->took_over = drop_unfinished(session, holder);
+        upload->took_over = drop_unfinished(session, holder, REMOVAL_ABANDONED);
     }
     return insert_upload(session, upload, partition, key);
 }
@@ -118,7 +119,7 @@ static enum status drop_idle_uploads(struct session *session, void *context)
         sql_text(session, 3, upload->host, sizeof upload->host);
     }
     for (size_t index = 0; index < dropped->count; index++)
-        drop_unfinished(session, dropped->items[index].id);
+        drop_unfinished(session, dropped->items[index].id, REMOVAL_ABANDONED);
     return STATUS_OK;
 }
 
@@ -129,15 +130,21 @@ enum status catalog_drop_idle_uploads(struct catalog *catalog, int64_t idle_ms,
                        &(struct idle_search){idle_ms, dropped}, error);
 }
 
+struct dropping {
+    struct location_id upload;
+    enum removal_reason reason;
+};
+
 static enum status drop_upload(struct session *session, void *context)
 {
-    const struct location_id *upload = context;
-    return drop_unfinished(session, *upload) ? STATUS_OK
-                                             : sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
+    const struct dropping *dropping = context;
+    return drop_unfinished(session, dropping->upload, dropping->reason)
+               ? STATUS_OK
+               : sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
 }
 
 enum status catalog_drop_upload(struct catalog *catalog, struct location_id upload,
-                                struct error *error)
+                                enum removal_reason reason, struct error *error)
 {
-    return catalog_run(catalog, WORK_WRITE, drop_upload, &upload, error);
+    return catalog_run(catalog, WORK_WRITE, drop_upload, &(struct dropping){upload, reason}, error);
 }

@@ -102,8 +102,8 @@ static enum status read_parts(struct session *session, void *context)
 enum status catalog_read_parts(struct catalog *catalog, int64_t number, struct buffer *extents,
                                struct error *error)
 {
-    return catalog_run(catalog, WORK_READ, read_parts, &(struct parts_search){number, extents},
-                       error);
+    return catalog_run(catalog, WORK_READ_ANYWHERE, read_parts,
+                       &(struct parts_search){number, extents}, error);
 }
 
 /* Runs `sql` for each location, and keeps those for which it changed a row. The locations are
@@ -162,9 +162,14 @@ enum status catalog_drop_parts(struct catalog *catalog, struct locations *droppe
 }
 
 struct reaping {
-    int64_t wanted_bytes;
+    struct hold_cut cut;
     struct locations *reaped;
 };
+
+/* An access that arrived after the entry was removed lengthens the hold. */
+#define NOT_ACCESSED_LATELY               \
+    "(reap_at = 0 OR {now} - hold_ms >= " \
+    "(SELECT accessed_at FROM cached_accesses WHERE location = number))"
 
 #define LOCK_UNLEASED(condition)                                         \
     "SELECT " LOCATION_COLUMNS " FROM cached_locations WHERE " condition \
@@ -176,17 +181,15 @@ static enum status reap(struct session *session, void *context)
     const struct reaping *reaping = context;
     struct locations *reaped = reaping->reaped;
     int64_t numbers[LOCATION_BATCH];
-    int64_t wanted_bytes = reaping->wanted_bytes > 0 ? reaping->wanted_bytes : INT64_MAX;
+    int64_t wanted_bytes = reaping->cut.wanted_bytes > 0 ? reaping->cut.wanted_bytes : INT64_MAX;
 
-    /* An access that arrived after the entry was removed lengthens the hold. */
-    if (reaping->wanted_bytes > 0)
-        sql_run(session, LOCK_UNLEASED("reap_at IS NOT NULL"), INTEGER(LOCATION_BATCH));
+    if (reaping->cut.wanted_bytes > 0)
+        sql_run(session,
+                LOCK_UNLEASED("reap_at IS NOT NULL AND (hold_ms <= $2 OR " NOT_ACCESSED_LATELY ")"),
+                INTEGER(LOCATION_BATCH), INTEGER(reaping->cut.longest_hold_ms));
     else
-        sql_run(
-            session,
-            LOCK_UNLEASED("reap_at <= {now} AND (reap_at = 0 OR {now} - $2 >="
-                          " (SELECT accessed_at FROM cached_accesses WHERE location = number))"),
-            INTEGER(LOCATION_BATCH), INTEGER(HOLD_MS));
+        sql_run(session, LOCK_UNLEASED("reap_at <= {now} AND " NOT_ACCESSED_LATELY),
+                INTEGER(LOCATION_BATCH));
     for (reaped->count = 0; wanted_bytes > 0 && sql_next(session); reaped->count++) {
         reaped->items[reaped->count] = sql_location(session);
         wanted_bytes -= reaped->items[reaped->count].size;
@@ -207,8 +210,8 @@ static enum status reap(struct session *session, void *context)
     return STATUS_OK;
 }
 
-enum status catalog_reap(struct catalog *catalog, int64_t wanted_bytes, struct locations *reaped,
+enum status catalog_reap(struct catalog *catalog, struct hold_cut cut, struct locations *reaped,
                          struct error *error)
 {
-    return catalog_run(catalog, WORK_WRITE, reap, &(struct reaping){wanted_bytes, reaped}, error);
+    return catalog_run(catalog, WORK_WRITE, reap, &(struct reaping){cut, reaped}, error);
 }

@@ -1,5 +1,6 @@
 #include "catalog/removal.h"
 
+#include "base/buildkit.h"
 #include "catalog/admin/journal_rows.h"
 #include "catalog/rows.h"
 
@@ -18,14 +19,15 @@ static bool keeps_hold(enum removal_reason reason)
 /* False if the entry is gone, or has changed since the victim was chosen. */
 static bool schedule_reaping(struct session *session, const struct victim *victim, bool is_held)
 {
+    int64_t hold_ms = is_buildkit_version(victim->version) ? BUILDKIT_HOLD_MS : HOLD_MS;
     return sql_run(
                session,
-               "UPDATE cached_locations SET reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
+               "UPDATE cached_locations SET hold_ms = $4, reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
                "  {now} + $3, (SELECT accessed_at + $4 FROM cached_accesses WHERE location = $1))"
                " END WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
                "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))",
                INTEGER(victim->location), INTEGER(is_held), INTEGER(LEAST_HOLD_MS),
-               INTEGER(HOLD_MS), INTEGER(victim->only_if_unmerged), INTEGER(victim->recency)) > 0;
+               INTEGER(hold_ms), INTEGER(victim->only_if_unmerged), INTEGER(victim->recency)) > 0;
 }
 
 void entries_retire(struct session *session, struct victim *victims, size_t count,
@@ -187,11 +189,13 @@ static enum status find_least_recent(struct session *session, void *context)
             " WHERE entry.location = access.location AND (recency, access.location) > ($1, $2)"
             "  AND ($3 = '' OR entry.repository = $3)"
             "  AND recency <= CASE WHEN $4 > 0 THEN {now} - $4 ELSE $5 END"
+            "  AND ($7 = 0 OR entry.version <> $8 OR accessed_at <= {now} - $9)"
             "  AND NOT " LIVE_LEASE_ON("access.location", ANY_LEASE) //
             " ORDER BY recency, access.location LIMIT $6",
             INTEGER(walk.after_recency), INTEGER(walk.after_location), TEXT(walk.repository),
             INTEGER(walk.idle_ms), INTEGER(victims->stretch_end ? victims->stretch_end : INT64_MAX),
-            INTEGER(VICTIM_BATCH));
+            INTEGER(VICTIM_BATCH), INTEGER(walk.spares_buildkit_hits), TEXT(BUILDKIT_VERSION),
+            INTEGER(BUILDKIT_HOLD_MS));
     read_victims(session, victims);
     return STATUS_OK;
 }

@@ -64,6 +64,9 @@ static void append_removal(struct buffer *words, const struct key_record *record
         [REMOVAL_DANGLING] = {" was removed", ", because its bytes were gone from the store"},
         [REMOVAL_UNSYNCED] = {" was removed", ", because the host went down before it was on disk"},
         [REMOVAL_ABANDONED] = {" had an upload that was dropped", ", unfinished"},
+        [REMOVAL_DROPPED_TOO_LARGE] = {" was not kept", ", because it did not fit in a budget"},
+        [REMOVAL_DROPPED_NO_SPACE] = {" was not kept", ", because the volume was full"},
+        [REMOVAL_DROPPED_INCOMPLETE] = {" was not kept", ", because some of it was not stored"},
     };
     bool is_known = record->reason < COUNT_OF(removals) && removals[record->reason].what;
     buffer_append_text(words, is_known ? removals[record->reason].what : " was removed");

@@ -22,10 +22,12 @@ static const struct {
         {"uploading", METRIC_MISSED_UPLOADING,
          "Make the job wait for the one that saves. If that job is gone, another can save the key "
          "2 minutes after the last byte."},
-    [OUTCOME_ABANDONED] =
-        {"abandoned", METRIC_MISSED_ABANDONED,
-         "The job that saved was cancelled, was refused, or could not reach the upload URL. "
-         "See its log, and run `actions-cached check` on its runner."},
+    [OUTCOME_ABANDONED] = {"abandoned", METRIC_MISSED_ABANDONED,
+                           "The job that saved was cancelled, or could not reach the upload URL. "
+                           "See its log, and run `actions-cached check` on its runner."},
+    [OUTCOME_DROPPED] = {"dropped", METRIC_MISSED_DROPPED,
+                         "Raise the budget or free space on the volume; the server's log has the "
+                         "details. BuildKit is not told, and builds the step again."},
     [OUTCOME_EVICTED] = {"evicted", METRIC_MISSED_EVICTED,
                          "Raise CACHE_MAX_SIZE_BYTES or free space on the volume. "
                          "`actions-cached list --sort largest` shows what takes the room."},
@@ -73,6 +75,10 @@ enum outcome outcome_of_removal(enum removal_reason reason)
         return OUTCOME_DANGLING;
     case REMOVAL_ABANDONED:
         return OUTCOME_ABANDONED;
+    case REMOVAL_DROPPED_TOO_LARGE:
+    case REMOVAL_DROPPED_NO_SPACE:
+    case REMOVAL_DROPPED_INCOMPLETE:
+        return OUTCOME_DROPPED;
     default:
         return OUTCOME_DELETED;
     }

@@ -36,8 +36,8 @@ static enum status sign_under_lease(struct engine *engine, const struct location
         return fail(error, STATUS_CONFLICT, "the bucket's credentials expire too soon");
 
     struct location leased;
-    return catalog_take_reader_lease(engine->catalog, location->id, DIRECT_LEASE_ID,
-                                     lifetime_ms + DOWNLOAD_MARGIN_MS, &leased, error);
+    return catalog_try_reader_lease(engine->catalog, location->id, DIRECT_LEASE_ID,
+                                    lifetime_ms + DOWNLOAD_MARGIN_MS, &leased, error);
 }
 
 char *direct_url_for(struct engine *engine, const struct lookup *lookup,

@@ -19,6 +19,7 @@ struct lease {
     _Atomic int64_t renewed_at; /* before the database was asked; 0 once it is lost */
     size_t holders;
     bool is_offered;
+    _Atomic bool lacks_row; /* the database took no write when it was taken */
     UT_hash_handle hh;
     struct lease *prev, *next;
 };
@@ -112,10 +113,20 @@ enum status lease_take_for_reading(struct engine *engine, struct location_id id,
     }
     int64_t lease_id = new_lease_id();
     enum status status =
-        catalog_take_reader_lease(engine->catalog, id, lease_id, LEASE_MS, location, error);
-    if (status == STATUS_OK)
-        *lease = hold(engine->leases, location, lease_id, now, true);
-    return status;
+        catalog_try_reader_lease(engine->catalog, id, lease_id, LEASE_MS, location, error);
+    bool has_failed = status != STATUS_OK && status != STATUS_ABSENT;
+
+    /* While the database takes no writes nothing can be deleted either, so the row can wait. */
+    bool lacks_row =
+        has_failed && catalog_find_readable(engine->catalog, id, location, error) == STATUS_OK;
+    if (has_failed && !lacks_row)
+        status =
+            catalog_take_reader_lease(engine->catalog, id, lease_id, LEASE_MS, location, error);
+    if (status != STATUS_OK && !lacks_row)
+        return status;
+    *lease = hold(engine->leases, location, lease_id, now, true);
+    (*lease)->lacks_row = lacks_row;
+    return STATUS_OK;
 }
 
 enum status lease_take_for_merging(struct engine *engine, struct lease **lease,
@@ -154,6 +165,12 @@ struct round {
     struct buffer due_leases;
 };
 
+static bool is_due(const struct lease *lease, int64_t now)
+{
+    return lease->lacks_row ||
+           (lease->renewed_at > 0 && now - lease->renewed_at >= LEASE_RENEWAL_MS);
+}
+
 static void sort_leases(struct leases *leases, struct round *round)
 {
     struct lease *lease = NULL;
@@ -168,12 +185,22 @@ static void sort_leases(struct leases *leases, struct round *round)
             REQUIRE(leases->all);
             DL_DELETE(leases->all, lease);
             free(lease);
-        } else if (lease->renewed_at > 0 && round->now - lease->renewed_at >= LEASE_RENEWAL_MS) {
+        } else if (is_due(lease, round->now)) {
             buffer_append(&round->due_rows, &row, sizeof row);
             buffer_append(&round->due_leases, &lease, sizeof(struct lease *));
         }
     }
     pthread_mutex_unlock(&leases->lock);
+}
+
+static enum status add_missing_row(struct engine *engine, struct lease *lease, struct error *error)
+{
+    if (!lease->lacks_row)
+        return STATUS_OK;
+    enum status status = catalog_try_reader_lease(engine->catalog, lease->location.id, lease->id,
+                                                  LEASE_MS, &(struct location){0}, error);
+    lease->lacks_row = status != STATUS_OK && status != STATUS_ABSENT;
+    return lease->lacks_row ? status : STATUS_OK;
 }
 
 static enum status renew(struct engine *engine, const struct round *round, struct error *error)
@@ -184,7 +211,11 @@ static enum status renew(struct engine *engine, const struct round *round, struc
     if (count == 0)
         return STATUS_OK;
 
-    enum status status = catalog_renew_leases(engine->catalog, rows, count, error);
+    enum status status = STATUS_OK;
+    for (size_t index = 0; status == STATUS_OK && index < count; index++)
+        status = add_missing_row(engine, due[index], error);
+    if (status == STATUS_OK)
+        status = catalog_renew_leases(engine->catalog, rows, count, error);
     for (size_t index = 0; status == STATUS_OK && index < count; index++)
         due[index]->renewed_at = rows[index].lost ? 0 : round->now;
     return status;

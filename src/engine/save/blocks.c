@@ -79,7 +79,7 @@ static enum status admit(const struct block_writer *writer, int64_t size, struct
                       " bytes (CACHE_REPOSITORY_MAX_SIZE_BYTES)",
                       repository_budget);
     if (status != STATUS_OK)
-        upload_abandon(engine, writer->block.upload);
+        upload_abandon(engine, writer->block.upload, status);
     return status;
 }
 
@@ -195,7 +195,7 @@ enum status block_write(struct block_writer *writer, struct bytes piece, struct 
     if (status == STATUS_OK)
         status = store_append(writer->part, piece, error);
     if (status == STATUS_NO_SPACE)
-        upload_abandon(engine, writer->block.upload);
+        upload_abandon(engine, writer->block.upload, status);
     return status;
 }
 
@@ -229,7 +229,7 @@ enum status block_commit(struct block_writer *writer, struct error *error)
         writer->part = NULL;
     }
     if (status == STATUS_NO_SPACE)
-        upload_abandon(writer->engine, writer->block.upload);
+        upload_abandon(writer->engine, writer->block.upload, status);
     if (status == STATUS_OK)
         status = record(writer, error);
     block_abort(writer);

@@ -80,7 +80,7 @@ static enum status check_payload(struct engine *engine, const struct payload *pa
     if (status == STATUS_OK)
         status = store_confirm(engine->store, payload, error);
     if (status == STATUS_TOO_LARGE || status == STATUS_ABSENT)
-        upload_abandon(engine, payload->location);
+        upload_abandon(engine, payload->location, status);
     return status;
 }
 
@@ -138,7 +138,7 @@ static void abandon_selected(struct engine *engine, const struct upload_selector
     struct upload upload;
     struct error error;
     if (catalog_find_upload(engine->catalog, selector, NULL, &upload, NULL, &error) == STATUS_OK)
-        upload_abandon(engine, upload.id);
+        upload_abandon(engine, upload.id, STATUS_INVALID);
 }
 
 static enum status finalize_selected(struct engine *engine, const struct finalization *finalization,

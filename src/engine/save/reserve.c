@@ -83,7 +83,7 @@ enum status engine_reserve(struct engine *engine, const struct reservation *rese
     /* Only now: on a full volume a duplicate is still a duplicate, which clients take calmly. */
     status = free_space_admit(engine, error);
     if (status != STATUS_OK)
-        upload_abandon(engine, reserved.id);
+        upload_abandon(engine, reserved.id, status);
     *upload = reserved.id;
     return status;
 }

@@ -114,18 +114,19 @@ static enum status apply_hourly_allowance(struct engine *engine, struct victims 
 }
 
 /* The bytes are freed by the next reaping. */
-static enum status evict(struct engine *engine, int64_t wanted_bytes, struct progress *progress,
+static enum status evict(struct engine *engine, struct hold_cut cut, struct progress *progress,
                          struct error *error)
 {
+    const struct recency_walk walk = {.spares_buildkit_hits =
+                                          cut.longest_hold_ms < BUILDKIT_HOLD_MS};
     struct victims victims;
     struct progress evicted = {0};
 
-    enum status status =
-        catalog_least_recent(engine->catalog, &(struct recency_walk){0}, &victims, error);
+    enum status status = catalog_least_recent(engine->catalog, &walk, &victims, error);
     if (status == STATUS_OK)
         status = apply_hourly_allowance(engine, &victims, error);
     if (status == STATUS_OK) {
-        victims_trim(&victims, wanted_bytes);
+        victims_trim(&victims, cut.wanted_bytes);
         status =
             entries_remove(engine, victims.items, victims.count, REMOVAL_NO_SPACE, &evicted, error);
     }
@@ -136,7 +137,15 @@ static enum status evict(struct engine *engine, int64_t wanted_bytes, struct pro
     return status;
 }
 
-/* Tries each way in turn, until one finds something. */
+static enum status cut_holds_or_evict(struct engine *engine, struct hold_cut cut,
+                                      struct progress *freed, struct error *error)
+{
+    enum status status = locations_reap_early(engine, cut, freed, error);
+    return status == STATUS_OK && freed->items == 0 ? evict(engine, cut, freed, error) : status;
+}
+
+/* Tries each way in turn, until one finds something. What BuildKit has hit goes last of all, since
+ * its loss fails a build. */
 static enum status free_some(struct engine *engine, int64_t wanted_bytes, struct progress *freed,
                              struct error *error)
 {
@@ -146,9 +155,10 @@ static enum status free_some(struct engine *engine, int64_t wanted_bytes, struct
     if (status == STATUS_OK && freed->items == 0)
         status = uploads_drop_idle(engine, UPLOAD_TAKEOVER_MS, freed, error);
     if (status == STATUS_OK && freed->items == 0)
-        status = locations_reap_early(engine, wanted_bytes, freed, error);
-    if (status == STATUS_OK && freed->items == 0)
-        status = evict(engine, wanted_bytes, freed, error);
+        status = cut_holds_or_evict(engine, (struct hold_cut){wanted_bytes, HOLD_MS}, freed, error);
+    if (status == STATUS_OK && freed->items == 0 && !freed->more)
+        status = cut_holds_or_evict(engine, (struct hold_cut){wanted_bytes, BUILDKIT_HOLD_MS},
+                                    freed, error);
     return status;
 }
 

@@ -63,21 +63,27 @@ void folder_discard(struct engine *engine, struct location_id location, const st
                   LOG_TEXT("error", error.message));
 }
 
-void upload_abandon(struct engine *engine, struct location_id upload)
+void upload_abandon(struct engine *engine, struct location_id upload, enum status cause)
 {
+    enum removal_reason reason = REMOVAL_DROPPED_INCOMPLETE;
+    if (cause == STATUS_TOO_LARGE)
+        reason = REMOVAL_DROPPED_TOO_LARGE;
+    else if (cause == STATUS_NO_SPACE)
+        reason = REMOVAL_DROPPED_NO_SPACE;
+
     /* If this fails, the Upload is swept when it has been idle long enough. */
     struct error error;
-    if (catalog_drop_upload(engine->catalog, upload, &error) == STATUS_OK)
+    if (catalog_drop_upload(engine->catalog, upload, reason, &error) == STATUS_OK)
         folder_discard(engine, upload, NULL);
 }
 
-enum status locations_reap_early(struct engine *engine, int64_t wanted_bytes,
+enum status locations_reap_early(struct engine *engine, struct hold_cut cut,
                                  struct progress *progress, struct error *error)
 {
     struct locations reaped;
     if (!engine_may_delete(engine))
         return STATUS_OK;
-    enum status status = catalog_reap(engine->catalog, wanted_bytes, &reaped, error);
+    enum status status = catalog_reap(engine->catalog, cut, &reaped, error);
     if (status != STATUS_OK)
         return status;
 
@@ -92,7 +98,7 @@ enum status locations_reap_early(struct engine *engine, int64_t wanted_bytes,
 
 enum status locations_reap(struct engine *engine, struct progress *progress, struct error *error)
 {
-    return locations_reap_early(engine, 0, progress, error);
+    return locations_reap_early(engine, (struct hold_cut){0}, progress, error);
 }
 
 enum status parts_drop(struct engine *engine, struct progress *progress, struct error *error)

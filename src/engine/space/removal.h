@@ -2,6 +2,7 @@
  * Storage. */
 #pragma once
 
+#include "catalog/locations.h"
 #include "engine/state.h"
 
 /* Removes the entries that have not changed since they were examined, and counts them. */
@@ -16,11 +17,11 @@ MUST_CHECK enum status removal_prepare(struct engine *engine, struct error *erro
 /* Deletes a folder that the database no longer names, or all of it but `kept`. Logs a failure. */
 void folder_discard(struct engine *engine, struct location_id location, const struct object *kept);
 
-/* Cuts holds short, if need be, to free `wanted_bytes`. */
-MUST_CHECK enum status locations_reap_early(struct engine *engine, int64_t wanted_bytes,
+MUST_CHECK enum status locations_reap_early(struct engine *engine, struct hold_cut cut,
                                             struct progress *progress, struct error *error);
 MUST_CHECK background_step locations_reap;
 MUST_CHECK background_step parts_drop;
 
-/* Ends an Upload that can never be finalized, so that its key and its space are free at once. */
-void upload_abandon(struct engine *engine, struct location_id upload);
+/* Ends an Upload that can never be finalized, so that its key and its space are free at once.
+ * The journal keeps the cause. */
+void upload_abandon(struct engine *engine, struct location_id upload, enum status cause);
