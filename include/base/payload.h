@@ -16,10 +16,11 @@ static inline bool location_id_equal(struct location_id one, struct location_id 
     return memcmp(one.bytes, other.bytes, sizeof one.bytes) == 0;
 }
 
-/* A Part's name is random, from 1 to INT64_MAX, and is never used twice. */
 #define MERGED_OBJECT INT64_C(0)
+/* The Part whose ranges hold many blocks. It may be longer than the size that names it. */
+#define SHARED_PART INT64_MAX
 
-/* `<location>/parts/<name as 16 hexadecimal digits>`, or `<location>/merged`. */
+/* Any other Part has a random name between those two, which is never used twice. */
 struct object {
     int64_t name;
     int64_t size;
@@ -31,7 +32,7 @@ struct extent {
     int64_t length;
 };
 
-/* A payload: its extents in order, all in the folder of one location. An empty payload has none;
+/* A payload: its extents in order, all in objects of one location. An empty payload has none;
  * no extent is empty. Borrows the extents. */
 struct payload {
     struct location_id location;

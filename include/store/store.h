@@ -1,6 +1,6 @@
 /* Where payloads live. A store keeps bytes and holds no policy.
  *
- * 1. An object's bytes never change, and the merged object appears whole or not at all.
+ * 1. Committed bytes never change, and the merged object appears whole or not at all.
  * 2. STATUS_ABSENT means that the store answered, and the object is missing or has the wrong size.
  *    All doubt (a timeout, 403, 5xx, EMFILE, EIO, a missing bucket or root folder) is
  *    STATUS_UNAVAILABLE. A full volume is STATUS_NO_SPACE.
@@ -17,7 +17,7 @@
 #include "base/payload.h"
 #include "base/runtime.h"
 
-/* What a walk finds in one location's folder, leftovers of dead Merges included. */
+/* What a walk finds of one location, leftovers of dead Merges included. */
 struct stored_location {
     struct location_id id;
     int64_t object_count;
@@ -59,6 +59,13 @@ MUST_CHECK static inline enum status cancellation_check(struct cancellation canc
     return STATUS_OK;
 }
 
+/* Where a block starts in a location's shared Part. */
+struct shared_range {
+    struct location_id location;
+    int64_t offset;
+    bool creates_part;
+};
+
 struct store;
 struct store_writer;
 struct store_reader;
@@ -87,6 +94,10 @@ struct store_type {
     void (*close)(struct store *store);
 
     /* These may be NULL. */
+    enum status (*open_range)(struct store *store, struct shared_range range,
+                              struct store_writer **writer, struct error *error);
+    enum status (*trim_shared)(struct store *store, struct location_id location, int64_t size,
+                               struct error *error);
     enum status (*confirm)(struct store *store, const struct payload *payload, struct error *error);
     enum status (*sync)(struct store *store, struct error *error);
     enum status (*measure)(struct store *store, struct store_space *space, struct error *error);
@@ -129,6 +140,17 @@ MUST_CHECK enum status store_append(struct store_writer *writer, struct bytes pi
 MUST_CHECK enum status store_commit(struct store_writer *writer, struct error *error);
 void store_abort(struct store_writer *writer);
 
+/* Whether this store has the next two calls. */
+bool store_can_share_parts(const struct store *store);
+/* Starts a range of the shared Part. Of all who try to create that Part, on any replica, one does
+ * and the others get STATUS_EXISTS. Only that one may open more ranges, and it keeps them apart.
+ * STATUS_ABSENT if the Part has gone since. An abort or a failed commit leaves what was written. */
+MUST_CHECK enum status store_open_range(struct store *store, struct shared_range range,
+                                        struct store_writer **writer, struct error *error);
+/* Cuts off whatever follows `size` bytes of the shared Part. With 0, removes it. */
+MUST_CHECK enum status store_trim_shared(struct store *store, struct location_id location,
+                                         int64_t size, struct error *error);
+
 /* Waits until every committed Part of the payload has arrived, whichever replica took it.
  * STATUS_ABSENT if some are still missing at a deadline. */
 MUST_CHECK enum status store_confirm(struct store *store, const struct payload *payload,
@@ -152,14 +174,14 @@ MUST_CHECK enum status store_check(struct store *store, struct location_id locat
 MUST_CHECK enum status store_join(struct store *store, const struct payload *payload,
                                   struct cancellation cancellation, struct error *error);
 
-/* Removing what is not there succeeds. store_remove takes everything in the location's folder but
- * `kept`; with NULL, the folder too. */
+/* Removing what is not there succeeds. store_remove takes all of the location's objects but `kept`,
+ * which may be NULL. */
 MUST_CHECK enum status store_remove_part(struct store *store, struct location_id location,
                                          int64_t part, struct error *error);
 MUST_CHECK enum status store_remove(struct store *store, struct location_id location,
                                     const struct object *kept, struct error *error);
 
-/* Visits each location's folder once, in bounded memory. */
+/* Visits each location once, in bounded memory. */
 MUST_CHECK enum status store_walk(struct store *store, store_visitor *visit, void *context,
                                   struct error *error);
 

@@ -55,6 +55,26 @@ void store_abort(struct store_writer *writer)
         writer->abort(writer);
 }
 
+bool store_can_share_parts(const struct store *store)
+{
+    return store->type->open_range != NULL;
+}
+
+enum status store_open_range(struct store *store, struct shared_range range,
+                             struct store_writer **writer, struct error *error)
+{
+    REQUIRE(range.offset >= 0);
+    return counted(store, store->type->open_range(store, range, writer, error));
+}
+
+enum status store_trim_shared(struct store *store, struct location_id location, int64_t size,
+                              struct error *error)
+{
+    if (size == 0)
+        return store_remove_part(store, location, SHARED_PART, error);
+    return counted(store, store->type->trim_shared(store, location, size, error));
+}
+
 enum status store_confirm(struct store *store, const struct payload *payload, struct error *error)
 {
     if (!store->type->confirm)

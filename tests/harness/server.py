@@ -13,7 +13,7 @@ from harness.waiting import PATIENCE_SECONDS, wait_until
 from harness.web import request
 
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
-_PAYLOAD_FILE = re.compile(r"/[0-9a-f]{32}/(merged|parts/[^/]+)$")
+_PAYLOAD_FILE = re.compile(r"/[0-9a-f]{32}([./]merged|\.part|/parts/[^/]+)$")
 _INHERITED_VARIABLES = re.compile(r"\w+SAN_OPTIONS|LD_LIBRARY_PATH")
 
 
@@ -53,15 +53,16 @@ class Server(Service):
     def storage_folder(self) -> Path:
         return Path(self.settings.get("STORAGE_FILESYSTEM_PATH") or self.data_folder / "storage")
 
-    def stored_files(self, pattern: str = "*") -> list[Path]:
-        """The files in the filesystem store's locations: "merged" and "parts/*"."""
+    def stored_files(self, text: str = "") -> list[Path]:
+        """The payloads' files that have the text in their names: "merged", "part" or a location."""
         # os.walk passes over folders that the server deletes meanwhile.
         files = (
             Path(folder, name)
             for folder, _, names in os.walk(self.storage_folder)
             for name in names
         )
-        return [file for file in files if _PAYLOAD_FILE.search(str(file)) and file.match(pattern)]
+        names = ((file, _PAYLOAD_FILE.search(str(file))) for file in files)
+        return [file for file, name in names if name and text in name[0]]
 
     def client(self, protocol: str = "v2", token: str | None = None, **claims) -> CacheClient:
         """A client of one of PROTOCOLS. Without a token it is a new job (see job_claims)."""

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "store/filesystem/filesystem.h"
 #include "store/names.h"
+#include "support/faults.h"
 #include "support/samples.h"
 
 #include <stdio.h>
@@ -34,6 +35,13 @@ static struct path path_in(struct store *store, const char *name)
     return path;
 }
 
+static struct path object_path(struct store *store, struct location_id location, int64_t name)
+{
+    struct path path;
+    filesystem_object_path((struct filesystem *)store, location, name, &path);
+    return path;
+}
+
 static bool count_location(void *context, const struct stored_location *location)
 {
     (void)location;
@@ -53,11 +61,15 @@ static void a_missing_root_is_doubt_and_a_new_one_is_an_empty_store(void **state
 
     struct buffer marker = buffer_with_limit(KIB);
     struct store_space space;
+    struct store_writer *writer = NULL;
     const enum status results[] = {
         store_check(store, location, sample.extents[0].object, &error),
         sample_read(store, &sample.payload, 0, 1, &error),
         sample_write(store, &sample, 0, &error),
         store_join(store, &sample.payload, NEVER_CANCELLED, &error),
+        store_open_range(store, (struct shared_range){location, 0, true}, &writer, &error),
+        store_open_range(store, (struct shared_range){location, 0, false}, &writer, &error),
+        store_trim_shared(store, location, 1, &error),
         store_remove_part(store, location, 1, &error),
         store_remove(store, location, NULL, &error),
         store_walk(store, count_location, &(int){0}, &error),
@@ -152,13 +164,45 @@ static void files_and_folders_are_private(void **state)
     struct location_id location = sample.payload.location;
     assert_ok(store_join(store, &sample.payload, NEVER_CANCELLED, &error), &error);
     umask(usual);
-    const struct object_name names[] = {name_location(location), name_object(location, 1),
-                                        name_object(location, MERGED_OBJECT)};
-    for (size_t index = 0; index < COUNT_OF(names); index++) {
+    struct path paths[] = {
+        path_in(store, name_location(location).text), object_path(store, location, 1),
+        object_path(store, location, MERGED_OBJECT), object_path(store, location, MERGED_OBJECT)};
+    *strrchr(paths[3].text, '/') = '\0';
+    for (size_t index = 0; index < COUNT_OF(paths); index++) {
         struct stat facts;
-        assert_int_equal(stat(path_in(store, names[index].text).text, &facts), 0);
+        assert_int_equal(stat(paths[index].text, &facts), 0);
         assert_int_equal(facts.st_mode & (S_IRWXG | S_IRWXO), 0);
     }
+}
+
+static void a_merged_payload_keeps_no_folder_of_its_own(void **state)
+{
+    struct store *store = *state;
+    struct sample sample;
+    sample_save(store, &sample, 2, 10);
+    sample_merge(store, &sample);
+    assert_readable(store, &sample.merged);
+    struct path folder = path_in(store, name_location(sample.payload.location).text);
+    assert_int_not_equal(access(folder.text, F_OK), 0);
+}
+
+static void a_merged_object_of_format_2_is_read_kept_walked_and_removed(void **state)
+{
+    struct store *store = *state;
+    struct error error;
+    struct sample sample;
+    sample_save(store, &sample, 2, 10);
+    struct location_id location = sample.payload.location;
+    assert_ok(store_join(store, &sample.payload, NEVER_CANCELLED, &error), &error);
+    struct path old = path_in(store, name_object(location, MERGED_OBJECT).text);
+    assert_int_equal(rename(object_path(store, location, MERGED_OBJECT).text, old.text), 0);
+
+    assert_ok(store_remove(store, location, &sample.whole.object, &error), &error);
+    assert_ok(store_check(store, location, sample.whole.object, &error), &error);
+    assert_readable(store, &sample.merged);
+    assert_int_equal(stored_bytes(store), 20);
+    assert_ok(store_remove(store, location, NULL, &error), &error);
+    assert_int_not_equal(access(path_in(store, name_location(location).text).text, F_OK), 0);
 }
 
 /* Each abort removes the location's folders if it finds them empty. */
@@ -221,6 +265,8 @@ int main(void)
         TEST(others_files_stay_in_a_folder_that_is_named_like_ours),
         TEST(what_a_dead_merge_left_is_removed),
         TEST(files_and_folders_are_private),
+        TEST(a_merged_payload_keeps_no_folder_of_its_own),
+        TEST(a_merged_object_of_format_2_is_read_kept_walked_and_removed),
         TEST(creating_a_part_survives_the_removal_of_its_folder),
         TEST(only_unsynced_parts_need_a_sync),
         TEST(a_root_that_is_a_file_is_refused_by_name),

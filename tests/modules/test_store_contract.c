@@ -6,6 +6,7 @@
 
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 struct subject {
     struct fixture *fixture;
@@ -388,6 +389,102 @@ static void many_threads_write_and_read_one_location(void **state)
         assert_ok(errand_finish(&errands[index]), &errands[index].error);
 }
 
+static struct store_writer *write_range(struct store *store, struct shared_range range,
+                                        const char *text)
+{
+    struct error error;
+    struct store_writer *writer = NULL;
+    assert_ok(store_open_range(store, range, &writer, &error), &error);
+    assert_ok(store_append(writer, bytes_of_text(text), &error), &error);
+    return writer;
+}
+
+static void assert_object_holds(struct store *store, struct location_id location, int64_t name,
+                                const char *text)
+{
+    struct error error;
+    const int64_t size = (int64_t)strlen(text);
+    const struct payload payload = {location, size, &(struct extent){{name, size}, 0, size}, 1};
+    struct store_reader *reader = NULL;
+    struct span span;
+    char found[32] = "";
+    assert_ok(store_read(store, &payload, 0, size, &reader, &error), &error);
+    assert_ok(store_next(reader, &span, &error), &error);
+    assert_int_equal(pread(span.descriptor, found, span.length, span.offset), size);
+    assert_string_equal(found, text);
+    store_close_reader(reader);
+}
+
+static void ranges_of_a_shared_part_are_written_in_any_order_and_outlive_an_abort(void **state)
+{
+    struct store *store = store_of(state);
+    struct error error;
+    const struct location_id location = {{7}};
+    struct store_writer *last = write_range(store, (struct shared_range){location, 6, true}, "ghi");
+    struct store_writer *first =
+        write_range(store, (struct shared_range){location, 0, false}, "abc");
+    assert_ok(store_commit(last, &error), &error);
+    store_abort(write_range(store, (struct shared_range){location, 3, false}, "XX"));
+    assert_ok(
+        store_commit(write_range(store, (struct shared_range){location, 3, false}, "def"), &error),
+        &error);
+    assert_ok(store_commit(first, &error), &error);
+    assert_object_holds(store, location, SHARED_PART, "abcdefghi");
+    assert_int_equal(take_census(store).locations[0].object_count, 1);
+
+    assert_ok(store_check(store, location, (struct object){SHARED_PART, 8}, &error), &error);
+    assert_status(store_check(store, location, (struct object){SHARED_PART, 10}, &error),
+                  STATUS_ABSENT, &error);
+}
+
+static void a_shared_part_has_one_creator_and_trimming_never_lengthens_it(void **state)
+{
+    struct store *store = store_of(state);
+    struct error error;
+    struct store_writer *refused = NULL;
+    struct shared_range range = {{{7}}, 0, true};
+    assert_ok(store_commit(write_range(store, range, "abcdef"), &error), &error);
+    assert_status(store_open_range(store, range, &refused, &error), STATUS_EXISTS, &error);
+
+    assert_ok(store_trim_shared(store, range.location, 4, &error), &error);
+    assert_ok(store_trim_shared(store, range.location, 100, &error), &error);
+    assert_int_equal(take_census(store).locations[0].bytes, 4);
+    assert_object_holds(store, range.location, SHARED_PART, "abcd");
+
+    assert_ok(store_trim_shared(store, range.location, 0, &error), &error);
+    range.creates_part = false;
+    assert_status(store_open_range(store, range, &refused, &error), STATUS_ABSENT, &error);
+    assert_int_equal(take_census(store).count, 0);
+}
+
+static void a_shared_part_is_joined_walked_and_removed_along_with_other_parts(void **state)
+{
+    struct store *store = store_of(state);
+    struct error error;
+    const struct location_id location = {{7}};
+    struct store_writer *own = NULL;
+    assert_ok(
+        store_commit(write_range(store, (struct shared_range){location, 0, true}, "efab"), &error),
+        &error);
+    assert_ok(store_create(store, location, 1, &own, &error), &error);
+    assert_ok(store_append(own, bytes_of_text("cd"), &error), &error);
+    assert_ok(store_commit(own, &error), &error);
+
+    const struct object shared = {SHARED_PART, 4};
+    const struct extent extents[] = {{shared, 2, 2}, {{1, 2}, 0, 2}, {shared, 0, 2}};
+    const struct payload payload = {location, 6, extents, COUNT_OF(extents)};
+    assert_ok(store_join(store, &payload, NEVER_CANCELLED, &error), &error);
+    assert_object_holds(store, location, MERGED_OBJECT, "abcdef");
+    struct census census = take_census(store);
+    assert_int_equal(census.count, 1);
+    assert_int_equal(census.locations[0].bytes, 4 + 2 + 6);
+
+    assert_ok(store_remove(store, location, &shared, &error), &error);
+    assert_int_equal(take_census(store).locations[0].bytes, 4);
+    assert_ok(store_remove(store, location, NULL, &error), &error);
+    assert_int_equal(take_census(store).count, 0);
+}
+
 #define CONTRACT(test) \
     cmocka_unit_test_prestate_setup_teardown(test, open_subject, close_subject, (void *)backend)
 
@@ -411,8 +508,16 @@ static int run_contract(const struct backend *backend)
         CONTRACT(the_marker_is_absent_and_then_what_was_last_written),
         CONTRACT(many_threads_write_and_read_one_location),
     };
+    const struct CMUnitTest sharing_tests[] = {
+        CONTRACT(ranges_of_a_shared_part_are_written_in_any_order_and_outlive_an_abort),
+        CONTRACT(a_shared_part_has_one_creator_and_trimming_never_lengthens_it),
+        CONTRACT(a_shared_part_is_joined_walked_and_removed_along_with_other_parts),
+    };
     print_message("On %s:\n", backend->name);
-    return cmocka_run_group_tests_name(backend->name, tests, NULL, NULL);
+    int failures = cmocka_run_group_tests_name(backend->name, tests, NULL, NULL);
+    if (backend->choose == on_filesystem)
+        failures += cmocka_run_group_tests_name(backend->name, sharing_tests, NULL, NULL);
+    return failures;
 }
 
 int main(void)

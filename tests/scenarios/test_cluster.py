@@ -125,8 +125,8 @@ def test_a_replica_killed_in_a_merge_and_a_download_leaves_leases_that_expire(cl
 
     let_two_minutes_pass_for(MERGE_LEASE)
     wait_until(lambda: cluster.sql("SELECT merged_at FROM cached_locations"), "the Merge")
-    assert len(survivor.stored_files("parts/*")) == 4
+    assert len(survivor.stored_files("part")) == 4
 
     let_two_minutes_pass_for(PART_READER_LEASE)
-    wait_until(lambda: not survivor.stored_files("parts/*"), "the Parts to be deleted")
+    wait_until(lambda: not survivor.stored_files("part"), "the Parts to be deleted")
     assert survivor.client().restore("key") == payload

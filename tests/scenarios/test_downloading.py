@@ -48,7 +48,7 @@ def test_ranges_of_a_fresh_entry(repository, block_size):
 @pytest.mark.slow
 def test_a_url_granted_before_the_merge_serves_ranges_after_it(server):
     url = saved_url(server.client(), block_size=3000)
-    wait_until(lambda: not server.stored_files("parts/*"), "the Parts to be deleted")
+    wait_until(lambda: not server.stored_files("part"), "the Parts to be deleted")
     assert [file.read_bytes() for file in server.stored_files()] == [PAYLOAD]
     check_every_range(url)
 

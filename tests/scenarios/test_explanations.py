@@ -97,7 +97,7 @@ def test_a_deletion_says_more_than_another_version(api, repository, explain_miss
 def test_explaining_finds_lost_bytes_but_leaves_healing_to_a_lookup(api, repository, explain_miss):
     repository.client().save("deps", b"x")
     [entry] = api.items("/cache-entries", repository=repository.name)
-    [file] = repository.server.stored_files(f"{entry['locationId']}/parts/*")
+    [file] = repository.server.stored_files(entry["locationId"])
     file.unlink()
 
     assert api.get("/explanation", key="deps", repository=repository.name)["outcome"] == "dangling"

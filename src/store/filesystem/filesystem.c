@@ -8,6 +8,7 @@
 #include "store/disk.h"
 #include "store/names.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -33,6 +34,30 @@ void filesystem_path(const struct filesystem *filesystem, const char *name, stru
     memcpy(end + 1, name, strlen(name) + 1);
 }
 
+void filesystem_object_path(const struct filesystem *filesystem, struct location_id location,
+                            int64_t name, struct path *path)
+{
+    struct object_name file;
+    if (name == SHARED_PART || name == MERGED_OBJECT) {
+        struct object_name own = name_location(location);
+        text_format(file.text, sizeof file.text, "%.*s/%s%s", GROUP_NAME_LENGTH, own.text, own.text,
+                    name == SHARED_PART ? SHARED_PART_SUFFIX : MERGED_FILE_SUFFIX);
+    } else {
+        file = name_object(location, name);
+    }
+    filesystem_path(filesystem, file.text, path);
+}
+
+/* After a call on an object has failed: true if it is worth trying the path that format 2 used. */
+static bool switch_to_old_path(const struct filesystem *filesystem, struct location_id location,
+                               int64_t name, struct path *path)
+{
+    if (errno != ENOENT || name != MERGED_OBJECT)
+        return false;
+    filesystem_path(filesystem, name_object(location, name).text, path);
+    return true;
+}
+
 /* What a missing file means. */
 static enum status doubt_without_root(const struct filesystem *filesystem, struct error *error)
 {
@@ -52,7 +77,9 @@ enum status filesystem_failure(const struct filesystem *filesystem, const char *
 static enum status expect_size(const struct stat *facts, struct object object, const char *path,
                                struct error *error)
 {
-    if (S_ISREG(facts->st_mode) && facts->st_size == object.size)
+    bool has_size =
+        object.name == SHARED_PART ? facts->st_size >= object.size : facts->st_size == object.size;
+    if (S_ISREG(facts->st_mode) && has_size)
         return STATUS_OK;
     return fail(error, STATUS_ABSENT, "%s is not a file of %" PRId64 " bytes", path, object.size);
 }
@@ -62,9 +89,12 @@ static enum status check(struct store *store, struct location_id location, struc
 {
     const struct filesystem *filesystem = (struct filesystem *)store;
     struct path path;
-    filesystem_path(filesystem, name_object(location, object.name).text, &path);
+    filesystem_object_path(filesystem, location, object.name, &path);
     struct stat facts;
-    if (stat(path.text, &facts) != 0)
+    int result = stat(path.text, &facts);
+    if (result != 0 && switch_to_old_path(filesystem, location, object.name, &path))
+        result = stat(path.text, &facts);
+    if (result != 0)
         return filesystem_failure(filesystem, "check", path.text, error);
     return expect_size(&facts, object, path.text, error);
 }
@@ -81,9 +111,12 @@ static enum status open_object(struct file_reader *reader, struct object object,
 {
     const struct filesystem *filesystem = (struct filesystem *)reader->reader.store;
     struct path path;
-    filesystem_path(filesystem, name_object(reader->location, object.name).text, &path);
+    filesystem_object_path(filesystem, reader->location, object.name, &path);
     close_object(reader);
     reader->descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
+    if (reader->descriptor < 0 &&
+        switch_to_old_path(filesystem, reader->location, object.name, &path))
+        reader->descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
     reader->open_name = object.name;
     struct stat facts;
     enum status status = reader->descriptor >= 0 && fstat(reader->descriptor, &facts) == 0
@@ -175,6 +208,8 @@ static const struct store_type filesystem_type = {
     .read_marker = read_marker,
     .write_marker = write_marker,
     .close = close_store,
+    .open_range = filesystem_open_range,
+    .trim_shared = filesystem_trim_shared,
     .measure = measure,
 };
 

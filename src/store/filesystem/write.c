@@ -30,6 +30,7 @@ struct part_writer {
     struct store_writer writer;
     struct new_file file;
     struct write_buffer *write_buffer;
+    bool is_shared; /* so the file outlives a failed write */
 };
 
 /* Cuts the last name off a path below the root. False if it was the root already. */
@@ -41,8 +42,8 @@ static bool climb(const struct filesystem *filesystem, struct path *path)
     return slash != NULL;
 }
 
-/* Makes the folders between the root and the file, and then the file. */
-static bool try_to_create(struct new_file *file)
+/* Makes the folders between the root and the file. */
+static bool make_folders(struct new_file *file)
 {
     char *slash = file->path.text + file->filesystem->root_length;
     while ((slash = strchr(slash + 1, '/'))) {
@@ -52,7 +53,15 @@ static bool try_to_create(struct new_file *file)
         if (!is_there)
             return false;
     }
-    file->descriptor = open(file->path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
+    return true;
+}
+
+static bool try_to_create(struct new_file *file)
+{
+    const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    file->descriptor = open(file->path.text, flags, PRIVATE_FILE);
+    if (file->descriptor < 0 && errno == ENOENT && make_folders(file))
+        file->descriptor = open(file->path.text, flags, PRIVATE_FILE);
     return file->descriptor >= 0;
 }
 
@@ -63,16 +72,13 @@ static void remove_empty_folders(const struct new_file *file)
         rmdir(folder.text);
 }
 
-static enum status create_file(struct new_file *file, const struct filesystem *filesystem,
-                               const char *name, struct error *error)
+static enum status create_file(struct new_file *file, struct error *error)
 {
-    file->filesystem = filesystem;
-    filesystem_path(filesystem, name, &file->path);
     enum status status = STATUS_ABSENT;
     for (int attempt = 0; attempt < CREATE_ATTEMPTS && status == STATUS_ABSENT; attempt++) {
         if (try_to_create(file))
             return STATUS_OK;
-        status = filesystem_failure(filesystem, "create", file->path.text, error);
+        status = filesystem_failure(file->filesystem, "create", file->path.text, error);
     }
     remove_empty_folders(file);
     if (status == STATUS_ABSENT)
@@ -116,12 +122,20 @@ static enum status append_to_part(struct store_writer *writer, struct bytes piec
     return STATUS_OK;
 }
 
+static void free_writer(struct part_writer *part)
+{
+    free(part->write_buffer);
+    free(part);
+}
+
 static void abort_part(struct store_writer *writer)
 {
     struct part_writer *part = (struct part_writer *)writer;
-    discard_file(&part->file);
-    free(part->write_buffer);
-    free(part);
+    if (!part->is_shared)
+        discard_file(&part->file);
+    else if (part->file.descriptor >= 0)
+        close(part->file.descriptor);
+    free_writer(part);
 }
 
 static enum status commit_part(struct store_writer *writer, struct error *error)
@@ -136,53 +150,108 @@ static enum status commit_part(struct store_writer *writer, struct error *error)
         status = close_file(file, durably, error);
     if (status == STATUS_OK && durably)
         status = sync_folders(file, error);
-    if (status != STATUS_OK)
-        discard_file(file);
-    free(part->write_buffer);
-    free(part);
+    if (status == STATUS_OK)
+        free_writer(part);
+    else
+        abort_part(writer);
     return status;
+}
+
+static struct new_file file_of_object(struct store *store, struct location_id location,
+                                      int64_t name)
+{
+    struct new_file file = {.filesystem = (struct filesystem *)store, .descriptor = -1};
+    filesystem_object_path(file.filesystem, location, name, &file.path);
+    return file;
+}
+
+static struct store_writer *start_writer(struct store *store, const struct new_file *file,
+                                         int64_t offset, bool is_shared)
+{
+    const struct part_writer part = {
+        .writer = {store, append_to_part, commit_part, abort_part},
+        .file = *file,
+        .write_buffer = write_buffer_open(file->descriptor, offset),
+        .is_shared = is_shared,
+    };
+    return duplicate(&part, sizeof part);
 }
 
 enum status filesystem_create(struct store *store, struct location_id location, int64_t part,
                               struct store_writer **writer, struct error *error)
 {
-    struct part_writer *created = allocate(sizeof *created);
-    enum status status = create_file(&created->file, (struct filesystem *)store,
-                                     name_object(location, part).text, error);
-    if (status != STATUS_OK) {
-        free(created);
-        return status;
-    }
-    created->writer = (struct store_writer){store, append_to_part, commit_part, abort_part};
-    created->write_buffer = write_buffer_open(created->file.descriptor, 0);
-    *writer = &created->writer;
+    struct new_file file = file_of_object(store, location, part);
+    enum status status = create_file(&file, error);
+    if (status == STATUS_OK)
+        *writer = start_writer(store, &file, 0, false);
+    return status;
+}
+
+static enum status create_shared(struct new_file *file, struct error *error)
+{
+    if (try_to_create(file))
+        return STATUS_OK;
+    if (errno == EEXIST)
+        return fail(error, STATUS_EXISTS, "another replica has created %s", file->path.text);
+    return disk_failure(error, "create", file->path.text);
+}
+
+static enum status reopen_shared(struct new_file *file, struct error *error)
+{
+    file->descriptor = open(file->path.text, O_WRONLY | O_CLOEXEC);
+    if (file->descriptor < 0)
+        return filesystem_failure(file->filesystem, "open", file->path.text, error);
     return STATUS_OK;
 }
 
-/* A draft is `<name>.<random digits>` until it is published as `<name>`. */
-static enum status create_draft(struct new_file *draft, struct store *store, const char *name,
-                                struct error *error)
+enum status filesystem_open_range(struct store *store, struct shared_range range,
+                                  struct store_writer **writer, struct error *error)
 {
-    char unique[2 * OBJECT_NAME_BYTES];
-    text_format(unique, sizeof unique, "%s.%016" PRIx64, name, random_below(UINT64_MAX));
-    return create_file(draft, (struct filesystem *)store, unique, error);
+    struct new_file file = file_of_object(store, range.location, SHARED_PART);
+    enum status status =
+        range.creates_part ? create_shared(&file, error) : reopen_shared(&file, error);
+    if (status == STATUS_OK)
+        *writer = start_writer(store, &file, range.offset, true);
+    return status;
 }
 
-static enum status publish_draft(const struct new_file *draft, struct error *error)
+enum status filesystem_trim_shared(struct store *store, struct location_id location, int64_t size,
+                                   struct error *error)
 {
-    struct path published = draft->path;
-    *strrchr(published.text, '.') = '\0';
-    if (rename(draft->path.text, published.text) != 0)
-        return disk_failure(error, "publish", published.text);
-    return sync_folders(draft, error);
+    struct new_file file = file_of_object(store, location, SHARED_PART);
+    struct stat facts;
+    if (stat(file.path.text, &facts) == 0 &&
+        (facts.st_size <= size || truncate(file.path.text, size) == 0))
+        return STATUS_OK;
+    return filesystem_failure(file.filesystem, "trim", file.path.text, error);
+}
+
+/* A draft lies in the location's own folder, which is listed when the Parts are deleted. */
+static enum status create_draft(struct new_file *draft, struct store *store,
+                                struct location_id location, struct error *error)
+{
+    char name[2 * OBJECT_NAME_BYTES];
+    text_format(name, sizeof name, "%s.%016" PRIx64, name_object(location, MERGED_OBJECT).text,
+                random_below(UINT64_MAX));
+    draft->filesystem = (struct filesystem *)store;
+    filesystem_path(draft->filesystem, name, &draft->path);
+    return create_file(draft, error);
+}
+
+static enum status publish_draft(const struct new_file *draft, struct new_file *merged,
+                                 struct error *error)
+{
+    if (!make_folders(merged) || rename(draft->path.text, merged->path.text) != 0)
+        return disk_failure(error, "publish", merged->path.text);
+    return sync_folders(merged, error);
 }
 
 enum status filesystem_join(struct store *store, const struct payload *payload,
                             struct cancellation cancellation, struct error *error)
 {
     struct new_file draft;
-    enum status status =
-        create_draft(&draft, store, name_object(payload->location, MERGED_OBJECT).text, error);
+    struct new_file merged = file_of_object(store, payload->location, MERGED_OBJECT);
+    enum status status = create_draft(&draft, store, payload->location, error);
     if (status != STATUS_OK)
         return status;
     struct payload_range whole = {payload, 0, payload->size};
@@ -192,7 +261,7 @@ enum status filesystem_join(struct store *store, const struct payload *payload,
     if (status == STATUS_OK)
         status = cancellation_check(cancellation, error);
     if (status == STATUS_OK)
-        status = publish_draft(&draft, error);
+        status = publish_draft(&draft, &merged, error);
     if (status != STATUS_OK)
         discard_file(&draft);
     return status;
