@@ -62,7 +62,8 @@ struct bucket_type {
 
     enum status (*put)(struct bucket *bucket, const char *name, struct bucket_source source,
                        struct error *error);
-    /* STATUS_ABSENT also if the object has another size, and then the sink is given nothing. */
+    /* STATUS_ABSENT also if the object has another size, and then the sink is given nothing.
+     * STATUS_DAMAGED if `stat` gives the right size, but reading keeps stopping at one byte. */
     enum status (*get)(struct bucket *bucket, struct bucket_range range, struct bucket_sink sink,
                        struct error *error);
     /* Gives up, retries included, after `timeout_ms`. */

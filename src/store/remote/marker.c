@@ -32,8 +32,9 @@ static enum status get_small(struct bucket *bucket, const char *name, struct buf
                                (struct bucket_sink){append_piece, contents}, error);
     if (contents->overflowed)
         return fail(error, STATUS_TOO_LARGE, "%s is larger than %zu bytes", name, contents->limit);
-    if (status == STATUS_ABSENT)
-        return fail(error, STATUS_UNAVAILABLE, "%s changed while it was being read", name);
+    if (status == STATUS_ABSENT || status == STATUS_DAMAGED)
+        return fail(error, STATUS_UNAVAILABLE,
+                    "%s changed or was cut short while it was being read", name);
     return status;
 }
 

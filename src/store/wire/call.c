@@ -90,6 +90,14 @@ static bool take_piece(void *context, struct bytes piece)
     return !transfer->fault;
 }
 
+static void count_empty_reply(const struct transfer *transfer)
+{
+    struct ranged_read *download = transfer->call->download;
+    bool is_empty = !transfer->has_begun && transfer->reply->status / 100 == 2 &&
+                    continues(download, transfer->reply);
+    download->empty_replies = is_empty ? download->empty_replies + 1 : 0;
+}
+
 static int stall_seconds(const struct transfer *transfer)
 {
     if (transfer->call->download)
@@ -191,6 +199,8 @@ static enum verdict try_once(struct wire *wire, const struct call *call, struct 
     struct transfer transfer = {
         .call = call, .reply = &answer->reply, .is_repeat = answer->was_repeated};
     status = send_attempt(wire, &attempt, &transfer, &answer->reply, error);
+    if (call->download)
+        count_empty_reply(&transfer);
     if (transfer.fault)
         return fail(error, VERDICT_REFUSED, "%s", transfer.fault);
     if (call->download && call->download->received == call->download->range.length)

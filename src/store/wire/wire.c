@@ -1,11 +1,14 @@
-/* What both clients build on wire_call. Only `stat` decides that an object is absent. */
+/* What the clients build on wire_call. Only `stat` decides that an object is absent. */
 #include "store/wire/wire.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 enum {
     CREDENTIAL_CONNECTIONS = 16,
     BUCKET_NAME_MAX_BYTES = 255,
+    /* A read whose attempts stall runs out of time before it has made this many. */
+    EMPTY_REPLIES_OF_DAMAGE = 8,
 };
 
 #define CHECK_TIMEOUT_MS (30 * SECOND_MS)
@@ -57,6 +60,15 @@ struct http_reply wire_ask_briefly(struct wire *wire, struct call call)
     return answer.reply;
 }
 
+/* Whether a failed read shows that the object ends too early, as opposed to an outage. */
+static bool came_up_short(const struct ranged_read *download, const struct http_reply *reply)
+{
+    struct served_range served;
+    return download->empty_replies >= EMPTY_REPLIES_OF_DAMAGE || reply->status == 416 ||
+           (served_range_parse(http_reply_header(reply, "content-range"), &served) &&
+            served.size < download->range.object_size);
+}
+
 enum status wire_download(struct wire *wire, struct call call, struct bucket_range range,
                           struct bucket_sink sink, struct error *error)
 {
@@ -66,13 +78,20 @@ enum status wire_download(struct wire *wire, struct call call, struct bucket_ran
     call.download = &download;
     enum status status = wire_call(wire, &call, &answer, error);
     long code = answer.reply.status;
+    bool is_short = came_up_short(&download, &answer.reply);
     http_reply_free(&answer.reply);
+    bool may_be_absent = is_short || code == 404 || (code / 100 == 2 && download.received == 0);
+    if (status == STATUS_OK || !may_be_absent)
+        return status;
 
-    bool may_be_absent = code == 404 || code == 416 || (code / 100 == 2 && download.received == 0);
     struct error absence;
-    if (status != STATUS_OK && may_be_absent &&
-        wire_check(wire, range.name, range.object_size, &absence) == STATUS_ABSENT)
+    enum status checked = wire_check(wire, range.name, range.object_size, &absence);
+    if (checked == STATUS_ABSENT)
         return fail(error, STATUS_ABSENT, "%s", absence.message);
+    if (checked == STATUS_OK && is_short)
+        return fail(error, STATUS_DAMAGED,
+                    "%s should have %" PRId64 " bytes, but reading it stops at byte %" PRId64,
+                    range.name, range.object_size, range.offset + download.received);
     return status;
 }
 

@@ -13,6 +13,7 @@ struct ranged_read {
     struct bucket_range range;
     struct bucket_sink sink;
     int64_t received;
+    int empty_replies; /* in a row: they named the right range, and brought none of it */
 };
 
 struct call {
