@@ -23,3 +23,21 @@ MUST_CHECK enum status catalog_mark_synced(struct catalog *catalog, const char *
 MUST_CHECK enum status catalog_compare_stores(struct catalog *catalog, const char *replica,
                                               const char *store, int64_t lately_ms,
                                               int64_t *disagreeing_replicas, struct error *error);
+
+/* As catalog_compare_stores for a replica that is starting, which is recorded only if none
+ * disagrees. `silent_ms` is the time since the last that does was heard from, or -1. */
+MUST_CHECK enum status catalog_join_replicas(struct catalog *catalog, const char *replica,
+                                             const char *store, int64_t lately_ms,
+                                             int64_t *silent_ms, struct error *error);
+
+/* The store that the entries are in. The texts are empty until one has been remembered. */
+struct known_store {
+    char id[SECRET_TEXT_BYTES];
+    char address[1024];
+    bool has_entries;
+};
+
+MUST_CHECK enum status catalog_read_store(struct catalog *catalog, struct known_store *store,
+                                          struct error *error);
+MUST_CHECK enum status catalog_remember_store(struct catalog *catalog, const char *id,
+                                              const char *address, struct error *error);

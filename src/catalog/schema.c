@@ -199,6 +199,10 @@ static const char *const format_3[] = {
 
     /* How long a location that has lost its entry outlives its last Cache Access. */
     "ALTER TABLE cached_locations ADD COLUMN hold_ms BIGINT NOT NULL DEFAULT 600000",
+
+    /* The store that the entries are in: the id in its marker, and where it was last seen. */
+    "ALTER TABLE cached_installation ADD COLUMN store_id TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE cached_installation ADD COLUMN store_address {bytes}",
     NULL,
 };
 

@@ -6,7 +6,9 @@
 
 #define STORE_CHECK_MS (5 * SECOND_MS)
 
-/* Marks a store that has no marker. STATUS_CONFLICT for another database's, unless `adopt`. */
+/* For start-up. Marks a store that has no marker, and has the database remember it. STATUS_CONFLICT
+ * if running replicas use another store, or, unless `adopt`, if this one is another database's or
+ * the entries are in another. */
 MUST_CHECK enum status marker_claim(struct engine *engine, bool adopt, struct error *error);
 
 /* STATUS_OK only if the store is ours and every replica sees it, so that what it lacks is lost. */
