@@ -45,7 +45,7 @@
     \
     SETTING("Storage", STORAGE_DRIVER, storage_driver, CHOICE, .choices = "filesystem, s3, gcs", .preset = "filesystem", .help = "Where payloads are kept.") \
     SETTING("Storage", STORAGE_FILESYSTEM_PATH, storage_filesystem_path, TEXT, .otherwise = "DATA_DIR/storage", .help = "Root folder of the filesystem store.") \
-    SETTING("Storage", STORAGE_ADOPT, storage_adopt, FLAG, .preset = "false", .help = "Take over a store that another database has marked. Its payloads become Orphaned Storage.") \
+    SETTING("Storage", STORAGE_ADOPT, storage_adopt, FLAG, .preset = "false", .help = "Start on a store that is not this database's. Another database's payloads in it become Orphaned Storage, and entries that it lacks are lost.") \
     SETTING("Storage", MAX_CONCURRENT_MERGES, max_concurrent_merges, COUNT, .preset = "2", .least = 1, .most = 64, .help = "Most Merges that one replica runs at once.") \
     \
     SETTING("Buckets", STORAGE_PREFIX, storage_prefix, TEXT, .preset = "gh-actions-cache/", .help = "Start of the name of every object in the bucket.") \
