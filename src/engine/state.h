@@ -47,7 +47,7 @@ static inline bool engine_may_delete(const struct engine *engine)
 static inline int64_t usage_adjust(struct engine *engine, int64_t bytes)
 {
     metric_add(engine->runtime->metrics, METRIC_STORAGE_BYTES, bytes);
-    return engine->usage_bytes += bytes;
+    return atomic_fetch_add(&engine->usage_bytes, bytes) + bytes;
 }
 
 typedef enum status background_step(struct engine *engine, struct progress *progress,
