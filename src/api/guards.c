@@ -37,11 +37,6 @@ enum status guard_job(struct request *request, struct error *error)
     return status;
 }
 
-const struct job *job_of(const struct request *request)
-{
-    return request->job;
-}
-
 enum status guard_management_key(struct request *request, struct error *error)
 {
     const char *key = request_header(request, "X-Api-Key");

@@ -9,8 +9,6 @@ const char *bearer_token(const struct request *request);
 
 /* Verifies the job's token. */
 MUST_CHECK enum status guard_job(struct request *request, struct error *error);
-/* The job that guard_job admitted. */
-const struct job *job_of(const struct request *request);
 
 /* Wants the management key in X-Api-Key; all else is STATUS_UNAUTHENTICATED. */
 MUST_CHECK enum status guard_management_key(struct request *request, struct error *error);

@@ -63,11 +63,13 @@ def test_a_full_volume_drops_the_layer(issuer, cleanup, protocol):
 
 def test_a_store_that_is_down_drops_layer_and_index(server, protocol):
     buildkit, away = build_on(server, protocol), server.folder / "away"
+    build_on(server, protocol).append("index", "earlier")
     server.storage_folder.rename(away)
     export(buildkit, make_payload(2 * MIB + 1))
     assert server.metrics()[DROPPED] == 2
 
     away.rename(server.storage_folder)
+    assert buildkit.load("index#") == b"earlier\n"
     assert buildkit.load("layer") is None
 
 

@@ -34,10 +34,13 @@ static enum status reserve_past_dangling(struct engine *engine, struct new_uploa
         if (status != STATUS_EXISTS || upload->existing.number == 0)
             return status;
 
-        /* An entry that cannot be checked counts as sound. */
+        /* An entry that cannot be checked counts as sound. But BuildKit, whose lookup has missed
+         * its index, would go on to try every number of it against the store that is down. */
         struct error doubt;
-        if (attempt == RESERVE_ATTEMPTS ||
-            location_validate(engine, &upload->existing, &doubt) != STATUS_ABSENT ||
+        status = location_validate(engine, &upload->existing, &doubt);
+        if (status == STATUS_UNAVAILABLE && is_buildkit_version(upload->name.version))
+            return fail(error, status, "%s", doubt.message);
+        if (attempt == RESERVE_ATTEMPTS || status != STATUS_ABSENT ||
             location_heal(engine, &upload->existing, &doubt) != STATUS_OK) {
             accesses_record(engine, upload->existing.number, false);
             return STATUS_EXISTS;
