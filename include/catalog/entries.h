@@ -55,31 +55,18 @@ struct entry_page {
     enum entry_order order;
     int64_t skipped;
     int64_t capacity;
-};
-
-/* Bounds the ids of a filter that names a scope or a version, so that the calls below read less.
- * The filter may then leave out what is saved afterwards. */
-MUST_CHECK enum status catalog_narrow_filter(struct catalog *catalog, struct entry_filter *filter,
-                                             struct error *error);
-
-enum {
-    TOTAL_UNKNOWN = -1
+    bool wants_total;
+    int64_t count_limit; /* the total need not go past it, unless it is 0 */
 };
 
 struct entry_list {
     struct entry *entries; /* the caller gives room for the page's capacity */
     size_t count;
-    int64_t total; /* on all pages */
+    int64_t total; /* on all pages, if it was wanted */
 };
 
-/* The total is TOTAL_UNKNOWN unless finding the page revealed it. */
 MUST_CHECK enum status catalog_list_entries(struct catalog *catalog, const struct entry_page *page,
                                             struct entry_list *list, struct error *error);
-
-/* Need not count past `enough`, unless that is 0. */
-MUST_CHECK enum status catalog_count_entries(struct catalog *catalog,
-                                             const struct entry_filter *filter, int64_t enough,
-                                             int64_t *count, struct error *error);
 
 struct entry_totals {
     int64_t count;

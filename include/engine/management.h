@@ -6,14 +6,12 @@
 #include "catalog/match.h"
 #include "engine/background.h"
 
-/* Writes what this replica is holding back, so that an operator sees the requests before. Every
- * call here does so first. A failure, as on a full volume, keeps nobody from looking. */
+/* Writes the accesses and the journal that this replica holds in memory, so that an operator sees
+ * the latest requests. Every call here does so first, and goes on if that fails. */
 void engine_catch_up(struct engine *engine);
 
-/* The total need not go past `count_limit`, unless that is 0. */
 MUST_CHECK enum status engine_list_entries(struct engine *engine, const struct entry_page *page,
-                                           int64_t count_limit, struct entry_list *list,
-                                           struct error *error);
+                                           struct entry_list *list, struct error *error);
 MUST_CHECK enum status engine_find_entry(struct engine *engine, int64_t id, struct entry *entry,
                                          struct error *error);
 /* Matches as a lookup does, but does not look in the store. */

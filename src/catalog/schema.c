@@ -203,6 +203,11 @@ static const char *const format_3[] = {
     /* The store that the entries are in: the id in its marker, and where it was last seen. */
     "ALTER TABLE cached_installation ADD COLUMN store_id TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE cached_installation ADD COLUMN store_address {bytes}",
+
+    /* For listings by size and by hits. The conditions always hold, and keep Postgres from choosing
+     * these indexes for a statement that does not repeat them. */
+    "CREATE INDEX cached_locations_by_size ON cached_locations (size DESC, number) WHERE size >= 0",
+    "CREATE INDEX cached_accesses_by_hits ON cached_accesses (hits DESC, location) WHERE hits >= 0",
     NULL,
 };
 

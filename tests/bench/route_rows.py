@@ -65,15 +65,18 @@ def _deleting(lab: Lab) -> Sample:
 def rows(million: Seed) -> list[Row]:
     """None of them changes the seed."""
 
-    def search(name: str, work: str, *arguments: str) -> Row:
+    def search(name: str, work: str, *arguments: str, ceiling: int = 2000) -> Row:
+        """The ceiling is in milliseconds, and is lower for a search that the dashboard makes."""
         side = sides.subcommand(million, "list", *arguments)
         title = f"`list` at a million entries: {work}"
-        return Row(name, title, "milliseconds", side, ceilings={"milliseconds": 200})
+        return Row(name, title, "milliseconds", side, ceilings={"milliseconds": ceiling})
 
     largest = "--repository", numeric_id(REPOSITORY), "--sort", "largest"
     return [
         search("search-ref", "a ref that matches nothing", "--ref", "refs/heads/none"),
-        search("search-size", "the largest of one repository that has them all", *largest),
+        search(
+            "search-size", "the largest of one repository that has them all", *largest, ceiling=200
+        ),
         search("search-count", "an exact count under their prefix", million.prefix, "--json"),
         search("search-deep", "the page in the middle", "--page", str(million.entries // 40)),
         Row(

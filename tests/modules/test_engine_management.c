@@ -1,5 +1,5 @@
-/* Listing and purging, against a plain model. There are enough entries that a filter takes any
- * way through the database: by an index, or by a walk, with or without a sample. */
+/* Listing and purging, against a plain model. There are enough entries that a filter may lead to
+ * few or to many, so every index is used. */
 #include "base/memory.h"
 #include "base/text.h"
 #include "catalog/partition.h"
@@ -163,7 +163,7 @@ static void check_page(struct site *site, const struct row *rows, const struct e
     const struct entry_totals expected = totals_before(rows, page, NULL);
     int64_t left = expected.count > page->skipped ? expected.count - page->skipped : 0;
 
-    assert_site(site, engine_list_entries(site->engine, page, 0, &list, &site->error), STATUS_OK);
+    assert_site(site, engine_list_entries(site->engine, page, &list, &site->error), STATUS_OK);
     assert_int_equal(list.total, expected.count);
     assert_int_equal(list.count, left < PAGE ? left : PAGE);
     for (size_t index = 0; index < list.count; index++) {
@@ -205,7 +205,8 @@ static void pages_and_purges_agree_with_the_model(void **state)
             purge_in_two_calls(
                 site, rows,
                 (struct entry_filter){.prefix = "key-", .scope = "main", .used_before = 700});
-        struct entry_page page = {.filter = pick_filter(&dice), .capacity = PAGE};
+        struct entry_page page = {
+            .filter = pick_filter(&dice), .capacity = PAGE, .wants_total = true};
         page.order = round % ORDER_COUNT;
         page.skipped = roll(&dice, 3) * (int64_t)PAGE;
         check_page(site, rows, &page);
@@ -213,43 +214,10 @@ static void pages_and_purges_agree_with_the_model(void **state)
     free(rows);
 }
 
-static enum status insert_partitions(struct session *session, void *count)
-{
-    sql_run(session,
-            "WITH RECURSIVE counted (number) AS (SELECT CAST(1 AS BIGINT)"
-            "  UNION ALL SELECT number + 1 FROM counted WHERE number < $1)"
-            " " INSERT_ENTRIES
-            " SELECT number, CAST('' || (100000 + number) AS {bytes}), $2, 'repository', 'main',"
-            "  '' || number, $2, '', '', '', '', '' FROM counted",
-            INTEGER(*(int64_t *)count), BYTES(bytes_of_text("key")));
-    return STATUS_OK;
-}
-
-static int64_t count_narrowed(struct site *site, struct entry_filter filter)
-{
-    int64_t count = 0;
-    assert_site(site, catalog_narrow_filter(site->catalog, &filter, &site->error), STATUS_OK);
-    assert_site(site, catalog_count_entries(site->catalog, &filter, 0, &count, &site->error),
-                STATUS_OK);
-    return count;
-}
-
-static void a_filter_loses_nothing_when_partitions_are_too_many_to_visit(void **state)
-{
-    struct site *site = *state;
-    int64_t partitions = 21000;
-    assert_site(
-        site, catalog_run(site->catalog, WORK_WRITE, insert_partitions, &partitions, &site->error),
-        STATUS_OK);
-    assert_int_equal(count_narrowed(site, (struct entry_filter){.scope = "main"}), partitions);
-    assert_int_equal(count_narrowed(site, (struct entry_filter){.version = "21000"}), 1);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         site_test(pages_and_purges_agree_with_the_model),
-        site_test(a_filter_loses_nothing_when_partitions_are_too_many_to_visit),
     };
     return run_on_each_database(tests);
 }

@@ -59,16 +59,15 @@ static json_t *entry_json(const struct entry *entry)
 
 static enum status list_entries(struct request *request, struct error *error)
 {
-    struct entry_page page = {.capacity = USUAL_PAGE};
+    struct entry_page page = {.capacity = USUAL_PAGE, .wants_total = true};
     int64_t number = 1;
-    int64_t count_limit = 0;
     int order = ORDER_NEWEST;
     const struct parameter parameters[] = {
         FILTER_PARAMETERS(page.filter),
         {"sort", .choice = &order, .choices = order_names},
         {"itemsPerPage", .number = &page.capacity, .least = 1, .most = LARGEST_PAGE},
         {"page", .number = &number, .least = 1, .most = INT32_MAX},
-        {"countLimit", .number = &count_limit, .least = 1},
+        {"countLimit", .number = &page.count_limit, .least = 1},
     };
     enum status status = parameters_read(request, parameters, COUNT_OF(parameters), error);
     if (status != STATUS_OK)
@@ -79,7 +78,7 @@ static enum status list_entries(struct request *request, struct error *error)
     struct entry_list list = {
         .entries = arena_allocate(&request->arena, page.capacity * sizeof *list.entries)};
     search_begin(request);
-    status = engine_list_entries(services_of(request)->engine, &page, count_limit, &list, error);
+    status = engine_list_entries(services_of(request)->engine, &page, &list, error);
     search_end(request);
     if (status != STATUS_OK)
         return status;

@@ -1,238 +1,234 @@
-/* Each index slows saves, so only keys, repositories and runs have one. Where one of them leads to
- * few entries, those are sorted. Otherwise a table is walked, and the work is in keeping that walk
- * short and in joining other tables to few of its rows. */
+/* Lists and counts the entries that meet a filter. A statement is put together from constant
+ * pieces, and users' text is only ever an argument.
+ *
+ * SQLite has no statistics, so each statement leaves it one index to use. If the filter's key,
+ * repository or run leads to few entries, those are read and sorted. Otherwise the entries are read
+ * in the order that was asked for, until the page is full. */
 #include "catalog/entries.h"
 
 #include "catalog/admin/journal_rows.h"
-#include "catalog/admin/selection.h"
+#include "catalog/partition.h"
 
 #include <inttypes.h>
 
 enum {
     FEW_ENTRIES = 10000,
-    MOST_PARTITIONS = 20000,
-    MOST_FITTING_PARTITIONS = 64,
-    /* A larger sample takes longer to read, and leaves fewer entries to be read after it. */
-    LEAST_SAMPLE = 2000,
-    SAMPLED_FOR_EACH_PLACE = 5,
+    STATEMENT_MAX_BYTES = 4096,
+    STATEMENT_MAX_ARGUMENTS = 16,
 };
 
-/* {unindexed} keeps SQLite from scanning some index merely because the id is in it. */
+enum index {
+    BY_ID,
+    BY_KEY, /* the index on (repository, key) */
+    BY_RUN,
+    BY_RANK, /* the index on the size, the hits or the recency */
+    BY_NO_INDEX,
+};
+
+/* A listing selects `rank` as the value to sort by, and `id` as "chosen". */
 static const struct order {
-    enum table table;
-    const char *rank; /* NULL for the id, which every table has */
+    enum index index;
+    const char *rank;
+    const char *id;
     const char *clause;
-    char earlier_rank; /* how a rank, and an id of the same rank, compare with a later one's */
-    char earlier_id;
 } orders[ORDER_COUNT] = {
-    [ORDER_NEWEST] = {ENTRIES, NULL, "rank DESC", '>', '>'},
-    [ORDER_OLDEST] = {ENTRIES, NULL, "rank", '<', '<'},
-    [ORDER_LARGEST] = {LOCATIONS, "size", "rank DESC, {unindexed}chosen", '>', '<'},
-    [ORDER_MOST_HIT] = {ACCESSES, "hits", "rank DESC, {unindexed}chosen", '>', '<'},
-    [ORDER_MOST_RECENT] = {ACCESSES, "recency", "rank DESC, chosen DESC", '>', '>'},
-    [ORDER_LEAST_RECENT] = {ACCESSES, "recency", "rank, chosen", '<', '<'},
+    [ORDER_NEWEST] = {BY_ID, "entry.location", "entry.location", "rank DESC"},
+    [ORDER_OLDEST] = {BY_ID, "entry.location", "entry.location", "rank"},
+    [ORDER_LARGEST] = {BY_RANK, "size", "number", "rank DESC, chosen"},
+    [ORDER_MOST_HIT] = {BY_RANK, "hits", "access.location", "rank DESC, chosen"},
+    [ORDER_MOST_RECENT] = {BY_RANK, "recency", "access.location", "rank DESC, chosen DESC"},
+    [ORDER_LEAST_RECENT] = {BY_RANK, "recency", "access.location", "rank, chosen"},
 };
 
-static bool fits_key_index(const struct entry_filter *filter)
+/* It points into itself, so it must not be moved. */
+struct statement {
+    enum index index;
+    struct buffer sql;
+    struct value arguments[STATEMENT_MAX_ARGUMENTS];
+    size_t argument_count;
+    char sql_space[STATEMENT_MAX_BYTES];
+    char range_end_space[KEY_MAX_BYTES + 2];
+};
+
+static void statement_begin(struct statement *statement, enum index index, const char *sql)
 {
-    return filter_names_repository(filter) || filter_names_key(filter);
+    statement->index = index;
+    statement->sql = buffer_over(statement->sql_space, sizeof statement->sql_space);
+    statement->argument_count = 0;
+    buffer_append_text(&statement->sql, sql);
 }
 
-/* Whether it has a condition on a column that no index of the entries holds. */
-static bool needs_rows(const struct entry_filter *filter)
+static void statement_run(struct session *session, const struct statement *statement)
 {
-    return filter_names_partitions(filter) || filter_names_creation(filter) || filter->used_before;
+    REQUIRE(!statement->sql.overflowed);
+    sql_start(session, &(struct query){statement->sql.data, QUERY_UNPREPARED, statement->arguments,
+                                       statement->argument_count, 1});
 }
 
-static bool bounds_ids(const struct entry_filter *filter)
+/* Adds a condition, in which each ? stands for the value. `index` is the one that could serve it.
+ */
+static void require(struct statement *statement, enum index index, const char *condition,
+                    struct value value)
 {
-    return filter->least_id || filter->greatest_id;
+    REQUIRE(statement->argument_count < STATEMENT_MAX_ARGUMENTS);
+    statement->arguments[statement->argument_count++] = value;
+    buffer_append_text(&statement->sql, index == statement->index ? " AND " : " AND {unindexed}");
+    for (; *condition; condition++)
+        if (*condition == '?')
+            buffer_format(&statement->sql, "$%zu", statement->argument_count);
+        else
+            buffer_append(&statement->sql, condition, 1);
+}
+
+static void require_text(struct statement *statement, enum index index, const char *condition,
+                         const char *text)
+{
+    if (text)
+        require(statement, index, condition, TEXT(text));
+}
+
+static void require_number(struct statement *statement, enum index index, const char *condition,
+                           int64_t number)
+{
+    if (number != 0)
+        require(statement, index, condition, INTEGER(number));
+}
+
+#define IN_REPOSITORIES "repository IN (SELECT id FROM cached_repositories"
+
+static void require_repository(struct statement *statement, const struct entry_filter *filter)
+{
+    require_text(statement, BY_KEY, "repository = ?", filter->repository);
+    require_text(statement, BY_KEY, IN_REPOSITORIES " WHERE " REPOSITORY_IS_CALLED("id", "?") ")",
+                 filter->repository_name);
+}
+
+static void require_key(struct statement *statement, const struct entry_filter *filter)
+{
+    /* The index starts with the repository, so it is searched once for each. */
+    if (statement->index == BY_KEY && !filter->repository && !filter->repository_name)
+        buffer_append_text(&statement->sql, " AND " IN_REPOSITORIES ")");
+    if (filter->key)
+        require(statement, BY_KEY, "key = ?", BYTES(bytes_of_text(filter->key)));
+    if (!filter->prefix)
+        return;
+    struct buffer end = buffer_over(statement->range_end_space, sizeof statement->range_end_space);
+    key_range_end(filter->prefix, &end);
+    require(statement, BY_KEY, "key >= ?", BYTES(bytes_of_text(filter->prefix)));
+    require(statement, BY_KEY, "key < ?", BYTES(buffer_bytes(&end)));
+}
+
+/* Appends FROM and WHERE. Both databases skip a LEFT JOIN whose columns are not used. */
+static void append_filter(struct statement *statement, const struct entry_filter *filter)
+{
+    buffer_append_text(&statement->sql,
+                       " FROM cached_entries AS entry"
+                       " LEFT JOIN cached_locations ON number = entry.location"
+                       " LEFT JOIN cached_accesses AS access ON access.location = entry.location"
+                       " WHERE TRUE");
+    require_repository(statement, filter);
+    require_key(statement, filter);
+    require_text(statement, BY_RUN, "run = ?", filter->run);
+    require_text(statement, BY_NO_INDEX, "version = ?", filter->version);
+    require_text(statement, BY_NO_INDEX, "scope = ?", filter->scope);
+    require_number(statement, BY_NO_INDEX, "created_at > ?", filter->created_after);
+    require_number(statement, BY_NO_INDEX, "created_at < ?", filter->created_before);
+    require_number(statement, BY_NO_INDEX, "recency < ?", filter->used_before);
+    require_number(statement, BY_ID, "entry.location <= ?", filter->greatest_id);
+    /* Even a bound of 0 keeps SQLite reading in order of id, in which the joins are fastest. */
+    if (filter->least_id || statement->index == BY_ID)
+        require(statement, BY_ID, "entry.location >= ?", INTEGER(filter->least_id));
+}
+
+static bool names_key_or_repository(const struct entry_filter *filter)
+{
+    return filter->key || filter->prefix || filter->repository || filter->repository_name;
+}
+
+static bool has_unindexed_condition(const struct entry_filter *filter)
+{
+    return filter->scope || filter->version || filter->created_after || filter->created_before ||
+           filter->used_before;
 }
 
 /* Whether the repositories' running totals answer for it. */
 static bool takes_whole_repositories(const struct entry_filter *filter)
 {
-    return !(filter_names_key(filter) || filter->run || needs_rows(filter) || bounds_ids(filter));
-}
-
-/* Where any table would do, the one that rules out the most with the least reading. */
-static enum table narrowest_table(const struct entry_filter *filter)
-{
-    if (filter->used_before)
-        return ACCESSES;
-    return filter_names_creation(filter) ? LOCATIONS : ENTRIES;
+    return !(filter->key || filter->prefix || filter->run || filter->least_id ||
+             filter->greatest_id || has_unindexed_condition(filter));
 }
 
 static int64_t count_up_to(struct session *session, const struct entry_filter *filter,
-                           int64_t enough, enum way way)
+                           enum index index, int64_t enough)
 {
     struct statement statement;
-    if (takes_whole_repositories(filter)) {
-        statement_begin(&statement, "SELECT sum(entries)");
-        statement_append_repositories(&statement, filter);
-    } else {
-        enum table table = narrowest_table(filter);
-        statement_begin(&statement, "SELECT count(*) FROM (SELECT 1 AS one");
-        statement_append_entries(&statement, &(struct selection){filter, way, table, table});
-        if (enough > 0)
-            buffer_format(&statement.sql, " LIMIT %" PRId64, enough);
-        buffer_append_text(&statement.sql, ") AS counted");
-    }
+    statement_begin(&statement, index, "SELECT count(*) FROM (SELECT 1 AS one");
+    append_filter(&statement, filter);
+    buffer_format(&statement.sql, " LIMIT %" PRId64 ") AS counted", enough);
     statement_run(session, &statement);
     return sql_next(session) ? sql_integer(session, 0) : 0;
 }
 
-/* Postgres plans well only for a repository that it is given outright, so a name that just one has
- * becomes its id. The result points into `id`. */
-static struct entry_filter resolve_name(struct session *session, struct entry_filter filter,
-                                        char id[REPOSITORY_MAX_BYTES + 1])
-{
-    if (filter.repository || !filter.repository_name ||
-        !sql_find(session,
-                  "SELECT id FROM cached_repositories WHERE " REPOSITORY_IS_CALLED("id", "$1"),
-                  TEXT(filter.repository_name)))
-        return filter;
-    sql_text(session, 0, id, REPOSITORY_MAX_BYTES + 1);
-    if (!sql_next(session)) {
-        filter.repository = id;
-        filter.repository_name = NULL;
-    }
-    return filter;
-}
-
-static enum way choose_way(struct session *session, const struct entry_filter *filter)
+/* An index that leads to few entries, or else `otherwise`. */
+static enum index choose_index(struct session *session, const struct entry_filter *filter,
+                               enum index otherwise)
 {
     const struct entry_filter of_run = {.run = filter->run};
     const struct entry_filter of_key = {.key = filter->key,
                                         .prefix = filter->prefix,
                                         .repository = filter->repository,
                                         .repository_name = filter->repository_name};
-    if (fits_key_index(filter) && count_up_to(session, &of_key, FEW_ENTRIES, BY_KEY) < FEW_ENTRIES)
+    if (names_key_or_repository(filter) &&
+        count_up_to(session, &of_key, BY_KEY, FEW_ENTRIES) < FEW_ENTRIES)
         return BY_KEY;
-    if (filter->run && count_up_to(session, &of_run, FEW_ENTRIES, BY_RUN) < FEW_ENTRIES)
+    if (filter->run && count_up_to(session, &of_run, BY_RUN, FEW_ENTRIES) < FEW_ENTRIES)
         return BY_RUN;
-    return BY_WALK;
+    return otherwise;
 }
 
-/* Where the order does not matter, an index helps even if it leads to many. But that on keys would
- * lead to their rows in no order, so it must do alone. */
-static enum way way_in_any_order(const struct entry_filter *filter, enum way chosen)
-{
-    if (chosen != BY_WALK)
-        return chosen;
-    if (filter->run)
-        return BY_RUN;
-    return fits_key_index(filter) && !needs_rows(filter) ? BY_KEY : BY_WALK;
-}
-
-#define ON_A_PARTITION " FROM cached_entries WHERE length(shelf) > 0"
-#define ON_THIS_PARTITION ON_A_PARTITION " AND shelf >= name AND shelf <= name"
-
-/* It skips from partition to partition along their index, and judges each by one of its entries. It
- * gives up at the $4th partition, or at the $5th that fits: so many are seldom of one stretch of
- * time. */
-static const char partitions_sql[] =
-    "WITH RECURSIVE shelves (name, place) AS ("
-    "  SELECT (SELECT shelf" ON_A_PARTITION " ORDER BY shelf, location LIMIT 1), 1"
-    "  UNION ALL SELECT"
-    "   (SELECT shelf" ON_A_PARTITION
-    " AND shelf > name ORDER BY shelf, location LIMIT 1), place + 1"
-    "  FROM shelves WHERE name IS NOT NULL AND place < $4)"
-    " SELECT CASE WHEN max(place) = $4 OR count(*) = $5 THEN 1 END,"
-    "  min((SELECT location" ON_THIS_PARTITION " ORDER BY shelf, location LIMIT 1)),"
-    "  max((SELECT location" ON_THIS_PARTITION " ORDER BY shelf DESC, location DESC LIMIT 1))"
-    " FROM (SELECT name, place FROM shelves WHERE place = $4 OR"
-    "  (SELECT ($1 = '' OR repository = $1) AND ($2 = '' OR scope = $2)"
-    "   AND ($3 = '' OR version = $3)" ON_THIS_PARTITION " ORDER BY shelf, location LIMIT 1)"
-    "  LIMIT $5) AS fitting";
-
-static enum status narrow_filter(struct session *session, void *context)
-{
-    struct entry_filter *filter = context;
-    if (choose_way(session, filter) != BY_WALK)
-        return STATUS_OK;
-    sql_run(session, partitions_sql, TEXT(or_empty(filter->repository)),
-            TEXT(or_empty(filter->scope)), TEXT(or_empty(filter->version)),
-            INTEGER(MOST_PARTITIONS), INTEGER(MOST_FITTING_PARTITIONS));
-    bool gave_up = !sql_next(session) || sql_integer(session, 0);
-    if (gave_up)
-        return STATUS_OK;
-
-    int64_t greatest = sql_integer(session, 2);
-    int64_t least = greatest > 0 ? sql_integer(session, 1) : INT64_MAX;
-    if (least > filter->least_id)
-        filter->least_id = least;
-    if (greatest > 0 && (filter->greatest_id == 0 || greatest < filter->greatest_id))
-        filter->greatest_id = greatest;
-    return STATUS_OK;
-}
-
-enum status catalog_narrow_filter(struct catalog *catalog, struct entry_filter *filter,
-                                  struct error *error)
-{
-    return filter_names_partitions(filter)
-               ? catalog_run(catalog, WORK_READ, narrow_filter, filter, error)
-               : STATUS_OK;
-}
-
-struct survey {
+struct tally {
     const struct entry_filter *filter;
-    int64_t enough;
-    struct entry_totals totals;
+    struct entry_totals *totals;
 };
-
-static enum status count_entries(struct session *session, void *context)
-{
-    struct survey *survey = context;
-    char repository[REPOSITORY_MAX_BYTES + 1];
-    const struct entry_filter filter = resolve_name(session, *survey->filter, repository);
-    enum way way = way_in_any_order(&filter, choose_way(session, &filter));
-    survey->totals.count = count_up_to(session, &filter, survey->enough, way);
-    return STATUS_OK;
-}
-
-enum status catalog_count_entries(struct catalog *catalog, const struct entry_filter *filter,
-                                  int64_t enough, int64_t *count, struct error *error)
-{
-    struct survey survey = {.filter = filter, .enough = enough};
-    enum status status = catalog_run(catalog, WORK_READ, count_entries, &survey, error);
-    *count = survey.totals.count;
-    return status;
-}
 
 static enum status total_entries(struct session *session, void *context)
 {
-    struct survey *survey = context;
-    char repository[REPOSITORY_MAX_BYTES + 1];
-    const struct entry_filter filter = resolve_name(session, *survey->filter, repository);
+    const struct tally *tally = context;
     struct statement statement;
-    if (takes_whole_repositories(&filter)) {
-        statement_begin(&statement, "SELECT sum(entries), sum(bytes)");
-        statement_append_repositories(&statement, &filter);
+    if (takes_whole_repositories(tally->filter)) {
+        statement_begin(&statement, BY_KEY,
+                        "SELECT sum(entries), sum(bytes) FROM (SELECT id AS repository, entries,"
+                        " bytes FROM cached_repositories) AS totals WHERE TRUE");
+        require_repository(&statement, tally->filter);
     } else {
-        const struct selection selection = {&filter, choose_way(session, &filter),
-                                            narrowest_table(&filter), LOCATIONS};
-        statement_begin(&statement, "SELECT count(*), sum(size)");
-        statement_append_entries(&statement, &selection);
+        statement_begin(&statement, choose_index(session, tally->filter, BY_ID),
+                        "SELECT count(*), sum(size)");
+        append_filter(&statement, tally->filter);
     }
     statement_run(session, &statement);
     if (sql_next(session))
-        survey->totals = (struct entry_totals){sql_integer(session, 0), sql_integer(session, 1)};
+        *tally->totals = (struct entry_totals){sql_integer(session, 0), sql_integer(session, 1)};
     return STATUS_OK;
 }
 
 enum status catalog_total_entries(struct catalog *catalog, const struct entry_filter *filter,
                                   struct entry_totals *totals, struct error *error)
 {
-    struct survey survey = {.filter = filter};
-    enum status status = catalog_run(catalog, WORK_READ, total_entries, &survey, error);
-    *totals = survey.totals;
-    return status;
+    return catalog_run(catalog, WORK_READ, total_entries, &(struct tally){filter, totals}, error);
 }
 
-#define SELECT_ENTRY                                                                           \
-    "SELECT number, id, size, created_at, accessed_at, hits, key, version, scope, repository," \
-    " repository_name, run, workflow, actor, client, runner, gzip, rank, sampled FROM ("
+static int64_t count_entries(struct session *session, const struct entry_page *page)
+{
+    const struct entry_filter *filter = &page->filter;
+    struct entry_totals totals = {0};
+    if (takes_whole_repositories(filter)) {
+        total_entries(session, &(struct tally){filter, &totals});
+        return totals.count;
+    }
+    bool key_index_is_enough = !filter->run && !has_unindexed_condition(filter);
+    enum index index = key_index_is_enough ? BY_KEY : choose_index(session, filter, BY_ID);
+    return count_up_to(session, filter, index, page->count_limit ? page->count_limit : INT64_MAX);
+}
 
 static void read_entry(struct session *session, struct entry *entry)
 {
@@ -255,125 +251,64 @@ static void read_entry(struct session *session, struct entry *entry)
     entry->is_gzip = sql_integer(session, 16) != 0;
 }
 
-/* Where an entry stands in an order. */
-struct place {
-    int64_t rank;
-    int64_t id;
-};
-
-struct listing {
-    const struct entry_page *page;
-    struct entry_list *list;
-    struct place last;
-    int64_t sampled; /* how many entries the page was chosen from, if that was a sample */
-};
-
-static void append_ranked(struct statement *statement, const struct selection *selection,
-                          const struct order *order, const char *more_columns)
+/* Only the page's own entries are joined in full. */
+static void select_page(struct session *session, const struct entry_page *page)
 {
-    const char *id = selection_id(selection);
-    buffer_format(&statement->sql, "SELECT %s AS chosen, %s%s AS rank%s", id,
-                  order->rank ? order->rank : id, selection->way == BY_WALK ? "" : " + 0",
-                  more_columns);
-    statement_append_entries(statement, selection);
-}
+    const struct order *order = &orders[page->order];
+    /* A deep page, or a condition with no index, may need most entries read. Reading them in order
+     * of id and sorting is then faster than following the order's index. */
+    bool may_read_most = page->skipped >= FEW_ENTRIES || has_unindexed_condition(&page->filter);
+    enum index index = choose_index(session, &page->filter, may_read_most ? BY_ID : order->index);
+    struct statement statement;
 
-/* Ends the statement, whose innermost SELECT is still open, and runs it. */
-static void read_page(struct session *session, struct statement *statement, struct listing *listing)
-{
-    const struct entry_page *page = listing->page;
-    const char *clause = orders[page->order].clause;
-    struct entry_list *list = listing->list;
-    buffer_format(&statement->sql,
+    statement_begin(
+        &statement, index,
+        "SELECT number, id, size, created_at, accessed_at, hits, key, version, scope, repository,"
+        " repository_name, run, workflow, actor, client, runner, gzip FROM (");
+    /* Adding 0 keeps the database off the order's index. */
+    buffer_format(&statement.sql, "SELECT %s AS chosen, %s%s AS rank", order->id, order->rank,
+                  index == order->index ? "" : " + 0");
+    append_filter(&statement, &page->filter);
+    /* This always holds. It lets the database start from the rank's table, and use its index. */
+    if (index == BY_RANK)
+        buffer_format(&statement.sql, " AND %s >= 0", order->rank);
+    buffer_format(&statement.sql,
                   " ORDER BY %s LIMIT %" PRId64 " OFFSET %" PRId64 ") AS page"
                   " CROSS JOIN cached_entries AS entry CROSS JOIN cached_locations"
                   " CROSS JOIN cached_accesses AS access"
                   " WHERE entry.location = chosen AND number = chosen AND access.location = chosen"
                   " ORDER BY %s",
-                  clause, page->capacity, page->skipped, clause);
-    statement_run(session, statement);
-    listing->sampled = 0;
-    for (list->count = 0; sql_next(session);) {
-        read_entry(session, &list->entries[list->count++]);
-        listing->last = (struct place){sql_integer(session, 17), sql_integer(session, 0)};
-        listing->sampled = sql_integer(session, 18);
-    }
+                  order->clause, page->capacity, page->skipped, order->clause);
+    statement_run(session, &statement);
 }
 
-/* Reads the page as if the filter had no more entries than a sample. True if that is so. */
-static bool read_sample(struct session *session, const struct entry_filter *filter,
-                        struct listing *listing)
-{
-    const struct entry_page *page = listing->page;
-    const struct order *order = &orders[page->order];
-    const struct selection selection = {filter, way_in_any_order(filter, BY_WALK),
-                                        narrowest_table(filter), order->table};
-    int64_t size = LEAST_SAMPLE + SAMPLED_FOR_EACH_PLACE * (page->skipped + page->capacity);
-    struct statement statement;
-
-    statement_begin(&statement, SELECT_ENTRY "SELECT *, count(*) OVER () AS sampled FROM (");
-    append_ranked(&statement, &selection, order, "");
-    buffer_format(&statement.sql, " LIMIT %" PRId64 ") AS sample", size);
-    read_page(session, &statement, listing);
-    return listing->sampled < size;
-}
-
-/* `bar`, unless it is NULL, is a place that the page does not go past. Most rows fail that test
- * before any other table is joined to them. */
-static void read_up_to(struct session *session, const struct selection *selection,
-                       const struct place *bar, struct listing *listing)
-{
-    const struct order *order = &orders[listing->page->order];
-    struct statement statement;
-
-    statement_begin(&statement, SELECT_ENTRY);
-    append_ranked(&statement, selection, order, ", 0 AS sampled");
-    if (bar)
-        buffer_format(&statement.sql,
-                      " AND %s %c= %" PRId64 " AND (%s <> %" PRId64 " OR %s %c= %" PRId64 ")",
-                      order->rank, order->earlier_rank, bar->rank, order->rank, bar->rank,
-                      selection_id(selection), order->earlier_id, bar->id);
-    read_page(session, &statement, listing);
-}
-
-/* The true page ends no later than a sample's does. False if it came out short, which means that
- * entries of the sample changed meanwhile. */
-static bool read_by_sample(struct session *session, const struct selection *selection,
-                           struct listing *listing)
-{
-    if (read_sample(session, selection->filter, listing))
-        return true;
-    const struct place bar = listing->last;
-    read_up_to(session, selection, &bar, listing);
-    return (int64_t)listing->list->count == listing->page->capacity;
-}
+struct listing {
+    const struct entry_page *page;
+    struct entry_list *list;
+};
 
 static enum status list_entries(struct session *session, void *context)
 {
-    struct listing *listing = context;
+    const struct listing *listing = context;
     const struct entry_page *page = listing->page;
-    const struct order *order = &orders[page->order];
-    char repository[REPOSITORY_MAX_BYTES + 1];
-    const struct entry_filter filter = resolve_name(session, page->filter, repository);
-    enum table table = order->rank ? order->table : narrowest_table(&filter);
-    const struct selection selection = {&filter, choose_way(session, &filter), table, table};
+    struct entry_list *list = listing->list;
 
-    bool sample_helps = order->rank && selection.way == BY_WALK && page->skipped < FEW_ENTRIES;
-    if (!sample_helps || !read_by_sample(session, &selection, listing))
-        read_up_to(session, &selection, NULL, listing);
+    select_page(session, page);
+    int64_t count = 0;
+    while (sql_next(session))
+        read_entry(session, &list->entries[count++]);
+    list->count = (size_t)count;
+
+    bool is_last_page = count < page->capacity && (count > 0 || page->skipped == 0);
+    list->total = page->skipped + count;
+    if (page->wants_total && !is_last_page)
+        list->total = count_entries(session, page);
     return STATUS_OK;
 }
 
 enum status catalog_list_entries(struct catalog *catalog, const struct entry_page *page,
                                  struct entry_list *list, struct error *error)
 {
-    struct listing listing = {.page = page, .list = list};
     list->count = 0;
-    enum status status = catalog_run(catalog, WORK_READ, list_entries, &listing, error);
-    int64_t count = (int64_t)list->count;
-    if (count < page->capacity && (count > 0 || page->skipped == 0))
-        list->total = page->skipped + count;
-    else
-        list->total = listing.sampled > 0 ? listing.sampled : TOTAL_UNKNOWN;
-    return status;
+    return catalog_run(catalog, WORK_READ, list_entries, &(struct listing){page, list}, error);
 }

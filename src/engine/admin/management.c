@@ -22,17 +22,10 @@ void engine_catch_up(struct engine *engine)
 }
 
 enum status engine_list_entries(struct engine *engine, const struct entry_page *page,
-                                int64_t count_limit, struct entry_list *list, struct error *error)
+                                struct entry_list *list, struct error *error)
 {
-    struct entry_page narrowed = *page;
     engine_catch_up(engine);
-    enum status status = catalog_narrow_filter(engine->catalog, &narrowed.filter, error);
-    if (status == STATUS_OK)
-        status = catalog_list_entries(engine->catalog, &narrowed, list, error);
-    if (status != STATUS_OK || list->total != TOTAL_UNKNOWN)
-        return status;
-    return catalog_count_entries(engine->catalog, &narrowed.filter, count_limit, &list->total,
-                                 error);
+    return catalog_list_entries(engine->catalog, page, list, error);
 }
 
 enum status engine_find_entry(struct engine *engine, int64_t id, struct entry *entry,
@@ -116,13 +109,9 @@ enum status engine_purge(struct engine *engine, struct purge *purge, struct erro
 
     int64_t asked = purge->filter.greatest_id;
     purge->greatest_id = asked > 0 && asked < totals.newest_entry ? asked : totals.newest_entry;
-    if (!purge->is_dry_run)
-        purge->filter.greatest_id = purge->greatest_id;
-    status = catalog_narrow_filter(engine->catalog, &purge->filter, error);
-    if (status != STATUS_OK)
-        return status;
     if (purge->is_dry_run)
         return catalog_total_entries(engine->catalog, &purge->filter, &purge->totals, error);
+    purge->filter.greatest_id = purge->greatest_id;
     return delete_in_batches(engine, purge, error);
 }
 
