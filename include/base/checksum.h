@@ -1,5 +1,5 @@
 /* Checksums of a payload's bytes: one XXH3 for each chunk, so that a range can be checked without
- * reading the rest. Both sizes here are part of the stored format. */
+ * reading the rest. The sizes of a chunk and a run are part of the stored format. */
 #pragma once
 
 #include "base/buffer.h"
@@ -30,6 +30,28 @@ struct checksum_run {
 
 /* Those of the run's checksums that are in use. */
 struct bytes checksum_run_sums(const struct checksum_run *run);
+
+struct chunk_checksum {
+    int64_t position;
+    int64_t size;
+    struct checksum sum;
+};
+
+static inline int64_t chunk_end(const struct chunk_checksum *chunk)
+{
+    return chunk->position + chunk->size;
+}
+
+/* How much of a payload a reader asks about at a time. */
+#define CHECKSUM_BATCH_BYTES (2 * GIB)
+
+/* Where a payload's checksums are kept. It may be asked from any thread. */
+struct checksum_source {
+    /* Fills `chunks` with the chunk_checksums that overlap [from, to), in order. It may leave out
+     * the later ones, but never the first. */
+    enum status (*load)(const struct checksum_source *source, int64_t from, int64_t to,
+                        struct buffer *chunks, struct error *error);
+};
 
 /* Makes a run of bytes that come in pieces of any size. */
 struct checksummer;

@@ -21,6 +21,7 @@
     METRIC(MISSED_EXPIRED, counter, "cache_misses_total", "reason=\"expired\"", "Cache Misses, by reason.") \
     METRIC(MISSED_DELETED, counter, "cache_misses_total", "reason=\"deleted\"", "Cache Misses, by reason.") \
     METRIC(MISSED_DANGLING, counter, "cache_misses_total", "reason=\"dangling\"", "Cache Misses, by reason.") \
+    METRIC(MISSED_DAMAGED, counter, "cache_misses_total", "reason=\"damaged\"", "Cache Misses, by reason.") \
     METRIC(MISSED_STORE_FAILED, counter, "cache_misses_total", "reason=\"store_failed\"", "Cache Misses, by reason.") \
     METRIC(MISSED_DATABASE_FAILED, counter, "cache_misses_total", "reason=\"database_failed\"", "Cache Misses, by reason.") \
     METRIC(MISSED_UNEXAMINED, counter, "cache_misses_total", "reason=\"unexamined\"", "Cache Misses, by reason.") \
@@ -38,6 +39,7 @@
     METRIC(REMOVED_NO_SPACE, counter, "cache_removals_total", "reason=\"no_space\"", "Cache Entries removed, by reason.") \
     METRIC(REMOVED_DELETED, counter, "cache_removals_total", "reason=\"deleted\"", "Cache Entries removed, by reason.") \
     METRIC(REMOVED_DANGLING, counter, "cache_removals_total", "reason=\"dangling\"", "Cache Entries removed, by reason.") \
+    METRIC(REMOVED_DAMAGED, counter, "cache_removals_total", "reason=\"damaged\"", "Cache Entries removed, by reason.") \
     METRIC(REMOVED_UNSYNCED, counter, "cache_removals_total", "reason=\"unsynced\"", "Cache Entries removed, by reason.") \
     METRIC(UPLOADS, counter, "cache_uploads_total", "", "Uploads finalized.") \
     METRIC(ABANDONED_UPLOADS, counter, "cache_abandoned_uploads_total", "", "Uploads dropped because no byte arrived for too long.") \

@@ -39,11 +39,10 @@ struct payload {
     int64_t size;
     const struct extent *extents;
     size_t extent_count;
+    const struct checksum_source *checksums; /* may be NULL */
 };
 
-/* A run of bytes in an open file, so that it can go out by sendfile. The reader owns the
- * descriptor, until its next call. The bytes are never overwritten, even after that: a socket may
- * still refer to their pages. */
+/* A run of bytes in an open file. The reader owns the descriptor, until its next call. */
 struct span {
     int descriptor;
     int64_t offset;

@@ -25,6 +25,7 @@ enum removal_reason {
     REMOVAL_DELETED = 5,
     REMOVAL_DANGLING = 6,
     REMOVAL_UNSYNCED = 7,
+    REMOVAL_DAMAGED = 12,
     /* In the journal only: an Upload that never became an entry. Its job left it... */
     REMOVAL_ABANDONED = 8,
     /* ...or the server could not keep it. */

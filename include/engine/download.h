@@ -15,7 +15,8 @@ int64_t download_size(const struct download *download);
 /* Chooses what to read, once: at least one byte, all within the payload. */
 MUST_CHECK enum status download_select(struct download *download, int64_t offset, int64_t length,
                                        struct error *error);
-/* Gives the next span of the selection; do not call it past the end. If either call finds the
- * bytes gone, the entry is healed and the result is STATUS_ABSENT. */
-MUST_CHECK enum status download_next(struct download *download, struct span *span,
+/* Reads the next 1 to `*size` bytes of the selection, checked, and says how many. Do not call it
+ * past the end. If either call finds the bytes gone or damaged, the entry is healed and the result
+ * is STATUS_ABSENT or STATUS_DAMAGED. */
+MUST_CHECK enum status download_read(struct download *download, char *data, size_t *size,
                                      struct error *error);

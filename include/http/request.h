@@ -75,9 +75,9 @@ void reply_header(struct request *request, const char *name, const char *value);
 /* Answers with request->reply as the body. `content_type` may be NULL, and is not copied. */
 void reply_with(struct request *request, enum http_code code, const char *content_type);
 
-/* Gives the next span of a body. Its descriptor stays open until the next call or the teardown. */
-typedef enum status span_reader(void *source, struct span *span, struct error *error);
-/* Answers with `size` bytes from files. It reads the first span at once, so a body that cannot
- * start is still a refusal; a later failure cuts the connection. A HEAD reads nothing. */
-MUST_CHECK enum status reply_with_spans(struct request *request, enum http_code code, int64_t size,
-                                        span_reader *read, void *source, struct error *error);
+/* Reads the next 1 to `*size` bytes of a body, and says how many. */
+typedef enum status body_reader(void *source, char *data, size_t *size, struct error *error);
+/* Answers with `size` bytes from a source. A small body is read at once, so its failure is still a
+ * refusal; that of a large one cuts the connection. A HEAD reads nothing. */
+MUST_CHECK enum status reply_with_stream(struct request *request, enum http_code code, int64_t size,
+                                         body_reader *read, void *source, struct error *error);

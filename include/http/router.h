@@ -13,7 +13,7 @@ struct route {
      * request's final slash is ignored. */
     const char *path;
     const char *name;     /* the message of its log line */
-    request_step *handle; /* on success it has called reply_with or reply_with_spans */
+    request_step *handle; /* on success it has called reply_with or reply_with_stream */
     request_step *open;   /* may be NULL */
 };
 

@@ -98,6 +98,9 @@ struct store_type {
                               struct store_writer **writer, struct error *error);
     enum status (*trim_shared)(struct store *store, struct location_id location, int64_t size,
                                struct error *error);
+    enum status (*read_original)(struct store *store, const struct payload *payload, int64_t offset,
+                                 int64_t length, struct store_reader **reader, struct error *error);
+    void (*drop_copies)(struct store *store, const struct payload *payload);
     enum status (*confirm)(struct store *store, const struct payload *payload, struct error *error);
     enum status (*sync)(struct store *store, struct error *error);
     enum status (*measure)(struct store *store, struct store_space *space, struct error *error);
@@ -157,13 +160,20 @@ MUST_CHECK enum status store_confirm(struct store *store, const struct payload *
                                      struct error *error);
 
 /* Reads `length` bytes (at least 1) from `offset`. The extents must outlive the reader. Each
- * store_next gives the next span, never an empty one; do not call it past the end. */
+ * store_next gives the next span, never an empty one; do not call it past the end. The bytes are
+ * not checked: see checked_reader.h. */
 MUST_CHECK enum status store_read(struct store *store, const struct payload *payload,
                                   int64_t offset, int64_t length, struct store_reader **reader,
                                   struct error *error);
 MUST_CHECK enum status store_next(struct store_reader *reader, struct span *span,
                                   struct error *error);
 void store_close_reader(struct store_reader *reader);
+/* As store_read, but neither uses nor keeps a local copy. */
+MUST_CHECK enum status store_read_original(struct store *store, const struct payload *payload,
+                                           int64_t offset, int64_t length,
+                                           struct store_reader **reader, struct error *error);
+/* Drops the local copies of the payload's objects. False if this store keeps none. */
+bool store_drop_copies(struct store *store, const struct payload *payload);
 
 /* Is the object there, with that size? Concurrent callers may share a check that starts after they
  * arrived; no outcome is remembered. Gives up after 5 seconds. */

@@ -17,8 +17,6 @@ struct connection {
     struct certificate *certificate;
     /* IN_REQUEST from the end of a request's headers until its teardown. */
     _Atomic int64_t idle_since;
-    atomic_bool is_sending_files;
-    int64_t sent_at; /* guarded by the list's lock */
 };
 
 struct connections {
@@ -32,7 +30,7 @@ struct connection *connections_add(struct connections *connections, int socket);
 /* Frees the connection. Call it before the socket is closed and its number reused. */
 void connections_remove(struct connections *connections, struct connection *connection);
 
-/* Closes those that have been idle for `idle_ms`, and downloads that have stalled. */
+/* Closes those that have been idle for `idle_ms`. */
 void connections_close_idle(struct connections *connections, int64_t idle_ms);
 /* How many are in a request, or have been idle for less than `idle_ms`. */
 size_t connections_in_use(struct connections *connections, int64_t idle_ms);

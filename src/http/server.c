@@ -89,7 +89,6 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, 
     } else {
         go_on = exchange_answer(exchange,
                                 server->winding_down || listener_is_crowded(server->listener));
-        connection->is_sending_files = exchange->response != NULL;
     }
     return go_on ? MHD_YES : MHD_NO;
 }
@@ -115,7 +114,6 @@ static void on_completed(void *context, struct MHD_Connection *handle, void **st
     struct exchange *exchange = *state;
     bool delivered = outcome == MHD_REQUEST_TERMINATED_COMPLETED_OK;
     bool may_be_sending = delivered && exchange->body_unread;
-    connection->is_sending_files = false;
     exchange_end(exchange, delivered);
     connection->idle_since = clock_now(server->connections.clock);
     if (may_be_sending)

@@ -1,17 +1,14 @@
 #include "store/disk.h"
 
 #include "base/files.h"
-#include "base/limits.h"
+#include "base/memory.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/param.h>
-#include <sys/sendfile.h>
+#include <stdlib.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
-
-#define COPY_STEP_BYTES (16 * MIB)
 
 enum status disk_failure(struct error *error, const char *action, const char *path)
 {
@@ -89,37 +86,22 @@ int64_t disk_modified_ms(const struct stat *facts)
     return facts->st_mtim.tv_sec * SECOND_MS + facts->st_mtim.tv_nsec / 1000000;
 }
 
-/* Unlike copy_file_range, sendfile also works between a file in memory and one on a disk. */
-static enum status copy_step(struct span *source, int descriptor, struct error *error)
-{
-    size_t wanted = (size_t)MIN(source->length, COPY_STEP_BYTES);
-    ssize_t copied = sendfile(descriptor, source->descriptor, &source->offset, wanted);
-    if (copied < 0)
-        return errno == EINTR ? STATUS_OK : disk_failure(error, "copy", "a Part");
-    if (copied == 0)
-        return fail(error, STATUS_UNAVAILABLE, "a Part was cut short while it was being copied");
-    source->length -= copied;
-    return STATUS_OK;
-}
-
 enum status disk_copy(struct store *store, struct payload_range range, int descriptor,
                       struct cancellation cancellation, struct error *error)
 {
-    struct store_reader *reader = NULL;
-    struct span span = {0};
-    int64_t unread = range.length;
-    enum status status =
-        store->type->read(store, range.payload, range.offset, unread, &reader, error);
-    while (status == STATUS_OK && unread + span.length > 0) {
+    struct checked_reader *reader = checked_reader_open(store, range, READ_NEAREST);
+    char *chunk = reallocate(NULL, CHECKSUM_CHUNK_BYTES, 1);
+    enum status status = STATUS_OK;
+    for (int64_t done = 0; status == STATUS_OK && done < range.length;) {
+        size_t size = CHECKSUM_CHUNK_BYTES;
         status = cancellation_check(cancellation, error);
-        if (status == STATUS_OK && span.length == 0) {
-            status = reader->next(reader, &span, error);
-            unread -= span.length;
-        }
         if (status == STATUS_OK)
-            status = copy_step(&span, descriptor, error);
+            status = checked_read(reader, chunk, &size, error);
+        if (status == STATUS_OK && !disk_write(descriptor, (struct bytes){chunk, size}, done))
+            status = disk_failure(error, "copy", "a Part");
+        done += (int64_t)size;
     }
-    if (reader)
-        reader->close(reader);
+    free(chunk);
+    checked_reader_close(reader);
     return status;
 }

@@ -1,7 +1,7 @@
 /* File calls that the filesystem store and the local tier share. */
 #pragma once
 
-#include "store/store.h"
+#include "store/checked_reader.h"
 
 #include <sys/stat.h>
 
@@ -39,13 +39,6 @@ MUST_CHECK enum status disk_measure(const char *path, struct store_space *space,
 
 int64_t disk_modified_ms(const struct stat *facts);
 
-struct payload_range {
-    const struct payload *payload;
-    int64_t offset;
-    int64_t length;
-};
-
-/* Reads the range from the store into a newly opened file. The kernel copies it, in steps between
- * which the cancellation is checked. */
+/* Reads the range from the store, checked, into the start of a file. */
 MUST_CHECK enum status disk_copy(struct store *store, struct payload_range range, int descriptor,
                                  struct cancellation cancellation, struct error *error);

@@ -89,6 +89,22 @@ enum status store_read(struct store *store, const struct payload *payload, int64
     return counted(store, store->type->read(store, payload, offset, length, reader, error));
 }
 
+enum status store_read_original(struct store *store, const struct payload *payload, int64_t offset,
+                                int64_t length, struct store_reader **reader, struct error *error)
+{
+    if (!store->type->read_original)
+        return store_read(store, payload, offset, length, reader, error);
+    return counted(store,
+                   store->type->read_original(store, payload, offset, length, reader, error));
+}
+
+bool store_drop_copies(struct store *store, const struct payload *payload)
+{
+    if (store->type->drop_copies)
+        store->type->drop_copies(store, payload);
+    return store->type->drop_copies != NULL;
+}
+
 enum status store_next(struct store_reader *reader, struct span *span, struct error *error)
 {
     return counted(reader->store, reader->next(reader, span, error));

@@ -66,7 +66,8 @@ static enum status try_save(struct catalog *catalog, struct entry_name name, int
 
     struct upload upload = {.id = reserved.id};
     text_copy(upload.version, sizeof upload.version, name.version);
-    const struct payload payload = {upload.id, SIZE, &(struct extent){{1, SIZE + 1}, 1, SIZE}, 1};
+    const struct payload payload = {upload.id, SIZE, &(struct extent){{1, SIZE + 1}, 1, SIZE}, 1,
+                                    NULL};
     struct new_entry entry = {&upload, name.repository, &payload, object,
                               .has_parts_to_drop = object == UNMERGED};
     status = catalog_finalize(catalog, &entry, error);

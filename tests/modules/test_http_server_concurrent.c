@@ -1,6 +1,5 @@
 /* The HTTP layer over real sockets, with routes that fail on request and a clock that steps. */
 #include "api/refusals.h"
-#include "base/files.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "http/server.h"
@@ -10,7 +9,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -23,13 +22,12 @@ enum {
 struct bench {
     struct fixture *fixture;
     struct server *server;
-    int file;
     char *contents;
     atomic_int begun, torn_down;
     atomic_bool is_stalled;
 
-    /* How GET /spans cuts up the file. */
-    _Atomic int64_t span_bytes, fails_at;
+    /* How GET /stream reads the contents. */
+    _Atomic int64_t read_bytes, fails_at;
 };
 
 struct reading {
@@ -73,24 +71,23 @@ static enum status open_full_disk(struct request *request, struct error *error)
     return STATUS_OK;
 }
 
-static enum status read_span(void *source, struct span *span, struct error *error)
+static enum status read_contents(void *source, char *data, size_t *size, struct error *error)
 {
     struct reading *reading = source;
     if (reading->position >= reading->bench->fails_at)
         return fail(error, STATUS_UNAVAILABLE, "the store broke");
-    int64_t left = reading->size - reading->position;
-    int64_t most = reading->bench->span_bytes;
-    *span = (struct span){reading->bench->file, reading->position, left < most ? left : most};
-    reading->position += span->length;
+    *size = MIN(*size, (size_t)reading->bench->read_bytes);
+    memcpy(data, reading->bench->contents + reading->position, *size);
+    reading->position += (int64_t)*size;
     return STATUS_OK;
 }
 
-static enum status send_spans(struct request *request, struct error *error)
+static enum status send_contents(struct request *request, struct error *error)
 {
     struct reading *reading = arena_allocate(&request->arena, sizeof *reading);
     reading->bench = request->context;
     REQUIRE(parse_count(request->parameter, &reading->size));
-    return reply_with_spans(request, HTTP_OK, reading->size, read_span, reading, error);
+    return reply_with_stream(request, HTTP_OK, reading->size, read_contents, reading, error);
 }
 
 static enum status wait_while_stalled(struct request *request, struct error *error)
@@ -106,7 +103,7 @@ static const struct route routes[] = {
     {"DELETE", "/wait", "wait", wait_while_stalled, NULL},
     {"POST", "/echo", "echo", echo, NULL},
     {"POST", "/full", "full", echo, open_full_disk},
-    {"GET", "/spans/*", "spans", send_spans, NULL},
+    {"GET", "/stream/*", "stream", send_contents, NULL},
 };
 static const struct route_table table = {.prefix = "",
                                          .guard = guard,
@@ -123,8 +120,6 @@ static int set_up(void **state)
     bench->contents = allocate(FILE_BYTES);
     for (uint32_t offset = 0; offset < FILE_BYTES; offset += sizeof offset)
         memcpy(bench->contents + offset, &offset, sizeof offset);
-    bench->file = memfd_create("payload", 0);
-    assert_true(write_fully(bench->file, (struct bytes){bench->contents, FILE_BYTES}));
 
     struct server_plan plan = {.runtime = &fixture->runtime,
                                .host = "127.0.0.1",
@@ -142,7 +137,6 @@ static int tear_down(void **state)
     server_close(bench->server);
     assert_int_equal(bench->begun, bench->torn_down);
     fixture_close(bench->fixture);
-    close(bench->file);
     free(bench->contents);
     free(bench);
     return 0;
@@ -214,7 +208,7 @@ static void assert_hung_up(int client)
 static size_t download(const struct bench *bench, int client, size_t size)
 {
     char line[64];
-    text_format(line, sizeof line, "GET /spans/%zu", size);
+    text_format(line, sizeof line, "GET /stream/%zu", size);
     ask(client, line, "");
     assert_int_equal(hear_head(client, " 200 "), size);
     char *body = allocate(size + 1);
@@ -227,75 +221,31 @@ static size_t download(const struct bench *bench, int client, size_t size)
 static void every_shape_of_body_arrives_whole_on_one_connection(void **state)
 {
     struct bench *bench = *state;
-    static const size_t sizes[] = {0, 1, 16 * KIB, 16 * KIB + 1, 8 * MIB - 1};
-    static const int64_t span_sizes[] = {FILE_BYTES, MIB + 1, 4099};
+    static const size_t sizes[] = {0, 1, 256 * KIB, 256 * KIB + 1, FILE_BYTES};
+    static const int64_t read_sizes[] = {FILE_BYTES, 4099};
     int client = dial(bench);
-    for (size_t cut = 0; cut < COUNT_OF(span_sizes); cut++) {
-        bench->span_bytes = span_sizes[cut];
+    for (size_t cut = 0; cut < COUNT_OF(read_sizes); cut++) {
+        bench->read_bytes = read_sizes[cut];
         for (size_t index = 0; index < COUNT_OF(sizes); index++)
             assert_int_equal(download(bench, client, sizes[index]), sizes[index]);
     }
     close(client);
 }
 
-static void a_large_body_ends_its_connection_only_if_it_has_many_spans(void **state)
+static void a_failure_is_a_refusal_of_a_small_body_and_cuts_a_large_one(void **state)
 {
     struct bench *bench = *state;
-    int client = dial(bench);
-    bench->span_bytes = FILE_BYTES;
-    assert_int_equal(download(bench, client, FILE_BYTES), FILE_BYTES);
-    bench->span_bytes = 4099;
-    assert_int_equal(download(bench, client, FILE_BYTES), FILE_BYTES);
-    assert_hung_up(client);
-
-    client = dial(bench);
-    ask(client, "GET /spans/8388608", "");
-    assert_int_equal(hear_head(client, "Connection: close"), 8 * MIB);
-    close(client);
-}
-
-static void a_failure_is_a_refusal_before_the_first_span_and_a_cut_after_it(void **state)
-{
-    struct bench *bench = *state;
-    bench->span_bytes = MIB;
+    bench->read_bytes = MIB;
     bench->fails_at = 0;
     int client = dial(bench);
-    ask(client, "HEAD /spans/5000000000", "");
+    ask(client, "HEAD /stream/5000000000", "");
     assert_int_equal(hear_head(client, " 200 "), 5000000000);
-    ask(client, "GET /spans/9", "");
+    ask(client, "GET /stream/9", "");
     hear(client, " 503 ", "the store broke");
 
     bench->fails_at = 2 * MIB;
     assert_int_equal(download(bench, client, FILE_BYTES), 2 * MIB);
     assert_hung_up(client);
-}
-
-static void a_file_that_ends_early_cuts_the_connection(void **state)
-{
-    struct bench *bench = *state;
-    bench->span_bytes = MIB;
-    assert_int_equal(ftruncate(bench->file, MIB + 5), 0);
-    int client = dial(bench);
-    assert_int_equal(download(bench, client, FILE_BYTES), MIB + 5);
-    assert_hung_up(client);
-}
-
-static void a_file_that_ends_early_under_sendfile_is_cut_once_it_has_stood_still(void **state)
-{
-    struct bench *bench = *state;
-    char body[5];
-    bench->span_bytes = FILE_BYTES;
-    assert_int_equal(ftruncate(bench->file, sizeof body), 0);
-    int client = dial(bench);
-    ask(client, "GET /spans/1000000", "");
-    assert_int_equal(hear_head(client, " 200 "), 1000000);
-    assert_int_equal(recv(client, body, sizeof body, MSG_WAITALL), sizeof body);
-
-    int64_t deadline = monotonic_ms() + PATIENCE_MS;
-    while (poll(&(struct pollfd){client, POLLIN, 0}, 1, 100) == 0 && monotonic_ms() < deadline)
-        clock_advance(&bench->fixture->clock, MINUTE_MS);
-    assert_hung_up(client);
-    assert_int_equal(server_drain(bench->server, monotonic_ms() + PATIENCE_MS), 0);
 }
 
 static void a_refusal_reaches_a_client_that_is_still_sending(void **state)
@@ -577,10 +527,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(every_shape_of_body_arrives_whole_on_one_connection),
-        TEST(a_large_body_ends_its_connection_only_if_it_has_many_spans),
-        TEST(a_failure_is_a_refusal_before_the_first_span_and_a_cut_after_it),
-        TEST(a_file_that_ends_early_cuts_the_connection),
-        TEST(a_file_that_ends_early_under_sendfile_is_cut_once_it_has_stood_still),
+        TEST(a_failure_is_a_refusal_of_a_small_body_and_cuts_a_large_one),
         TEST(a_refusal_reaches_a_client_that_is_still_sending),
         TEST(what_is_past_a_limit_or_ambiguous_is_refused_without_its_body),
         TEST(headers_at_the_limit_leave_room_for_the_rest),

@@ -149,7 +149,8 @@ static void extents_may_be_slices_of_parts(void **state)
     struct object first = sample.extents[0].object;
     struct object second = sample.extents[1].object;
     const struct extent slices[] = {{first, 0, 300}, {first, 300, 700}, {second, 0, 10}};
-    sample.payload = (struct payload){sample.payload.location, 1010, slices, COUNT_OF(slices)};
+    sample.payload =
+        (struct payload){sample.payload.location, 1010, slices, COUNT_OF(slices), NULL};
     sample.merged.size = sample.whole.length = sample.whole.object.size = 1010;
     assert_readable(store, &sample.payload);
     sample_merge(store, &sample);
@@ -260,7 +261,7 @@ static void a_join_that_is_stopped_at_any_step_leaves_nothing(void **state)
     struct store *store = store_of(state);
     struct error error;
     struct sample sample;
-    sample_save(store, &sample, 3, 100);
+    sample_save(store, &sample, 3, 256 * KIB);
     for (int steps = 0;; steps++) {
         atomic_int credit = steps;
         enum status status = store_join(store, &sample.payload,
@@ -404,7 +405,8 @@ static void assert_object_holds(struct store *store, struct location_id location
 {
     struct error error;
     const int64_t size = (int64_t)strlen(text);
-    const struct payload payload = {location, size, &(struct extent){{name, size}, 0, size}, 1};
+    const struct payload payload = {location, size, &(struct extent){{name, size}, 0, size}, 1,
+                                    NULL};
     struct store_reader *reader = NULL;
     struct span span;
     char found[32] = "";
@@ -472,7 +474,7 @@ static void a_shared_part_is_joined_walked_and_removed_along_with_other_parts(vo
 
     const struct object shared = {SHARED_PART, 4};
     const struct extent extents[] = {{shared, 2, 2}, {{1, 2}, 0, 2}, {shared, 0, 2}};
-    const struct payload payload = {location, 6, extents, COUNT_OF(extents)};
+    const struct payload payload = {location, 6, extents, COUNT_OF(extents), NULL};
     assert_ok(store_join(store, &payload, NEVER_CANCELLED, &error), &error);
     assert_object_holds(store, location, MERGED_OBJECT, "abcdef");
     struct census census = take_census(store);

@@ -28,9 +28,9 @@ void sample_make(struct sample *sample, size_t count, int64_t part_size)
     int64_t size = (int64_t)count * part_size;
     for (size_t index = 0; index < count; index++)
         sample->extents[index] = (struct extent){{(int64_t)index + 1, part_size}, 0, part_size};
-    sample->payload = (struct payload){location, size, sample->extents, count};
+    sample->payload = (struct payload){location, size, sample->extents, count, NULL};
     sample->whole = (struct extent){{MERGED_OBJECT, size}, 0, size};
-    sample->merged = (struct payload){location, size, &sample->whole, 1};
+    sample->merged = (struct payload){location, size, &sample->whole, 1, NULL};
 }
 
 enum status sample_write(struct store *store, const struct sample *sample, size_t index,

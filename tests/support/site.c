@@ -252,17 +252,16 @@ enum status transfer_open(struct site *site, struct location_id location, struct
 
 enum status transfer_step(struct site *site, struct transfer *transfer)
 {
-    struct span span;
-    enum status status = download_next(transfer->download, &span, &site->error);
+    size_t size = CHECKSUM_CHUNK_BYTES;
+    char *actual = allocate(size);
+    enum status status = download_read(transfer->download, actual, &size, &site->error);
     if (status == STATUS_OK) {
-        uint8_t *expected = expected_bytes(transfer->location, transfer->position, span.length);
-        uint8_t *actual = allocate(span.length);
-        assert_int_equal(pread(span.descriptor, actual, span.length, span.offset), span.length);
-        assert_memory_equal(actual, expected, span.length);
+        uint8_t *expected = expected_bytes(transfer->location, transfer->position, (int64_t)size);
+        assert_memory_equal(actual, expected, size);
         free(expected);
-        free(actual);
-        transfer->position += span.length;
+        transfer->position += (int64_t)size;
     }
+    free(actual);
     return close_if_over(transfer, status);
 }
 

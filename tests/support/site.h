@@ -3,7 +3,7 @@
  * checked byte for byte. */
 #pragma once
 
-#include "catalog/locations.h"
+#include "catalog/checksums.h"
 #include "engine/background.h"
 #include "engine/download.h"
 #include "engine/lookup.h"
@@ -63,14 +63,14 @@ int64_t site_live_leases(struct site *site);
 /* Removes one of the location's objects behind the engine's back. */
 void site_damage(struct site *site, struct location_id id);
 
-/* A download that goes a span at a time. */
+/* A download that goes a chunk at a time. */
 struct transfer {
     struct location_id location;
     struct download *download;
     int64_t position;
 };
 
-/* After a failure, and after the last span, the transfer is closed and `download` is NULL. */
+/* After a failure, and after the last chunk, the transfer is closed and `download` is NULL. */
 enum status transfer_open(struct site *site, struct location_id location,
                           struct transfer *transfer);
 enum status transfer_step(struct site *site, struct transfer *transfer);

@@ -143,9 +143,9 @@ static void close_download(void *download)
     download_close(download);
 }
 
-static enum status next_span(void *download, struct span *span, struct error *error)
+static enum status read_download(void *download, char *data, size_t *size, struct error *error)
 {
-    return download_next(download, span, error);
+    return download_read(download, data, size, error);
 }
 
 /* A location that is gone is 404 even if its URL has expired too: after a 403 BuildKit looks the
@@ -188,7 +188,7 @@ static enum status send_range(struct request *request, struct download *download
         status = download_select(download, range.offset, range.length, error);
     }
     if (status == STATUS_OK)
-        status = reply_with_spans(request, code, range.length, next_span, download, error);
+        status = reply_with_stream(request, code, range.length, read_download, download, error);
     return status;
 }
 

@@ -15,6 +15,7 @@ export const OUTCOMES = {
   expired: ["Expired", ""],
   deleted: ["Deleted", ""],
   dangling: ["Bytes gone", "bad"],
+  damaged: ["Bytes damaged", "bad"],
   store_failed: ["Store failed", "bad"],
   database_failed: ["Database failed", "bad"],
   unexamined: ["Not examined", ""],

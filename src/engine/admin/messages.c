@@ -62,6 +62,7 @@ static void append_removal(struct buffer *words, const struct key_record *record
         [REMOVAL_NO_SPACE] = {" was evicted", ", because the volume was nearly full"},
         [REMOVAL_DELETED] = {" was deleted", ", through the management API"},
         [REMOVAL_DANGLING] = {" was removed", ", because its bytes were gone from the store"},
+        [REMOVAL_DAMAGED] = {" was removed", ", because its bytes were damaged in the store"},
         [REMOVAL_UNSYNCED] = {" was removed", ", because the host went down before it was on disk"},
         [REMOVAL_ABANDONED] = {" had an upload that was dropped", ", unfinished"},
         [REMOVAL_DROPPED_TOO_LARGE] = {" was not kept", ", because it did not fit in a budget"},

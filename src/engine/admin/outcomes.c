@@ -39,6 +39,10 @@ static const struct {
         {"dangling", METRIC_MISSED_DANGLING,
          "The key can be saved again. If this repeats, look for something else that deletes from "
          "the store, such as a bucket's lifecycle rule."},
+    [OUTCOME_DAMAGED] =
+        {"damaged", METRIC_MISSED_DAMAGED,
+         "The key can be saved again. Run `actions-cached verify` to find other damage, and look "
+         "for a failing disk or for something else that writes to the store."},
     [OUTCOME_STORE_FAILED] =
         {"store_failed", METRIC_MISSED_STORE_FAILED,
          "Nothing was deleted, so the entry hits again once the store answers."},
@@ -73,6 +77,8 @@ enum outcome outcome_of_removal(enum removal_reason reason)
     case REMOVAL_DANGLING:
     case REMOVAL_UNSYNCED:
         return OUTCOME_DANGLING;
+    case REMOVAL_DAMAGED:
+        return OUTCOME_DAMAGED;
     case REMOVAL_ABANDONED:
         return OUTCOME_ABANDONED;
     case REMOVAL_DROPPED_TOO_LARGE:

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "engine/restore/leases.h"
 #include "engine/restore/validation.h"
+#include "store/checked_reader.h"
 
 #include <stdlib.h>
 
@@ -11,7 +12,7 @@ struct download {
     struct lease *lease;
     struct location location;
     struct loaded_payload loaded;
-    struct store_reader *reader;
+    struct checked_reader *reader;
 };
 
 enum status engine_open_download(struct engine *engine, struct location_id location,
@@ -34,8 +35,7 @@ enum status engine_open_download(struct engine *engine, struct location_id locat
 
 void download_close(struct download *download)
 {
-    if (download->reader)
-        store_close_reader(download->reader);
+    checked_reader_close(download->reader);
     payload_release(&download->loaded);
     if (download->lease)
         lease_release(download->engine, download->lease);
@@ -47,23 +47,19 @@ int64_t download_size(const struct download *download)
     return download->location.size;
 }
 
-static enum status heal_if_absent(struct download *download, enum status status)
-{
-    if (status == STATUS_ABSENT)
-        location_heal_quietly(download->engine, &download->location);
-    return status;
-}
-
 enum status download_select(struct download *download, int64_t offset, int64_t length,
                             struct error *error)
 {
     REQUIRE(!download->reader);
     REQUIRE(offset >= 0 && length > 0 && length <= download->location.size - offset);
-    return heal_if_absent(download, store_read(download->engine->store, &download->loaded.payload,
-                                               offset, length, &download->reader, error));
+    struct payload_range range = {&download->loaded.payload, offset, length};
+    download->reader = checked_reader_open(download->engine->store, range, READ_NEAREST);
+    enum status status = checked_reader_start(download->reader, error);
+    return location_heal_after(download->engine, &download->location, status, error);
 }
 
-enum status download_next(struct download *download, struct span *span, struct error *error)
+enum status download_read(struct download *download, char *data, size_t *size, struct error *error)
 {
-    return heal_if_absent(download, store_next(download->reader, span, error));
+    enum status status = checked_read(download->reader, data, size, error);
+    return location_heal_after(download->engine, &download->location, status, error);
 }

@@ -19,8 +19,10 @@ enum status payload_load(struct engine *engine, const struct location *location,
                          struct loaded_payload *loaded, struct error *error)
 {
     *loaded = (struct loaded_payload){
-        .payload = {location->id, location->size, &loaded->whole, location->size > 0},
+        .payload = {location->id, location->size, &loaded->whole, location->size > 0,
+                    &loaded->checksums.source},
         .whole = {whole_object(location), 0, location->size},
+        .checksums = catalog_checksums(engine->catalog, location->number),
     };
     if (location->object != UNMERGED)
         return STATUS_OK;
@@ -58,8 +60,9 @@ enum status location_validate(struct engine *engine, const struct location *loca
     return status;
 }
 
-static enum status remove_dangling(struct engine *engine, const struct location *location,
-                                   struct error *error)
+/* `damage` says what is wrong with the bytes, or is NULL if they are gone. */
+static enum status remove_broken(struct engine *engine, const struct location *location,
+                                 const char *damage, struct error *error)
 {
     struct victim victim;
     struct progress progress = {0};
@@ -71,33 +74,46 @@ static enum status remove_dangling(struct engine *engine, const struct location 
     if (status != STATUS_OK)
         return status;
     victim.only_if_unmerged = location->object == UNMERGED;
-    status = entries_remove(engine, &victim, 1, REMOVAL_DANGLING, &progress, error);
+    status = entries_remove(engine, &victim, 1, damage ? REMOVAL_DAMAGED : REMOVAL_DANGLING,
+                            &progress, error);
 
     if (progress.items > 0) {
         char id[HEX_TEXT_BYTES(sizeof location->id)];
         hex_encode(BYTES_OF(location->id), id);
-        log_event(engine->runtime->log, LOG_WARNING, "removed a Dangling Cache Entry",
+        log_event(engine->runtime->log, LOG_WARNING,
+                  damage ? "removed a damaged Cache Entry" : "removed a Dangling Cache Entry",
                   LOG_TEXT("repository", victim.repository), LOG_NUMBER("entry", location->number),
-                  LOG_TEXT("location", id));
+                  LOG_TEXT("location", id), LOG_TEXT("error", damage));
     }
     return status;
 }
 
-enum status location_heal(struct engine *engine, const struct location *location,
-                          struct error *error)
+static enum status heal(struct engine *engine, const struct location *location, const char *damage,
+                        struct error *error)
 {
     /* By id: after a database restore, the number may be another location's. */
     struct location current;
     enum status status = catalog_find_location(engine->catalog, location->id, &current, error);
     if (status == STATUS_OK && current.object == location->object)
-        status = remove_dangling(engine, &current, error);
+        status = remove_broken(engine, &current, damage, error);
     return status == STATUS_ABSENT ? STATUS_OK : status;
 }
 
-void location_heal_quietly(struct engine *engine, const struct location *location)
+enum status location_heal(struct engine *engine, const struct location *location,
+                          struct error *error)
 {
-    struct error error;
-    if (location_heal(engine, location, &error) != STATUS_OK)
-        log_event(engine->runtime->log, LOG_WARNING, "could not heal an entry whose bytes are gone",
-                  LOG_NUMBER("entry", location->number), LOG_TEXT("error", error.message));
+    return heal(engine, location, NULL, error);
+}
+
+enum status location_heal_after(struct engine *engine, const struct location *location,
+                                enum status status, const struct error *error)
+{
+    if (status != STATUS_ABSENT && status != STATUS_DAMAGED)
+        return status;
+    struct error failure;
+    if (heal(engine, location, status == STATUS_DAMAGED ? error->message : NULL, &failure) !=
+        STATUS_OK)
+        log_event(engine->runtime->log, LOG_WARNING, "could not heal an entry whose bytes are lost",
+                  LOG_NUMBER("entry", location->number), LOG_TEXT("error", failure.message));
+    return status;
 }

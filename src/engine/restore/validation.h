@@ -1,7 +1,7 @@
 /* Where a location's bytes are, whether they are still there, and what to do if not. */
 #pragma once
 
-#include "catalog/locations.h"
+#include "catalog/checksums.h"
 #include "engine/state.h"
 
 /* It points into itself, so it must not be moved. */
@@ -9,6 +9,7 @@ struct loaded_payload {
     struct payload payload;
     struct extent whole;
     struct bytes parts;
+    struct stored_checksums checksums;
 };
 
 /* STATUS_ABSENT if the location's Parts have been deleted since it was read. Release the payload
@@ -25,5 +26,7 @@ MUST_CHECK enum status location_validate(struct engine *engine, const struct loc
  * the Dangling Cache Entry is gone, or a Merge had only moved the bytes. */
 MUST_CHECK enum status location_heal(struct engine *engine, const struct location *location,
                                      struct error *error);
-/* The same, for a caller that has its own failure to report. */
-void location_heal_quietly(struct engine *engine, const struct location *location);
+/* Heals the entry if a read of its bytes ended in STATUS_ABSENT or STATUS_DAMAGED, whose cause is
+ * in `error`. Returns the status that it is given. */
+enum status location_heal_after(struct engine *engine, const struct location *location,
+                                enum status status, const struct error *error);

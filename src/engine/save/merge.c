@@ -55,8 +55,7 @@ static enum status run_merge(struct merge *merge, struct progress *progress, str
         progress->bytes += merge->location.size;
         return STATUS_OK;
     }
-    if (status == STATUS_ABSENT)
-        location_heal_quietly(engine, &merge->location);
+    location_heal_after(engine, &merge->location, status, error);
 
     struct error later_error;
     enum status postponed = postpone(merge, &later_error);

@@ -18,6 +18,7 @@ static void count_removal(struct engine *engine, const struct victim *victim,
         [REMOVAL_EVICTED] = METRIC_REMOVED_EVICTED,   [REMOVAL_EXPIRED] = METRIC_REMOVED_EXPIRED,
         [REMOVAL_NO_SPACE] = METRIC_REMOVED_NO_SPACE, [REMOVAL_DELETED] = METRIC_REMOVED_DELETED,
         [REMOVAL_DANGLING] = METRIC_REMOVED_DANGLING, [REMOVAL_UNSYNCED] = METRIC_REMOVED_UNSYNCED,
+        [REMOVAL_DAMAGED] = METRIC_REMOVED_DAMAGED,
     };
     struct metrics *metrics = engine->runtime->metrics;
     REQUIRE(reason != REMOVAL_REPLACED && reason < COUNT_OF(counters));

@@ -25,6 +25,7 @@ struct remote_reader {
     struct store_reader reader;
     const struct remote *remote;
     struct location_id location;
+    bool skips_tier; /* its copies are its own, and last only while they are in the window */
     struct cursor unread;
     struct cursor beyond; /* what follows the window */
     /* Stretches are numbered from the reader's start, and kept in a ring. */
@@ -44,7 +45,8 @@ static enum status widen_window(struct remote_reader *reader, struct error *erro
     struct extent extent = cursor_peek(&reader->beyond);
     struct object_key key = {reader->location, extent.object};
     struct copy *copy = NULL;
-    enum status status = tier_pin(reader->remote->tier, &key, extent.offset, &copy, error);
+    enum status status = (reader->skips_tier ? tier_pin_private : tier_pin)(
+        reader->remote->tier, &key, extent.offset, &copy, error);
     if (status != STATUS_OK)
         return status;
     int64_t position = extent.offset - copy->start;
@@ -145,4 +147,19 @@ enum status remote_read(struct store *store, const struct payload *payload, int6
     reader->unread = reader->beyond = cursor_over(payload, offset, length);
     *opened = &reader->reader;
     return STATUS_OK;
+}
+
+enum status remote_read_original(struct store *store, const struct payload *payload, int64_t offset,
+                                 int64_t length, struct store_reader **opened, struct error *error)
+{
+    enum status status = remote_read(store, payload, offset, length, opened, error);
+    ((struct remote_reader *)*opened)->skips_tier = true;
+    return status;
+}
+
+void remote_drop_copies(struct store *store, const struct payload *payload)
+{
+    for (size_t index = 0; index < payload->extent_count; index++)
+        tier_forget(((struct remote *)store)->tier, payload->location,
+                    payload->extents[index].object.name);
 }

@@ -66,6 +66,8 @@ static const struct store_type remote_type = {
     .read_marker = remote_read_marker,
     .write_marker = remote_write_marker,
     .close = close_store,
+    .read_original = remote_read_original,
+    .drop_copies = remote_drop_copies,
     .confirm = remote_confirm,
     .sign_url = sign_url,
 };

@@ -33,7 +33,10 @@ MUST_CHECK enum status remote_open(const struct runtime *runtime, struct bucket 
 
 /* reader.c */
 enum status remote_read(struct store *store, const struct payload *payload, int64_t offset,
-                        int64_t length, struct store_reader **reader, struct error *error);
+                        int64_t length, struct store_reader **opened, struct error *error);
+enum status remote_read_original(struct store *store, const struct payload *payload, int64_t offset,
+                                 int64_t length, struct store_reader **opened, struct error *error);
+void remote_drop_copies(struct store *store, const struct payload *payload);
 
 /* join.c */
 enum status remote_join(struct store *store, const struct payload *payload,

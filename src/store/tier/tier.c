@@ -200,11 +200,12 @@ static struct copy *pin_listed(struct tier *tier, const struct object_key *key, 
     return copy;
 }
 
+/* With `to_keep`, it is a copy of the whole object if there is room for one. */
 static enum status new_copy_to_read(struct tier *tier, const struct object_key *key, int64_t chunk,
-                                    struct copy **copy, struct error *error)
+                                    bool to_keep, struct copy **copy, struct error *error)
 {
     if (!avoids_disk(tier)) {
-        bool has_room = make_room(tier, key->object.size);
+        bool has_room = to_keep && make_room(tier, key->object.size);
         if (new_empty_copy(tier, key, has_room ? WHOLE_OBJECT : chunk, copy, error) == STATUS_OK)
             return STATUS_OK;
         avoid_disk(tier, error);
@@ -222,10 +223,19 @@ enum status tier_pin(struct tier *tier, const struct object_key *key, int64_t of
     if (!*copy)
         *copy = pin_listed(tier, key, chunk);
     if (!*copy) {
-        status = new_copy_to_read(tier, key, chunk, copy, error);
+        status = new_copy_to_read(tier, key, chunk, true, copy, error);
         if (status == STATUS_OK)
             list(tier, *copy);
     }
+    tier_unlock(tier);
+    return status;
+}
+
+enum status tier_pin_private(struct tier *tier, const struct object_key *key, int64_t offset,
+                             struct copy **copy, struct error *error)
+{
+    pthread_mutex_lock(&tier->lock);
+    enum status status = new_copy_to_read(tier, key, offset / CHUNK_BYTES, false, copy, error);
     tier_unlock(tier);
     return status;
 }

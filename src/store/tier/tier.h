@@ -69,6 +69,9 @@ bool tier_has_scratch_room(struct tier *tier);
 /* Pins a copy that covers `offset` of the object, making an empty one if there is none. */
 MUST_CHECK enum status tier_pin(struct tier *tier, const struct object_key *key, int64_t offset,
                                 struct copy **copy, struct error *error);
+/* Likewise, but always a new scratch copy, which no other reader finds. */
+MUST_CHECK enum status tier_pin_private(struct tier *tier, const struct object_key *key,
+                                        int64_t offset, struct copy **copy, struct error *error);
 void tier_pin_again(struct tier *tier, struct copy *copy);
 void tier_unpin(struct tier *tier, struct copy *copy);
 
