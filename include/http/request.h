@@ -13,6 +13,7 @@ enum http_code {
     HTTP_NO_CONTENT = 204,
     HTTP_PARTIAL_CONTENT = 206,
     HTTP_FOUND = 302,
+    HTTP_NOT_MODIFIED = 304,
     HTTP_BAD_REQUEST = 400,
     HTTP_UNAUTHORIZED = 401,
     HTTP_FORBIDDEN = 403,
@@ -54,9 +55,10 @@ void request_peer(const struct request *request, char *address, size_t capacity)
 /* NULL if absent. Header names ignore case. Query values are decoded, but may be any bytes. */
 const char *request_header(const struct request *request, const char *name);
 const char *request_query(const struct request *request, const char *name);
-/* Shows every query parameter in order. One without a value has an empty one. */
-typedef void query_visitor(void *context, const char *name, const char *value);
-void request_each_query(const struct request *request, query_visitor *visit, void *context);
+/* Show every header, or every query parameter, in order. One without a value has an empty one. */
+typedef void field_visitor(void *context, const char *name, const char *value);
+void request_each_header(const struct request *request, field_visitor *visit, void *context);
+void request_each_query(const struct request *request, field_visitor *visit, void *context);
 
 /* Runs `clean_up` at the teardown, latest first. */
 void request_defer(struct request *request, void (*clean_up)(void *resource), void *resource);

@@ -127,6 +127,8 @@ void refuse_in_azure_form(struct request *request, const struct refusal *refusal
     struct verdict verdict = verdicts_of(refusal)->azure;
     if (refusal->code == HTTP_RANGE_NOT_SATISFIABLE)
         verdict.name = "InvalidRange";
+    if (refusal->code == HTTP_PRECONDITION_FAILED)
+        verdict.name = "ConditionNotMet";
     buffer_format(&request->reply,
                   "<?xml version=\"1.0\" encoding=\"utf-8\"?><Error><Code>%s</Code><Message>",
                   verdict.name);

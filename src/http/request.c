@@ -2,8 +2,8 @@
 
 #include <netdb.h>
 
-struct query_walk {
-    query_visitor *visit;
+struct field_walk {
+    field_visitor *visit;
     void *context;
 };
 
@@ -27,20 +27,26 @@ void request_peer(const struct request *request, char *address, size_t capacity)
         address[0] = '\0';
 }
 
-static enum MHD_Result show_parameter(void *context, enum MHD_ValueKind kind, const char *name,
-                                      const char *value)
+static enum MHD_Result show_field(void *context, enum MHD_ValueKind kind, const char *name,
+                                  const char *value)
 {
     (void)kind;
-    const struct query_walk *walk = context;
+    const struct field_walk *walk = context;
     walk->visit(walk->context, name, value ? value : "");
     return MHD_YES;
 }
 
-void request_each_query(const struct request *request, query_visitor *visit, void *context)
+void request_each_header(const struct request *request, field_visitor *visit, void *context)
 {
-    struct query_walk walk = {visit, context};
-    MHD_get_connection_values(exchange_of(request)->connection, MHD_GET_ARGUMENT_KIND,
-                              show_parameter, &walk);
+    struct field_walk walk = {visit, context};
+    MHD_get_connection_values(exchange_of(request)->connection, MHD_HEADER_KIND, show_field, &walk);
+}
+
+void request_each_query(const struct request *request, field_visitor *visit, void *context)
+{
+    struct field_walk walk = {visit, context};
+    MHD_get_connection_values(exchange_of(request)->connection, MHD_GET_ARGUMENT_KIND, show_field,
+                              &walk);
 }
 
 void request_defer(struct request *request, void (*clean_up)(void *resource), void *resource)

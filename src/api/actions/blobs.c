@@ -1,7 +1,9 @@
 /* The part of Azure Blob Storage that cache clients use, on signed URLs. The URL is the whole
  * authority: these requests carry no token. */
+#include "api/actions/blob_features.h"
 #include "api/actions/block_list.h"
 #include "api/actions/calls.h"
+#include "api/actions/copy_source.h"
 #include "api/actions/dropped_saves.h"
 #include "api/refusals.h"
 #include "api/routes.h"
@@ -16,10 +18,15 @@
 enum operation {
     PUT_BLOB,
     PUT_BLOCK,
+    PUT_BLOCK_FROM_URL,
     APPEND_BLOCK,
     PUT_BLOCK_LIST,
     MARK_APPEND_BLOB, /* creating one, or sealing it */
-    UNKNOWN_OPERATION,
+};
+
+struct put {
+    enum operation operation;
+    struct block_call call;
 };
 
 /* BuildKit crashes on a reply that has no request id. Ours is the location, which the log shows. */
@@ -39,20 +46,45 @@ static enum status verify(const struct request *request, enum direction directio
                              location, error);
 }
 
-static enum operation operation_of(const struct request *request)
+static enum status read_blob_type(const struct request *request, enum operation *operation,
+                                  struct error *error)
+{
+    const char *type = request_header(request, "x-ms-blob-type");
+    if (!type || strcasecmp(type, "BlockBlob") == 0)
+        *operation = PUT_BLOB;
+    else if (strcasecmp(type, "AppendBlob") == 0)
+        *operation = MARK_APPEND_BLOB;
+    else
+        return fail(error, STATUS_INVALID,
+                    "x-ms-blob-type must be BlockBlob or AppendBlob, not \"%s\"", type);
+    return STATUS_OK;
+}
+
+static enum status read_operation(const struct request *request, enum operation *operation,
+                                  struct error *error)
 {
     const char *component = request_query(request, "comp");
-    if (!component) {
-        const char *type = request_header(request, "x-ms-blob-type");
-        return type && strcasecmp(type, "AppendBlob") == 0 ? MARK_APPEND_BLOB : PUT_BLOB;
-    }
-    if (strcmp(component, "block") == 0)
-        return PUT_BLOCK;
-    if (strcmp(component, "blocklist") == 0)
-        return PUT_BLOCK_LIST;
-    if (strcmp(component, "appendblock") == 0)
-        return APPEND_BLOCK;
-    return strcmp(component, "seal") == 0 ? MARK_APPEND_BLOB : UNKNOWN_OPERATION;
+    bool is_block = component && strcmp(component, "block") == 0;
+    bool has_source = request_header(request, COPY_SOURCE_HEADER) != NULL;
+    if (has_source && !is_block)
+        return fail(error, STATUS_INVALID, COPY_SOURCE_HEADER " is implemented only for Put Block");
+    if (!has_source && request_header(request, "x-ms-source-range"))
+        return fail(error, STATUS_INVALID, "x-ms-source-range needs " COPY_SOURCE_HEADER);
+
+    if (!component)
+        return read_blob_type(request, operation, error);
+    if (is_block)
+        *operation = has_source ? PUT_BLOCK_FROM_URL : PUT_BLOCK;
+    else if (strcmp(component, "blocklist") == 0)
+        *operation = PUT_BLOCK_LIST;
+    else if (strcmp(component, "appendblock") == 0)
+        *operation = APPEND_BLOCK;
+    else if (strcmp(component, "seal") == 0)
+        *operation = MARK_APPEND_BLOB;
+    else
+        return fail(error, STATUS_INVALID,
+                    "comp must be block, blocklist, appendblock or seal, not \"%s\"", component);
+    return STATUS_OK;
 }
 
 static enum status read_block_id(struct request *request, const char **name, struct error *error)
@@ -68,74 +100,88 @@ static enum status read_block_id(struct request *request, const char **name, str
     return STATUS_OK;
 }
 
-static bool is_droppable(const struct request *request)
+static enum status prepare_for_body(struct request *request, struct put *put, struct error *error)
 {
-    return request_query(request, DROPPABLE_PARAMETER) != NULL;
+    switch (put->operation) {
+    case PUT_BLOB:
+        put->call.target.kind = BLOCK_WHOLE;
+        /* Here the blob is the body, and Azure lets the blob's checksum take precedence. */
+        if (request_header(request, "x-ms-blob-content-md5"))
+            put->call.checksums.md5 = "x-ms-blob-content-md5";
+        return call_begin_block(request, put->call, error);
+    case APPEND_BLOCK:
+        put->call.target.kind = BLOCK_APPENDED;
+        return call_begin_block(request, put->call, error);
+    case PUT_BLOCK:
+        return call_begin_block(request, put->call, error);
+    default:
+        request_allow_body(request, put->operation == PUT_BLOCK_LIST ? BLOCK_LIST_MAX_BYTES : 0);
+        return STATUS_OK;
+    }
 }
 
 static enum status begin_put(struct request *request, struct error *error)
 {
-    struct block_target *target = arena_allocate(&request->arena, sizeof *target);
-    target->size = request->declared_size < 0 ? SIZE_UNKNOWN : request->declared_size;
-    request->state = &target->upload;
-    enum status status = verify(request, DIRECTION_UPLOAD, &target->upload, error);
-    if (status != STATUS_OK)
-        return status;
+    struct put *put = arena_allocate(&request->arena, sizeof *put);
+    struct block_target *target = &put->call.target;
+    request->state = put;
+    put->call = (struct block_call){
+        .target = {.kind = BLOCK_NAMED,
+                   .size = request->declared_size < 0 ? SIZE_UNKNOWN : request->declared_size},
+        .is_droppable = request_query(request, DROPPABLE_PARAMETER) != NULL,
+        .checksums = {"Content-MD5", "x-ms-content-crc64"},
+    };
 
-    switch (operation_of(request)) {
-    case PUT_BLOB:
-        target->kind = BLOCK_WHOLE;
-        break;
-    case PUT_BLOCK:
-        target->kind = BLOCK_NAMED;
+    enum status status = verify(request, DIRECTION_UPLOAD, &target->upload, error);
+    if (status == STATUS_OK)
+        status = read_operation(request, &put->operation, error);
+    if (status == STATUS_OK)
+        status = blob_features_check(request, error);
+    if (status == STATUS_OK &&
+        (put->operation == PUT_BLOCK || put->operation == PUT_BLOCK_FROM_URL))
         status = read_block_id(request, &target->name, error);
-        break;
-    case APPEND_BLOCK:
-        target->kind = BLOCK_APPENDED;
-        break;
-    case PUT_BLOCK_LIST:
-        request_allow_body(request, BLOCK_LIST_MAX_BYTES);
-        return STATUS_OK;
-    case MARK_APPEND_BLOB:
-        request_allow_body(request, 0);
-        return STATUS_OK;
-    case UNKNOWN_OPERATION:
-        return fail(error, STATUS_INVALID, "comp must be block, blocklist, appendblock or seal");
-    }
-    struct block_call call = {.target = *target, .is_droppable = is_droppable(request)};
-    return status == STATUS_OK ? call_begin_block(request, call, error) : status;
+    return status == STATUS_OK ? prepare_for_body(request, put, error) : status;
 }
 
-static enum status put_block_list(struct request *request, struct location_id upload,
+static enum status put_block_list(struct request *request, const struct block_call *call,
                                   struct error *error)
 {
+    struct client_checksums *checksums = client_checksums_open(request, call->checksums);
+    client_checksums_add(checksums, buffer_bytes(&request->body));
     struct listed_blocks list;
-    enum status status =
-        block_list_parse(buffer_bytes(&request->body), &request->arena, &list, error);
+    enum status status = client_checksums_verify(checksums, error);
+    if (status == STATUS_OK)
+        status = block_list_parse(buffer_bytes(&request->body), &request->arena, &list, error);
     if (status != STATUS_OK)
         return status;
     request_note(request, LOG_NUMBER("blocks", list.count));
 
     struct save_step step = {
-        .request = request, .is_droppable = is_droppable(request), .needs_blocks = true};
+        .request = request, .is_droppable = call->is_droppable, .needs_blocks = true};
     status = save_step_begin(&step, error);
     if (status == STATUS_OK)
-        status = engine_set_block_list(services_of(request)->engine, upload, list.names, list.count,
-                                       error);
+        status = engine_set_block_list(services_of(request)->engine, call->target.upload,
+                                       list.names, list.count, error);
     return save_step_end(&step, status, error);
 }
 
 static enum status finish_put(struct request *request, struct error *error)
 {
-    enum operation operation = operation_of(request);
+    const struct put *put = request->state;
     reply_with(request, HTTP_CREATED, NULL);
-    if (operation != PUT_BLOCK_LIST && operation != MARK_APPEND_BLOB)
+    switch (put->operation) {
+    case PUT_BLOCK_FROM_URL:
+        return copy_block(request, put->call, error);
+    case PUT_BLOCK_LIST:
+        return put_block_list(request, &put->call, error);
+    case MARK_APPEND_BLOB:
+        /* Azure's SDKs accept only its own status for each operation. */
+        if (request_query(request, "comp"))
+            reply_with(request, HTTP_OK, NULL);
+        return engine_touch_upload(services_of(request)->engine, put->call.target.upload, error);
+    default:
         return call_commit_block(request, error);
-
-    const struct location_id *upload = request->state;
-    return operation == PUT_BLOCK_LIST
-               ? put_block_list(request, *upload, error)
-               : engine_touch_upload(services_of(request)->engine, *upload, error);
+    }
 }
 
 static void close_download(void *download)
@@ -182,6 +228,7 @@ static enum status send_range(struct request *request, struct download *download
 {
     request_note(request, LOG_NUMBER("bytes", range.length));
     reply_header(request, "Accept-Ranges", "bytes");
+    reply_header(request, "x-ms-blob-type", "BlockBlob");
     enum status status = STATUS_OK;
     if (range.length > 0 && strcmp(request->method, "HEAD") != 0) {
         metric_add(services_of(request)->runtime->metrics, METRIC_DOWNLOADED_BYTES, range.length);
@@ -192,11 +239,39 @@ static enum status send_range(struct request *request, struct download *download
     return status;
 }
 
+/* The value is a star or a list of tags, and ours is too long to be in one by chance. */
+static bool names_payload(const struct request *request, const char *condition)
+{
+    return strcmp(condition, "*") == 0 || strstr(condition, request->parameter);
+}
+
+/* Azure's SDKs need an ETag, and send it back when they resume. A location's bytes never change, so
+ * its id serves. Returns true if a condition on it has decided the reply. */
+static bool answer_by_etag(struct request *request)
+{
+    char etag[HEX_TEXT_BYTES(sizeof(struct location_id)) + 2];
+    text_format(etag, sizeof etag, "\"%s\"", request->parameter);
+    reply_header(request, "ETag", etag);
+
+    const char *wanted = request_header(request, "If-Match");
+    const char *unwanted = request_header(request, "If-None-Match");
+    if (wanted && !names_payload(request, wanted))
+        refuse_in_azure_form(request, &(struct refusal){STATUS_CONFLICT, HTTP_PRECONDITION_FAILED,
+                                                        "If-Match names another payload"});
+    else if (unwanted && names_payload(request, unwanted))
+        reply_with(request, HTTP_NOT_MODIFIED, NULL);
+    else
+        return false;
+    return true;
+}
+
 static enum status get_blob(struct request *request, struct error *error)
 {
     struct download *download;
     enum status status = open_download(request, &download, error);
-    if (status != STATUS_OK)
+    if (status == STATUS_OK)
+        status = blob_features_check(request, error);
+    if (status != STATUS_OK || answer_by_etag(request))
         return status;
     int64_t size = download_size(download);
 

@@ -19,6 +19,7 @@ enum {
 struct incoming_block {
     struct block_writer *writer; /* NULL once committed, aborted or dropped */
     struct save_step step;
+    struct client_checksums *checksums;
     int64_t size;
 };
 
@@ -161,10 +162,11 @@ static void abort_block(void *context)
     block->writer = NULL;
 }
 
-static enum status write_piece(struct request *request, struct bytes piece, struct error *error)
+enum status call_write_block(struct request *request, struct bytes piece, struct error *error)
 {
     struct incoming_block *block = request->body_sink;
     block->size += (int64_t)piece.size;
+    client_checksums_add(block->checksums, piece);
     if (block->step.was_dropped)
         return STATUS_OK;
 
@@ -191,6 +193,7 @@ enum status call_begin_block(struct request *request, struct block_call call, st
 {
     struct incoming_block *block = arena_allocate(&request->arena, sizeof *block);
     block->step = (struct save_step){.request = request, .is_droppable = call.is_droppable};
+    block->checksums = client_checksums_open(request, call.checksums);
 
     enum status status = save_step_begin(&block->step, error);
     if (status == STATUS_OK && call.target.kind == BLOCK_RANGE)
@@ -199,7 +202,7 @@ enum status call_begin_block(struct request *request, struct block_call call, st
         status =
             engine_begin_block(services_of(request)->engine, &call.target, &block->writer, error);
     request_defer(request, abort_block, block);
-    request_stream_body(request, write_piece, block);
+    request_stream_body(request, call_write_block, block);
     return save_step_end(&block->step, status, error);
 }
 
@@ -208,10 +211,11 @@ enum status call_commit_block(struct request *request, struct error *error)
     struct incoming_block *block = request->body_sink;
     request_note(request, LOG_NUMBER("bytes", block->size));
     metric_add(services_of(request)->runtime->metrics, METRIC_UPLOADED_BYTES, block->size);
-    if (block->step.was_dropped)
-        return STATUS_OK;
+    enum status status = client_checksums_verify(block->checksums, error);
+    if (status != STATUS_OK || block->step.was_dropped)
+        return status;
 
-    enum status status = save_step_begin(&block->step, error);
+    status = save_step_begin(&block->step, error);
     if (status == STATUS_OK) {
         status = block_commit(block->writer, error);
         block->writer = NULL;

@@ -3,6 +3,7 @@
  * that cannot be kept is STATUS_OK at each step: see dropped_saves.h. */
 #pragma once
 
+#include "api/actions/client_checksums.h"
 #include "engine/lookup.h"
 #include "engine/upload.h"
 #include "http/request.h"
@@ -27,9 +28,13 @@ struct block_call {
     struct block_target target;
     int64_t number; /* for BLOCK_RANGE, the Upload's, in place of its id */
     bool is_droppable;
+    struct checksum_headers checksums;
 };
 
 /* For an opener: streams the body into a block, which counts only after call_commit_block. */
 MUST_CHECK enum status call_begin_block(struct request *request, struct block_call call,
+                                        struct error *error);
+/* For a block whose bytes come from elsewhere than the body. */
+MUST_CHECK enum status call_write_block(struct request *request, struct bytes piece,
                                         struct error *error);
 MUST_CHECK enum status call_commit_block(struct request *request, struct error *error);

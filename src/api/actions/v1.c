@@ -147,7 +147,7 @@ static enum status read_cache_id(struct request *request, int64_t *number, bool 
 static enum status begin_chunk(struct request *request, struct error *error)
 {
     const char *header = request_header(request, "Content-Range");
-    struct block_call call = {0};
+    struct block_call call = {.checksums = {.md5 = "Content-MD5"}};
     struct range range;
     enum status status = read_cache_id(request, &call.number, &call.is_droppable, error);
     if (status == STATUS_OK)
