@@ -6,13 +6,6 @@
 
 #define LEASE_MS (2 * MINUTE_MS)
 
-/* Stored, so a value never changes its meaning. */
-enum lease_kind {
-    LEASE_PART_READER = 1,
-    LEASE_STORAGE_READER = 2,
-    LEASE_MERGE = 3,
-};
-
 struct lease_row {
     int64_t location;
     int64_t id; /* chosen by the holder */

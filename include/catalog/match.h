@@ -13,6 +13,9 @@ struct search {
     size_t key_count;
 };
 
+/* A search with no scopes reads any. */
+bool search_reads(const struct search *search, const char *scope);
+
 struct match {
     struct location location;
     uint32_t scope_index;

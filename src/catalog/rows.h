@@ -13,6 +13,13 @@ enum {
 /* Reads LOCATION_COLUMNS from the start of the row. */
 struct location sql_location(struct session *session);
 
+/* Stored, so a value never changes its meaning. */
+enum lease_kind {
+    LEASE_PART_READER = 1,
+    LEASE_STORAGE_READER = 2,
+    LEASE_MERGE = 3,
+};
+
 /* A condition. On Postgres it is reliable only in a statement after the one that locked the
  * location: a statement that waits for a lock keeps its old snapshot. */
 #define LIVE_LEASE_ON(number, condition)                                                  \

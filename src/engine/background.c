@@ -1,4 +1,8 @@
-/* Each task has threads of its own, so a hung store or a long Merge delays no lease renewal. */
+/* The table of background tasks, and their threads. Each task has threads of its own, so a hung
+ * store or a long Merge delays no lease renewal.
+ *
+ * Requests may run a step too. Most tasks run one step at a time, so callers queue for a turn, and
+ * those who queued together share one step. */
 #include "engine/background.h"
 
 #include "base/batch.h"
@@ -64,7 +68,7 @@ static const struct {
 struct task_runner {
     struct engine *engine;
     enum background_task task;
-    struct batch *turns; /* unlike a mutex, it lets no busy thread keep a request waiting */
+    struct batch *turns;               /* served in order, so a busy task cannot starve a request */
     _Atomic int64_t failure_logged_at; /* 0 while it succeeds */
     pthread_mutex_t state_lock;
     struct task_state state;
@@ -152,19 +156,19 @@ static bool work(void *context)
 {
     struct task_runner *runner = context;
     struct log *log = runner->engine->runtime->log;
-    const struct log_field task = LOG_TEXT("job", tasks[runner->task].name);
+    const struct log_field task = LOG_TEXT("task", tasks[runner->task].name);
     struct progress progress = {0};
     struct error error;
 
     if (engine_step(runner->engine, runner->task, &progress, &error) == STATUS_OK) {
         if (atomic_exchange(&runner->failure_logged_at, 0) != 0)
-            log_event(log, LOG_INFO, "background job recovered", task);
+            log_event(log, LOG_INFO, "background task recovered", task);
         return progress.more;
     }
     int64_t now = engine_now(runner->engine);
     if (now - runner->failure_logged_at >= REPEATED_FAILURE_LOG_MS) {
         runner->failure_logged_at = now;
-        log_event(log, LOG_ERROR, "background job failed", task, LOG_TEXT("error", error.message));
+        log_event(log, LOG_ERROR, "background task failed", task, LOG_TEXT("error", error.message));
     }
     return false;
 }

@@ -20,6 +20,7 @@ FILL = """
 ROWS_READ = """
     SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
         + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)"""
+UPLOADS_ENDED = "SELECT n_tup_del FROM pg_stat_user_tables WHERE relname = 'cached_uploads'"
 OTHER_SESSIONS = """
     SELECT pid FROM pg_stat_activity
     WHERE datname = current_database() AND pid <> pg_backend_pid()"""
@@ -56,4 +57,6 @@ def test_no_statement_reads_a_whole_table_after_it_has_grown(cluster, analyzed):
 
     replica.stop()
     wait_until(lambda: not cluster.sql(OTHER_SESSIONS), "its sessions to report what they read")
-    assert int(cluster.sql(ROWS_READ)) < filler_count / 2
+    # Low figures mean something only if they count all 12 saves.
+    wait_until(lambda: int(cluster.sql(UPLOADS_ENDED)) == 12, "the statistics of every save")
+    assert 12 < int(cluster.sql(ROWS_READ)) < filler_count / 2

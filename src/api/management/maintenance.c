@@ -76,7 +76,7 @@ static enum status run_tasks(struct request *request, const enum background_task
             engine_run_now(services_of(request)->engine, tasks[index], &done, error);
         if (status != STATUS_OK) {
             json_decref(reports);
-            return fail(error, status, "the job %s failed: %s", name, error->message);
+            return fail(error, status, "the task %s failed: %s", name, error->message);
         }
         freed_bytes += frees_bytes(tasks[index]) ? done.bytes : 0;
         json_array_append_new(reports,

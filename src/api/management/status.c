@@ -23,7 +23,7 @@ static json_t *dependencies_json(const struct services *services,
     struct task_state store = background_task_state(services->engine, TASK_CHECK_STORE);
     struct cache_statistics cache;
     engine_cache_statistics(services->engine, &cache);
-    /* The store's watch also fails when it cannot ask the database about other replicas. */
+    /* The store's check also fails when it cannot ask the database about other replicas. */
     bool store_is_up =
         !store.is_failing ||
         (database_problem && metric_value(services->runtime->metrics, METRIC_STORE_UP));

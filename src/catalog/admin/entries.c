@@ -186,6 +186,23 @@ static enum index choose_index(struct session *session, const struct entry_filte
     return otherwise;
 }
 
+/* Postgres plans well only for a repository that it is given outright. So if just one has the
+ * filter's name, the result has its id instead, and points into `id`. */
+static struct entry_filter resolve_name(struct session *session, struct entry_filter filter,
+                                        char id[REPOSITORY_MAX_BYTES + 1])
+{
+    if (filter.repository || !filter.repository_name ||
+        !sql_find(session,
+                  "SELECT min(id) FROM cached_repositories"
+                  " WHERE " REPOSITORY_IS_CALLED("id", "$1") " HAVING count(*) = 1",
+                  TEXT(filter.repository_name)))
+        return filter;
+    sql_text(session, 0, id, REPOSITORY_MAX_BYTES + 1);
+    filter.repository = id;
+    filter.repository_name = NULL;
+    return filter;
+}
+
 struct tally {
     const struct entry_filter *filter;
     struct entry_totals *totals;
@@ -194,16 +211,18 @@ struct tally {
 static enum status total_entries(struct session *session, void *context)
 {
     const struct tally *tally = context;
+    char repository[REPOSITORY_MAX_BYTES + 1];
+    const struct entry_filter filter = resolve_name(session, *tally->filter, repository);
     struct statement statement;
-    if (takes_whole_repositories(tally->filter)) {
+    if (takes_whole_repositories(&filter)) {
         statement_begin(&statement, BY_KEY,
                         "SELECT sum(entries), sum(bytes) FROM (SELECT id AS repository, entries,"
                         " bytes FROM cached_repositories) AS totals WHERE TRUE");
-        require_repository(&statement, tally->filter);
+        require_repository(&statement, &filter);
     } else {
-        statement_begin(&statement, choose_index(session, tally->filter, BY_ID),
+        statement_begin(&statement, choose_index(session, &filter, BY_ID),
                         "SELECT count(*), sum(size)");
-        append_filter(&statement, tally->filter);
+        append_filter(&statement, &filter);
     }
     statement_run(session, &statement);
     if (sql_next(session))
@@ -290,19 +309,21 @@ struct listing {
 static enum status list_entries(struct session *session, void *context)
 {
     const struct listing *listing = context;
-    const struct entry_page *page = listing->page;
+    struct entry_page page = *listing->page;
     struct entry_list *list = listing->list;
-
-    select_page(session, page);
+    char repository[REPOSITORY_MAX_BYTES + 1];
     int64_t count = 0;
+
+    page.filter = resolve_name(session, page.filter, repository);
+    select_page(session, &page);
     while (sql_next(session))
         read_entry(session, &list->entries[count++]);
     list->count = (size_t)count;
 
-    bool is_last_page = count < page->capacity && (count > 0 || page->skipped == 0);
-    list->total = page->skipped + count;
-    if (page->wants_total && !is_last_page)
-        list->total = count_entries(session, page);
+    bool is_last_page = count < page.capacity && (count > 0 || page.skipped == 0);
+    list->total = page.skipped + count;
+    if (page.wants_total && !is_last_page)
+        list->total = count_entries(session, &page);
     return STATUS_OK;
 }
 

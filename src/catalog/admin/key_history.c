@@ -41,23 +41,23 @@ static const char holders_sql[] =
     " ORDER BY max(CASE WHEN key = $2 THEN 2 WHEN key IS NULL THEN 0 ELSE 1 END) DESC, repository";
 // clang-format on
 
-struct tracing {
+struct key_query {
     const char *sql;
     struct key_history_search search;
     void (*read)(struct session *session, const struct key_history_search *search);
 };
 
-static enum status run_tracing(struct session *session, void *context)
+static enum status run_key_query(struct session *session, void *context)
 {
-    const struct tracing *tracing = context;
-    const struct key_history_search *search = &tracing->search;
+    const struct key_query *query = context;
+    const struct key_history_search *search = &query->search;
     char space[KEY_MAX_BYTES + 2];
     struct buffer end = buffer_over(space, sizeof space);
 
     key_range_end(search->key, &end);
-    sql_run(session, tracing->sql, TEXT(search->repository), BYTES(bytes_of_text(search->key)),
+    sql_run(session, query->sql, TEXT(search->repository), BYTES(bytes_of_text(search->key)),
             BYTES(buffer_bytes(&end)));
-    tracing->read(session, search);
+    query->read(session, search);
     return STATUS_OK;
 }
 
@@ -82,15 +82,15 @@ static void read_key_history(struct session *session, const struct key_history_s
 enum status catalog_visit_key_history(struct catalog *catalog,
                                       const struct key_history_search *search, struct error *error)
 {
-    return catalog_run(catalog, WORK_READ, run_tracing,
-                       &(struct tracing){key_history_sql, *search, read_key_history}, error);
+    return catalog_run(catalog, WORK_READ, run_key_query,
+                       &(struct key_query){key_history_sql, *search, read_key_history}, error);
 }
 
 enum status catalog_visit_neighbours(struct catalog *catalog,
                                      const struct key_history_search *search, struct error *error)
 {
-    return catalog_run(catalog, WORK_READ, run_tracing,
-                       &(struct tracing){neighbours_sql, *search, read_key_history}, error);
+    return catalog_run(catalog, WORK_READ, run_key_query,
+                       &(struct key_query){neighbours_sql, *search, read_key_history}, error);
 }
 
 static void read_holders(struct session *session, const struct key_history_search *search)
@@ -107,6 +107,6 @@ enum status catalog_find_key_holders(struct catalog *catalog, const char *key, c
                                      struct key_holders *holders, struct error *error)
 {
     const struct key_history_search search = {or_empty(called), key, NULL, holders};
-    return catalog_run(catalog, WORK_READ, run_tracing,
-                       &(struct tracing){holders_sql, search, read_holders}, error);
+    return catalog_run(catalog, WORK_READ, run_key_query,
+                       &(struct key_query){holders_sql, search, read_holders}, error);
 }

@@ -165,7 +165,6 @@ static enum status record(struct postgres_connection *connection, PGresult *resu
                           struct postgres_outcome *outcome, struct error *error)
 {
     ExecStatusType type = PQresultStatus(result);
-    int64_t changed;
 
     PQclear(outcome->last);
     outcome->last = result;
@@ -175,9 +174,7 @@ static enum status record(struct postgres_connection *connection, PGresult *resu
         return fail_with(connection, fault_of(result),
                          message ? message : PQresultErrorMessage(result), error);
     }
-    bool is_counted = outcome->succeeded++ >= connection->first_counted;
-    if (is_counted && type == PGRES_COMMAND_OK && parse_count(PQcmdTuples(result), &changed))
-        outcome->changed += changed;
+    outcome->succeeded++;
     return STATUS_OK;
 }
 

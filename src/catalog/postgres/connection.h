@@ -29,13 +29,11 @@ struct postgres_connection {
     int64_t usual_timeout_ms;
     int64_t timeout_ms;
     size_t queued;
-    size_t first_counted; /* among the queued commands */
     enum postgres_fault fault;
 };
 
 struct postgres_outcome {
     size_t succeeded; /* how many commands, from the first on */
-    int64_t changed;  /* rows, by the commands that gave none, from `first_counted` on */
     PGresult *last;   /* the caller clears it, in every case */
 };
 

@@ -235,7 +235,7 @@ static const struct driver_type postgres_type = {
 
 /* A server that is still starting is worth waiting for, and one that turns us away is not. It may
  * have finished starting between two of these questions, so it is asked once more. */
-static enum status check_welcome(const struct settings *settings, struct error *error)
+static enum status check_login(const struct settings *settings, struct error *error)
 {
     if (try_connecting(settings, error) == STATUS_OK || !postgres_is_running(settings))
         return STATUS_OK;
@@ -249,7 +249,7 @@ enum status postgres_open(const struct runtime *runtime, struct driver **driver,
     enum status status = postgres_check_settings(settings, error);
 
     if (status == STATUS_OK)
-        status = check_welcome(settings, error);
+        status = check_login(settings, error);
     if (status != STATUS_OK)
         return status;
 

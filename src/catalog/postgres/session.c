@@ -36,7 +36,7 @@ struct postgres_statement {
 
 /* An operator's search may take in ten rows or a million, and only its values tell which. A hash
  * join stays off: it would be built whole even for a page that needs a few rows. */
-static const char planning_for_once[] =
+static const char custom_planning[] =
     "SELECT set_config('plan_cache_mode', 'force_custom_plan', true),"
     " set_config('enable_seqscan', 'on', true), set_config('enable_mergejoin', 'on', true)";
 
@@ -161,7 +161,7 @@ static void queue_preamble(struct postgres_session *session,
     if (session->transaction == TRANSACTION_WANTED)
         session->transaction = TRANSACTION_BEGUN;
     if (query->mode == QUERY_UNPREPARED)
-        postgres_queue(connection, planning_for_once);
+        postgres_queue(connection, custom_planning);
 
     /* Building an index, or waiting for the replica that is, takes as long as it takes. */
     if (statement->starts_migration) {
@@ -190,7 +190,7 @@ static int64_t run_statement(struct postgres_session *session, struct postgres_s
 
     session->last_sql = query->sql;
     queue_preamble(session, statement, query);
-    connection->first_counted = connection->queued;
+    size_t earlier_commands = connection->queued;
     if (query->mode == QUERY_FIRST)
         postgres_encode_together(query, query_count, &arguments);
     else
@@ -210,9 +210,12 @@ static int64_t run_statement(struct postgres_session *session, struct postgres_s
     session->base.status = postgres_exchange(connection, &outcome, session->base.error);
     session->rows = outcome.last;
     /* A preparation outlives a failure of the statement, and a rollback. */
-    if (statement->name[0] && outcome.succeeded > connection->first_counted)
+    if (statement->name[0] && outcome.succeeded > earlier_commands)
         statement->is_prepared = true;
-    return outcome.changed;
+    int64_t changed = 0;
+    bool has_count = PQresultStatus(outcome.last) == PGRES_COMMAND_OK &&
+                     parse_count(PQcmdTuples(outcome.last), &changed);
+    return has_count ? changed : 0;
 }
 
 static void forget_rows(struct postgres_session *session)

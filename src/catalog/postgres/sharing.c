@@ -1,3 +1,6 @@
+/* Threads that each want one row queue up here. Whichever comes to the front runs the queries of
+ * all who wait as one statement, and hands each its row. A thread never waits for others to arrive:
+ * the queue forms only while earlier statements are running. */
 #include "catalog/postgres/sharing.h"
 
 #include "catalog/driver/sql.h"
@@ -5,20 +8,20 @@
 
 enum {
     FINDINGS_PER_STATEMENT = 64,
-    /* The fewer, the more each carries; but one that stalls should not hold up every finding. */
+    /* Fewer statements carry more findings each, but a single one could stall them all. */
     CONCURRENT_STATEMENTS = 2,
 };
 
-struct asker {
+struct waiter {
     const struct finding *finding;
     struct error *error;
     int64_t asked_at; /* monotonic */
     enum status status;
 };
 
-/* Askers whose findings have one statement. */
-struct party {
-    struct asker *askers[FINDINGS_PER_STATEMENT];
+/* Waiters whose findings have the same SQL. */
+struct group {
+    struct waiter *waiters[FINDINGS_PER_STATEMENT];
     size_t count;
     bool was_refused;
 };
@@ -26,77 +29,77 @@ struct party {
 static enum status ask_together(struct session *base, void *context)
 {
     struct postgres_session *session = (struct postgres_session *)base;
-    struct party *party = context;
+    struct group *group = context;
     struct query queries[FINDINGS_PER_STATEMENT];
 
-    for (size_t index = 0; index < party->count; index++)
-        queries[index] = party->askers[index]->finding->query;
-    postgres_start_together(session, queries, party->count);
-    party->was_refused = session->connection.fault == FAULT_REFUSED;
+    for (size_t index = 0; index < group->count; index++)
+        queries[index] = group->waiters[index]->finding->query;
+    postgres_start_together(session, queries, group->count);
+    group->was_refused = session->connection.fault == FAULT_REFUSED;
     while (sql_next(base)) {
         size_t index = postgres_answered_query(session);
 
-        if (index >= party->count)
+        if (index >= group->count)
             return sql_fail(base, STATUS_UNAVAILABLE, "postgres: a row answers no query");
-        const struct finding *finding = party->askers[index]->finding;
+        const struct finding *finding = group->waiters[index]->finding;
         finding->read_row(base, finding->context);
     }
     return STATUS_OK;
 }
 
-static void serve(struct driver *driver, struct party *party)
+static void serve(struct driver *driver, struct group *group)
 {
     struct error error;
-    enum status status = driver->type->run(driver, WORK_READ, ask_together, party, &error);
+    enum status status = driver->type->run(driver, WORK_READ, ask_together, group, &error);
 
-    for (size_t index = 0; index < party->count; index++) {
-        party->askers[index]->status = status;
+    for (size_t index = 0; index < group->count; index++) {
+        group->waiters[index]->status = status;
         if (status != STATUS_OK)
-            *party->askers[index]->error = error;
+            *group->waiters[index]->error = error;
     }
 }
 
-/* After a refusal each asks alone, so that none fails for another's sake. */
-static void serve_fairly(struct driver *driver, struct party *party)
+/* If Postgres refuses the shared statement, each query runs alone, so only the bad one fails. */
+static void serve_or_split(struct driver *driver, struct group *group)
 {
-    serve(driver, party);
-    for (size_t index = 0; party->was_refused && party->count > 1 && index < party->count; index++)
-        serve(driver, &(struct party){.askers = {party->askers[index]}, .count = 1});
+    serve(driver, group);
+    for (size_t index = 0; group->was_refused && group->count > 1 && index < group->count; index++)
+        serve(driver, &(struct group){.waiters = {group->waiters[index]}, .count = 1});
 }
 
-/* While statements stall, a queue would else wait out one timeout after another. */
-static bool gives_up(const struct driver *driver, struct asker *asker)
+/* Without this, a queue behind stalled statements would wait out one timeout after another. */
+static bool has_timed_out(const struct driver *driver, struct waiter *waiter)
 {
     int64_t timeout_ms = driver->runtime->settings->db_postgres_timeout_seconds * SECOND_MS;
 
-    if (monotonic_ms() - asker->asked_at < timeout_ms)
+    if (monotonic_ms() - waiter->asked_at < timeout_ms)
         return false;
-    asker->status = fail(asker->error, STATUS_UNAVAILABLE,
-                         "postgres: a query waited DB_POSTGRES_TIMEOUT_SECONDS for its turn");
+    waiter->status = fail(waiter->error, STATUS_UNAVAILABLE,
+                          "postgres: a query waited DB_POSTGRES_TIMEOUT_SECONDS for its turn");
     return true;
 }
 
-static void serve_all(void *driver, void *const *askers, size_t count)
+static void serve_all(void *driver, void *const *waiters, size_t count)
 {
     bool is_served[FINDINGS_PER_STATEMENT] = {false};
 
     for (size_t first = 0; first < count; first++) {
-        const char *sql = ((struct asker *)askers[first])->finding->query.sql;
-        struct party party = {.count = 0};
+        const char *sql = ((struct waiter *)waiters[first])->finding->query.sql;
+        struct group group = {.count = 0};
 
         if (is_served[first])
             continue;
         for (size_t index = first; index < count; index++) {
-            struct asker *asker = askers[index];
+            struct waiter *waiter = waiters[index];
 
-            if (asker->finding->query.sql != sql)
+            if (waiter->finding->query.sql != sql)
                 continue;
             is_served[index] = true;
-            if (!gives_up(driver, asker))
-                party.askers[party.count++] = asker;
+            if (!has_timed_out(driver, waiter))
+                group.waiters[group.count++] = waiter;
         }
-        if (party.count > 0)
-            serve_fairly(driver, &party);
+        if (group.count > 0)
+            serve_or_split(driver, &group);
     }
 }
 
@@ -108,8 +111,8 @@ struct batch *postgres_sharing_open(struct driver *driver)
 enum status postgres_share(struct batch *sharing, const struct finding *finding,
                            struct error *error)
 {
-    struct asker asker = {finding, error, monotonic_ms(), STATUS_OK};
+    struct waiter waiter = {finding, error, monotonic_ms(), STATUS_OK};
 
-    batch_submit(sharing, &asker);
-    return asker.status;
+    batch_submit(sharing, &waiter);
+    return waiter.status;
 }

@@ -1,3 +1,5 @@
+/* A search is a list of probes, one for each scope and key, in order of preference. They all go to
+ * the database as one query, which stops at the first probe that finds an entry. */
 #include "catalog/match.h"
 
 #include "base/crypto.h"
@@ -41,14 +43,14 @@ enum {
 
 static const char probe_sql[] = PROBE;
 /* Adds the generation that $6 names. The last probe ($4 = $7) gives a row even if it finds none. */
-static const char dated_probe_sql[] =
+static const char probe_and_generation_sql[] =
     "SELECT probe.*, (SELECT generation FROM cached_generations WHERE name = $6)"
     " FROM (SELECT 1) AS one LEFT JOIN (" PROBE ") AS probe ON TRUE"
     " WHERE probe.is_found = 1 OR $4 = $7";
 
 enum {
     PROBE_WIDTH = 5,
-    DATED_PROBE_WIDTH = 7,
+    GENERATION_PROBE_WIDTH = 7,
 };
 
 enum {
@@ -68,13 +70,13 @@ struct matching {
     bool is_found; /* some entry matches, though the reach may be too short to tell which */
 };
 
-static void lay_probes(const struct matching *matching, int64_t reach, const struct query *query,
-                       struct value *probes)
+static void set_probe_arguments(const struct matching *matching, int64_t reach,
+                                const struct query *query, struct value *probes)
 {
     size_t key_count = matching->search->key_count;
     for (size_t index = 0; index < query->set_count; index++) {
         struct bytes end = matching->range_ends[index % key_count];
-        const struct value probe[DATED_PROBE_WIDTH] = {
+        const struct value probe[GENERATION_PROBE_WIDTH] = {
             BYTES(BYTES_OF(matching->partitions[index / key_count])),
             BYTES(((struct bytes){end.data, end.size - 1})),
             BYTES(end),
@@ -108,18 +110,18 @@ static enum status run_probes(struct catalog *catalog, struct matching *matching
                               struct error *error)
 {
     size_t count = matching->search->scope_count * matching->search->key_count;
-    size_t width = matching->generation ? DATED_PROBE_WIDTH : PROBE_WIDTH;
+    size_t width = matching->generation ? GENERATION_PROBE_WIDTH : PROBE_WIDTH;
     struct value *probes = reallocate(NULL, count * width, sizeof *probes);
-    struct finding finding = {
-        {matching->generation ? dated_probe_sql : probe_sql, QUERY_FIRST, probes, width, count},
-        read_probe,
-        matching,
-        .is_brief = count <= BRIEF_PROBES};
+    struct finding finding = {{matching->generation ? probe_and_generation_sql : probe_sql,
+                               QUERY_FIRST, probes, width, count},
+                              read_probe,
+                              matching,
+                              .is_brief = count <= BRIEF_PROBES};
     enum status status = STATUS_OK;
     bool is_settled = false;
 
     for (int64_t reach = FIRST_REACH; !is_settled && reach < INT32_MAX; reach *= REACH_GROWTH) {
-        lay_probes(matching, reach, &finding.query, probes);
+        set_probe_arguments(matching, reach, &finding.query, probes);
         matching->is_found = false;
         status = catalog_find(catalog, &finding, error);
         is_settled = !matching->is_found || matching->match->location.number != 0;
@@ -194,48 +196,47 @@ enum status catalog_generation(struct catalog *catalog, const struct generation_
         TEXT(name->text));
 }
 
-struct listed_entry {
-    char key[KEY_MAX_BYTES + 1];
-    char version[VERSION_MAX_BYTES + 1];
-    char scope[SCOPE_MAX_BYTES + 1];
-    int64_t created_at;
-};
-
-struct listing {
-    const struct search *search;
-    struct buffer range_end;
-    struct listed_entry entries[LISTING_ROWS];
-    size_t count;
-};
-
-static bool has_scope(const struct search *search, const char *scope)
+bool search_reads(const struct search *search, const char *scope)
 {
     for (size_t index = 0; index < search->scope_count; index++)
         if (strcmp(search->scopes[index], scope) == 0)
             return true;
-    return false;
+    return search->scope_count == 0;
 }
 
+struct listing {
+    const struct search *search;
+    entry_visitor *visit;
+    void *context;
+};
+
+/* No entry is visited twice, since this runs again only if its query gave no rows at all. */
 static enum status list_by_prefix(struct session *session, void *context)
 {
-    struct listing *listing = context;
+    const struct listing *listing = context;
     const struct search *search = listing->search;
+    char space[KEY_MAX_BYTES + 2];
+    struct buffer range_end = buffer_over(space, sizeof space);
 
-    listing->count = 0;
+    key_range_end(search->keys[0], &range_end);
     sql_run(session,
             "SELECT key, version, scope,"
             "  (SELECT created_at FROM cached_locations WHERE number = location)"
             " FROM cached_entries WHERE repository = $1 AND key >= $2 AND key < $3"
             " ORDER BY key LIMIT $4",
             TEXT(search->repository), BYTES(bytes_of_text(search->keys[0])),
-            BYTES(buffer_bytes(&listing->range_end)), INTEGER(LISTING_SCAN_ROWS));
-    while (listing->count < LISTING_ROWS && sql_next(session)) {
-        struct listed_entry *entry = &listing->entries[listing->count];
-        sql_text(session, 0, entry->key, sizeof entry->key);
-        sql_text(session, 1, entry->version, sizeof entry->version);
-        sql_text(session, 2, entry->scope, sizeof entry->scope);
-        entry->created_at = sql_integer(session, 3);
-        listing->count += has_scope(search, entry->scope);
+            BYTES(buffer_bytes(&range_end)), INTEGER(LISTING_SCAN_ROWS));
+    for (size_t shown = 0; shown < LISTING_ROWS && sql_next(session);) {
+        char key[KEY_MAX_BYTES + 1];
+        char version[VERSION_MAX_BYTES + 1];
+        char scope[SCOPE_MAX_BYTES + 1];
+        sql_text(session, 0, key, sizeof key);
+        sql_text(session, 1, version, sizeof version);
+        sql_text(session, 2, scope, sizeof scope);
+        if (search_reads(search, scope)) {
+            listing->visit(listing->context, key, version, scope, sql_integer(session, 3));
+            shown++;
+        }
     }
     return STATUS_OK;
 }
@@ -243,17 +244,6 @@ static enum status list_by_prefix(struct session *session, void *context)
 enum status catalog_list_by_prefix(struct catalog *catalog, const struct search *search,
                                    entry_visitor *visit, void *context, struct error *error)
 {
-    struct listing *listing = allocate(sizeof *listing);
-    listing->search = search;
-    listing->range_end = buffer_with_limit(SIZE_MAX);
-    key_range_end(search->keys[0], &listing->range_end);
-
-    enum status status = catalog_run(catalog, WORK_READ, list_by_prefix, listing, error);
-    for (size_t index = 0; status == STATUS_OK && index < listing->count; index++) {
-        const struct listed_entry *entry = &listing->entries[index];
-        visit(context, entry->key, entry->version, entry->scope, entry->created_at);
-    }
-    buffer_free(&listing->range_end);
-    free(listing);
-    return status;
+    return catalog_run(catalog, WORK_READ, list_by_prefix,
+                       &(struct listing){search, visit, context}, error);
 }

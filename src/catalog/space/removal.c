@@ -1,3 +1,8 @@
+/* Choosing entries to remove, and removing them.
+ *
+ * Victims are chosen by a read that locks nothing, so an entry may be hit or replaced before it is
+ * removed. The removal therefore checks each victim again, under its repository's lock. It deletes
+ * the entry and sets the time at which its location may be reaped, and deletes no bytes. */
 #include "catalog/removal.h"
 
 #include "base/buildkit.h"

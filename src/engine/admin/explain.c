@@ -1,6 +1,8 @@
 #include "engine/explain.h"
 
 #include "base/text.h"
+#include "engine/admin/diagnose.h"
+#include "engine/admin/messages.h"
 #include "engine/management.h"
 #include "engine/restore/validation.h"
 
@@ -44,7 +46,7 @@ static void complete_from_last_lookup(struct explanation *explanation)
     }
 }
 
-/* The clues come from a bounded stretch of keys, so the match itself has the last word. */
+/* The diagnosis reads only some of the keys under a prefix, so a real match overrules it. */
 static enum status find_match(struct engine *engine, struct explanation *explanation,
                               struct match *match, struct error *error)
 {
@@ -104,7 +106,7 @@ static enum status explain_in_repository(struct engine *engine, struct explanati
     return status == STATUS_ABSENT ? STATUS_OK : status;
 }
 
-/* Those of the first key that any repository knows. */
+/* Finds the repositories that know the primary key or, failing that, a restore key. */
 static enum status find_holders(struct engine *engine, const struct search *search,
                                 struct key_holders *holders, struct error *error)
 {

@@ -1,11 +1,17 @@
-/* 1. Past its repository's share, a request costs a hash and an atomic load: no lock and no copy.
- * 2. Shares go by a hash of the repository, so a flood from one leaves room for the others.
- * 3. A draft that could not be written stays as it is, and the next one fills up behind it. So an
- *    outage of the database is on record afterwards, and takes bounded memory. */
+/* Requests copy their lookups and callers into a draft in memory. Once a second a task takes that
+ * draft, works out the reasons for its misses, and writes it to the database.
+ *
+ * Each repository may add only its share to a draft, so a flood from one leaves room for the
+ * others. Shares are counted by a hash of the repository, and checking one takes no lock.
+ *
+ * A draft that could not be written is kept, and the next one fills up behind it. So an outage of
+ * the database is on record afterwards, and takes bounded memory. */
 #include "engine/admin/journal.h"
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/admin/diagnose.h"
+#include "engine/admin/messages.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -35,7 +41,7 @@ struct draft {
 };
 
 struct share {
-    atomic_uint caller; /* the mark of the last that was drafted */
+    atomic_uint caller; /* a hash of the last caller that was drafted, and whether it was refused */
     atomic_uint hits;
     atomic_uint misses;
 };
@@ -45,7 +51,7 @@ struct journal {
     pthread_mutex_t lock;
     struct draft filling;
 
-    /* These belong to the job. */
+    /* These belong to the task that writes. */
     struct draft writing;
     bool is_left_over;
     int64_t written_totals[TOTAL_COUNT];

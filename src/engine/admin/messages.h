@@ -8,3 +8,8 @@ void summarize_clue(const struct search *search, const struct clue *clue,
 /* `nearest` is an entry's key that starts with the same `shared_bytes`, or empty. */
 void summarize_absence(const struct search *search, const char *nearest, size_t shared_bytes,
                        char summary[SUMMARY_BYTES]);
+void summarize_hit(const struct search *search, const char *key, const char *scope,
+                   char summary[SUMMARY_BYTES]);
+/* For OUTCOME_STORE_FAILED and OUTCOME_DATABASE_FAILED. */
+void summarize_failure(enum outcome outcome, const struct error *failure,
+                       char summary[SUMMARY_BYTES]);

@@ -2,7 +2,7 @@
 
 #include "engine/explain.h"
 
-/* The store's failures show in its own watch. */
+/* A failure is ignored here, since the store's health check reports it. */
 static void measure_store(struct engine *engine)
 {
     struct metrics *metrics = engine->runtime->metrics;

@@ -1,6 +1,9 @@
-/* An entry's first access is written within a second, since a hold on another replica may depend on
- * it. Further ones within a minute only lengthen that hold, so they gather in a slot, and are
- * written by the end of that minute. */
+/* Records Cache Accesses without making a lookup wait for a write.
+ *
+ * An entry's first access joins a pending list, which a task writes within a second, since another
+ * replica may be about to delete the entry's bytes. Further accesses within a minute are less
+ * urgent. They add up in a slot chosen by the location, and join the list when that minute ends or
+ * another location needs the slot. So a popular entry costs one write a minute. */
 #include "engine/restore/accesses.h"
 
 #include "base/memory.h"
@@ -126,7 +129,8 @@ static size_t combine(struct access *accesses, size_t count)
 static enum status write_accesses(struct engine *engine, struct access *accesses, size_t count,
                                   struct error *error)
 {
-    /* Many accesses take one time, so that they fill the index on recency in order. */
+    /* A large batch is all given the present time, so that it adds to the end of the recency index.
+     */
     int64_t now = engine_now(engine);
     for (size_t index = 0; count > ACCESSES_PER_TRANSACTION && index < count; index++)
         accesses[index].at = now;

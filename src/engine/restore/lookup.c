@@ -1,3 +1,5 @@
+/* A lookup finds the best match, and checks that its bytes are in the store. If they are gone, it
+ * removes that entry and matches again. Any failure is answered as a miss, so the job goes on. */
 #include "engine/lookup.h"
 
 #include "base/text.h"
@@ -16,7 +18,7 @@ struct question {
     struct search search;
     const char *scopes[JOB_MAX_SCOPES];
     const char *keys[LOOKUP_MAX_KEYS];
-    enum outcome blame; /* for a failure at this point */
+    enum outcome outcome_if_failed;
 };
 
 static bool is_asked(const struct search *search, const char *key)
@@ -27,7 +29,8 @@ static bool is_asked(const struct search *search, const char *key)
     return false;
 }
 
-static enum status pose(struct question *question, const struct lookup *lookup, struct error *error)
+static enum status build_search(struct question *question, const struct lookup *lookup,
+                                struct error *error)
 {
     struct search *search = &question->search;
     *search = (struct search){.repository = lookup->job->repository,
@@ -61,7 +64,7 @@ static enum status find_valid_match(struct question *question, struct match *mat
     enum status status = search_answer(engine, &question->search, match, error);
 
     for (int64_t deadline = 0; status == STATUS_OK;) {
-        question->blame = OUTCOME_STORE_FAILED;
+        question->outcome_if_failed = OUTCOME_STORE_FAILED;
         status = location_validate(engine, &match->location, error);
         if (status != STATUS_ABSENT)
             return status;
@@ -70,11 +73,11 @@ static enum status find_valid_match(struct question *question, struct match *mat
         else if (monotonic_ms() > deadline)
             return status;
 
-        /* Past the cache, whose answer is the one just found wanting. */
         status = location_heal(engine, &match->location, error);
         if (status != STATUS_OK)
             return status;
-        question->blame = OUTCOME_DATABASE_FAILED;
+        question->outcome_if_failed = OUTCOME_DATABASE_FAILED;
+        /* Ask the database directly, since the cache may still give the entry that is gone. */
         status = catalog_match(engine->catalog, &question->search, match, error);
     }
     return status;
@@ -87,15 +90,15 @@ enum status engine_lookup(struct engine *engine, const struct lookup *lookup, st
     struct match match;
 
     question.engine = engine;
-    question.blame = OUTCOME_DATABASE_FAILED;
+    question.outcome_if_failed = OUTCOME_DATABASE_FAILED;
     hit->direct_url = NULL;
-    enum status status = pose(&question, lookup, error);
+    enum status status = build_search(&question, lookup, error);
     if (status != STATUS_OK)
         return status;
 
     status = find_valid_match(&question, &match, error);
     metric_add(engine->runtime->metrics, status == STATUS_OK ? METRIC_HITS : METRIC_MISSES, 1);
-    enum outcome miss = status == STATUS_ABSENT ? OUTCOME_UNEXAMINED : question.blame;
+    enum outcome miss = status == STATUS_ABSENT ? OUTCOME_UNEXAMINED : question.outcome_if_failed;
     journal_note_lookup(engine, &(struct answered_lookup){lookup, &question.search,
                                                           status == STATUS_OK ? OUTCOME_HIT : miss,
                                                           &match, error});

@@ -1,7 +1,10 @@
-/* The reason for a miss is the record that came closest to being a hit. The primary key itself says
- * more than a key that only matches. After that, what stood in the right version and scope says
- * more than what stands elsewhere; and among equals, the latest. */
-#include "engine/diagnosis.h"
+/* The database has records of a lookup's keys: entries, uploads and removals, in any version and
+ * scope. The reason for a miss is the record that came closest to being a hit.
+ *
+ * A record of the primary key is closer than one that only matches a prefix or a restore key. Then
+ * one in the right version and scope is closer than one with an obstacle, which is a wrong version
+ * or a scope that the job cannot read. Among equals, the latest is closest. */
+#include "engine/admin/diagnose.h"
 
 #include "base/text.h"
 #include "engine/admin/messages.h"
@@ -28,14 +31,6 @@ struct weighing {
     char nearest[KEY_MAX_BYTES + 1];
     size_t shared_bytes;
 };
-
-bool search_reads(const struct search *search, const char *scope)
-{
-    for (size_t index = 0; index < search->scope_count; index++)
-        if (strcmp(search->scopes[index], scope) == 0)
-            return true;
-    return search->scope_count == 0;
-}
 
 /* Jobs commonly save what they have just missed, before the miss is examined. */
 static bool came_after(const struct past_miss *miss, const struct key_record *record, int obstacles)
@@ -133,11 +128,11 @@ enum status diagnose(struct catalog *catalog, const struct search *search,
                      const struct past_miss *miss, struct diagnosis *diagnosis, struct error *error)
 {
     struct weighing weighing = {.search = search, .miss = miss, .diagnosis = diagnosis};
-    struct key_history_search key_records = {search->repository, NULL, weigh, &weighing};
+    struct key_history_search history = {search->repository, NULL, weigh, &weighing};
     diagnosis->clue_count = 0;
     for (size_t index = 0; index < search->key_count; index++) {
-        key_records.key = search->keys[index];
-        enum status status = catalog_visit_key_history(catalog, &key_records, error);
+        history.key = search->keys[index];
+        enum status status = catalog_visit_key_history(catalog, &history, error);
         if (status != STATUS_OK)
             return status;
     }
@@ -148,9 +143,9 @@ enum status diagnose(struct catalog *catalog, const struct search *search,
         summarize_clue(search, closest, diagnosis->summary);
         return STATUS_OK;
     }
-    key_records.key = search->keys[0];
-    key_records.visit = weigh_neighbour;
-    enum status status = catalog_visit_neighbours(catalog, &key_records, error);
+    history.key = search->keys[0];
+    history.visit = weigh_neighbour;
+    enum status status = catalog_visit_neighbours(catalog, &history, error);
     diagnosis->outcome = OUTCOME_NEVER_SAVED;
     summarize_absence(search, weighing.nearest, weighing.shared_bytes, diagnosis->summary);
     return status;
