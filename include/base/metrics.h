@@ -45,6 +45,7 @@
     METRIC(ABANDONED_UPLOADS, counter, "cache_abandoned_uploads_total", "", "Uploads dropped because no byte arrived for too long.") \
     METRIC(DROPPED_SAVES, counter, "cache_dropped_saves_total", "", "Saves by BuildKit that were acknowledged, but could not be kept.") \
     METRIC(STORAGE_BYTES, gauge, "cache_storage_bytes", "", "Bytes of finalized payloads.") \
+    METRIC(DATABASE_PAYLOAD_BYTES, gauge, "cache_database_payload_bytes", "", "Bytes of the small payloads that are kept in the database.") \
     METRIC(BUDGET_BYTES, gauge, "cache_storage_budget_bytes", "", "The Storage Budget, or 0 if there is none.") \
     METRIC(CAPACITY_BYTES, gauge, "cache_filesystem_capacity_bytes", "", "The Filesystem Capacity, or 0 on a bucket.") \
     METRIC(FREE_BYTES, gauge, "cache_filesystem_free_bytes", "", "Free space on the volume of the store, or 0 on a bucket.") \

@@ -88,6 +88,7 @@
     \
     SETTING("Database", DB_DRIVER, db_driver, CHOICE, .choices = "sqlite, postgres", .preset = "sqlite", .help = "Where entries are listed. Several replicas need postgres.") \
     SETTING("Database", DB_SQLITE_PATH, db_sqlite_path, TEXT, .otherwise = "DATA_DIR/catalog.sqlite", .help = "The SQLite file, on a local disk.") \
+    SETTING("Database", DB_PAYLOADS_MAX_SIZE_BYTES, db_payloads_max_size_bytes, SIZE, .otherwise = "with SQLite, a tenth of the space that is free for them; with Postgres, 1GiB", .help = "Most bytes of small payloads to keep in the database. Past it, or with 0, they go to the store.") \
     SETTING("Database", DB_POSTGRES_URL, db_postgres_url, SECRET, .help = "A libpq connection string. Give either this or the five settings that follow.") \
     SETTING("Database", DB_POSTGRES_HOST, db_postgres_host, TEXT, .help = "Host of the Postgres server.") \
     SETTING("Database", DB_POSTGRES_PORT, db_postgres_port, COUNT, .least = 1, .most = 65535, .otherwise = "5432", .help = "Its port.") \

@@ -15,6 +15,7 @@ struct upload {
     struct location_id id;
     int64_t revision;
     int64_t stored_bytes; /* in its Parts, needed or not */
+    int64_t small_block;  /* the name of a block that is in the database, or 0 */
     char version[VERSION_MAX_BYTES + 1];
 };
 
@@ -38,7 +39,7 @@ struct new_entry {
     const struct upload *upload;
     const char *repository;
     const struct payload *payload;
-    int64_t object;         /* a Part that is the whole payload, or UNMERGED */
+    int64_t object;         /* the one that is the whole payload, or UNMERGED */
     bool has_parts_to_drop; /* after the Merge, or strays beside a whole Part */
     int64_t merge_delay_ms;
 

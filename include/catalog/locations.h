@@ -12,7 +12,8 @@ struct location {
     int64_t number;
     struct location_id id;
     int64_t size;
-    /* The object that holds the whole payload (the merged one, or a lone Part), or UNMERGED. */
+    /* The object that holds the whole payload (the merged one, a lone Part, or a row of the
+     * database), or UNMERGED. */
     int64_t object;
     int64_t created_at;
 };

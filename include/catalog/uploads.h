@@ -45,6 +45,8 @@ struct upload_progress {
     int64_t block_count;
     int64_t repository_bytes; /* in all of the repository's Uploads, if asked for */
     int64_t idle_ms;
+    bool is_untouched; /* it has had no block and no block list */
+    bool is_repeat;    /* it has a block of that name */
 };
 
 MUST_CHECK enum status catalog_upload_progress(struct catalog *catalog,
@@ -54,25 +56,35 @@ MUST_CHECK enum status catalog_upload_progress(struct catalog *catalog,
 struct new_block {
     struct location_id upload;
     struct bytes name;
-    struct object part;                   /* an empty block has no Part */
-    int64_t position;                     /* in the payload, NO_POSITION or NEXT_POSITION */
-    bool is_payload;                      /* it becomes the block list, alone */
+    struct object part; /* its Part's name and its own size; an empty block has no Part */
+    int64_t offset;     /* in that Part */
+    struct bytes bytes; /* if not empty, they go in the database, and `part.name` is set */
+    int64_t position;   /* in the payload, NO_POSITION or NEXT_POSITION */
+    bool is_payload;    /* it becomes the block list, alone */
     const struct checksum_run *checksums; /* its last run, or NULL if it is empty */
     bool starts_as_gzip;
 
-    struct object replaced; /* a Part that nothing names any more, unless its size is 0 */
+    struct object replaced; /* as `part`, of a block that nothing names any more; or empty */
     int64_t revision;       /* starts as 0, and stays so only if the block was never recorded */
 };
 
+/* STATUS_CONFLICT for a block with `bytes`, unless the Upload is untouched. */
 MUST_CHECK enum status catalog_add_block(struct catalog *catalog, struct new_block *block,
                                          struct error *error);
 
 struct block {
-    struct object part;
+    struct object part; /* as in new_block */
     int64_t position;
     int64_t revision; /* a later write has a higher one */
+    int64_t offset;
     char name[BLOCK_ID_MAX_BYTES + 2];
 };
+
+/* Where a block's bytes are. */
+static inline struct extent block_extent(struct object part, int64_t offset)
+{
+    return (struct extent){{part.name, offset + part.size}, offset, part.size};
+}
 
 /* Turns an Upload's blocks, which come in order of name, into extents. It must not block. */
 typedef enum status block_assembler(const void *context, const struct block *blocks, size_t count,

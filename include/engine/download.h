@@ -1,4 +1,5 @@
-/* Reading a Storage Location under a reader lease, which lasts from open to close. */
+/* Reading a Storage Location under a reader lease, which lasts from open to close. A payload in
+ * the database is read whole at the start, and needs none. */
 #pragma once
 
 #include "engine/engine.h"

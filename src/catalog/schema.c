@@ -178,6 +178,18 @@ static const char *const format_3[] = {
     "ALTER TABLE cached_entries ADD COLUMN runner TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE cached_entries ADD COLUMN gzip BIGINT NOT NULL DEFAULT 0",
 
+    "ALTER TABLE cached_blocks ADD COLUMN part_offset BIGINT NOT NULL DEFAULT 0",
+
+    /* Payloads in the database (catalog/small_payloads.h), and the running total of their bytes. */
+    "CREATE TABLE cached_small_payloads ("
+    " number {serial_key},"
+    " checksum {bytes} NOT NULL,"
+    " bytes {bytes} NOT NULL)",
+    "CREATE TABLE cached_small_totals ("
+    " shard {integer_key},"
+    " bytes BIGINT NOT NULL)",
+    "ALTER TABLE cached_uploads ADD COLUMN small_block BIGINT NOT NULL DEFAULT 0",
+
     /* Runs of checksums (base/checksum.h), by their place in an Upload's Part and then in a
      * payload. No two of a payload overlap. What earlier formats stored starts with none. */
     "CREATE TABLE cached_part_checksums ("

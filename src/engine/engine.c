@@ -7,6 +7,7 @@
 #include "engine/health/marker.h"
 #include "engine/restore/accesses.h"
 #include "engine/restore/leases.h"
+#include "engine/save/shared_parts.h"
 #include "engine/space/free_space.h"
 
 #include <stdlib.h>
@@ -16,6 +17,7 @@ static void engine_free(struct engine *engine)
     background_close(engine->background);
     journal_close(engine->journal);
     free_space_close(engine->free_space);
+    shared_parts_close(engine->shared_parts);
     leases_close(engine->leases);
     accesses_close(engine->accesses);
     free(engine);
@@ -46,6 +48,7 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     opened->cache = cache;
     opened->accesses = accesses_open();
     opened->leases = leases_open();
+    opened->shared_parts = shared_parts_open();
     opened->free_space = free_space_open();
     opened->journal = journal_open();
     opened->background = background_open(opened);

@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.generator import KIB, Work
 from bench.lab import Lab, Sample
 from bench.meter import Meter
-from bench.servers import MANAGEMENT_KEY, Product, Seed
+from bench.servers import ALL_IN_FILES, MANAGEMENT_KEY, Product, Seed
 from bench.sides import Side, exact, lookups, timed
 from bench.table import Row
 from harness.postgres import Postgres, run_sql
@@ -78,10 +78,6 @@ def _merged(server: Product) -> float:
     return server.metrics()['cache_merges_total{result="merged"}']
 
 
-def _folders(server: Product) -> int:
-    return sum(item.is_dir() for item in os.scandir(server.storage_folder))
-
-
 def _start_evicting(server: Product):
     real_bytes = _stored_bytes(server)
     a_day_ago = round((time.time() - 86400) * 1000)
@@ -107,10 +103,12 @@ def _on_a_copy(lab: Lab, seed: Seed) -> Iterator[Product]:
 
 
 @contextmanager
-def _holding(lab: Lab, saves: Work, count: int, postgres: bool = False) -> Iterator[Product]:
+def _holding(
+    lab: Lab, saves: Work, count: int, postgres: bool = False, **settings
+) -> Iterator[Product]:
     """A new server that has been given `count` saves."""
     with ExitStack() as stack:
-        server = Product(lab.issuer)
+        server = Product(lab.issuer, **ALL_IN_FILES | settings)
         if postgres:
             url = stack.enter_context(lab.keep(Postgres, Postgres).database())
             server.settings |= {"DB_DRIVER": "postgres", "DB_POSTGRES_URL": url}
@@ -180,17 +178,18 @@ def evicting_beside_lookups(seed: Seed) -> Side:
 
 
 def reaping(lab: Lab) -> Sample:
-    """The job begins as the server starts, so only the folders that are left then count."""
+    """The job begins as the server starts, so only the files that are left then count."""
     with _holding(lab, _SMALL_SAVES, 10_000) as server:
         _change_catalog(server, _REMOVE_ALL)
         server.start()
-        return _finish(lab, server, "reap", lambda: _folders(server))
+        return _finish(lab, server, "reap", lambda: len(server.stored_files()))
 
 
 def merging(lab: Lab) -> Sample:
+    """Each first block goes to the database, so each payload needs a Merge."""
     count = 2000
-    saves = _SMALL_SAVES | {"size": 8 * KIB, "block": 4 * KIB, "streams": 2, "jobs": 32}
-    with _holding(lab, saves, count) as server:
+    saves = _SMALL_SAVES | {"size": 8 * KIB, "block": 4 * KIB, "jobs": 32}
+    with _holding(lab, saves, count, DB_PAYLOADS_MAX_SIZE_BYTES=None) as server:
         due = count - _merged(server)
         _change_catalog(server, "UPDATE cached_parts SET due_at = 0")
         server.start()
@@ -198,7 +197,7 @@ def merging(lab: Lab) -> Sample:
 
 
 def sweeping_orphans(seed: Seed) -> Side:
-    """The catalog is asked about each folder that is over an hour old."""
+    """The catalog is asked about each location that is over an hour old."""
 
     def take(lab: Lab) -> Sample:
         server = lab.seeded(seed, DISABLE_CLEANUP_JOBS=True, ORPHANED_STORAGE_GRACE_PERIOD_HOURS=1)
@@ -252,5 +251,5 @@ def job_rows(usual: Seed, million: Seed) -> list[Row]:
         row("evict-postgres", "Evicting 100,000 entries on Postgres", evicting_on_postgres),
         row("reap", "Deleting the rows and files of 10,000 removed entries", reaping),
         row("merge", "2,000 Merges of two small Parts, all due at once", merging),
-        row("sweep", "Looking for Orphaned Storage in 100,000 folders", sweeping_orphans(usual)),
+        row("sweep", "Looking for Orphaned Storage among 100,000 files", sweeping_orphans(usual)),
     ]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bench.generator import Work, generate
 from bench.meter import Meter, profiled
-from bench.servers import LastingPostgres, Product, Seed
+from bench.servers import ALL_IN_FILES, LastingPostgres, Product, Seed
 from harness.issuer import Issuer
 from harness.postgres import run_sql
 from harness.service import Service
@@ -101,7 +101,7 @@ class Lab:
     def _serve_seed(self, seed: Seed) -> Iterator[tuple[Product, dict]]:
         home = self.folder / seed.name
         home.mkdir(exist_ok=True)
-        settings = {"DATA_DIR": home / "data"}
+        settings = {"DATA_DIR": home / "data", **ALL_IN_FILES}
         with ExitStack() as stack:
             if seed.postgres:
                 postgres = stack.enter_context(LastingPostgres(home / "postgres"))

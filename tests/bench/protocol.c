@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "keys.h"
 
 #define V1_ROOT "_apis/artifactcache/"
 #define TWIRP_ROOT "twirp/github.actions.results.api.v1.CacheService/"
 #define VERSION "5e1f0c9a7b3d48e2a6c4f8091d2b3e7c5a9f6d0e8b1c4a73925d6e0f8a7b3c41"
-#define BLOCK_ID "%064" PRIu64 /* digits are base64 that needs no escaping */
 
 /* Protobuf tags: a field's number, then its wire type. */
 enum {
@@ -173,13 +173,28 @@ static void patch_chunk(const struct plan *plan, const struct operation *operati
     connection_send(connection, NULL, chunk.length);
 }
 
+/* Blocks that are sent at once have the toolkit's ids, which end in the index. Others have opaque
+ * ones. Both are base64 that needs no escaping. */
+static void append_block_id(const struct plan *plan, uint64_t index, struct buffer *text)
+{
+    char id[64];
+    if (plan->streams == 1) {
+        buffer_format(text, "%064" PRIu64, index);
+        return;
+    }
+    text_format(id, sizeof id, "0a1b2c3d-0a1b-4a1b-8a1b-0a1b2c3d4e5f%012" PRIu64, index);
+    buffer_append_base64(text, bytes_of_text(id), BASE64_STANDARD);
+}
+
 static void put_block(const struct plan *plan, const struct operation *operation, uint64_t index,
                       struct connection *connection)
 {
     begin_transfer(plan, operation, "PUT", connection);
-    if (plan->block_bytes > 0)
-        buffer_format(&connection->request, "%s" BLOCK_ID,
-                      plan->protocol == PROTOCOL_WEBDAV ? "." : "&comp=block&blockid=", index);
+    if (plan->block_bytes > 0) {
+        buffer_append_text(&connection->request,
+                           plan->protocol == PROTOCOL_WEBDAV ? "." : "&comp=block&blockid=");
+        append_block_id(plan, index, &connection->request);
+    }
     connection_end_target(connection);
     if (plan->block_bytes == 0)
         buffer_append_text(&connection->request, "x-ms-blob-type: BlockBlob\r\n");
@@ -190,8 +205,11 @@ static void put_block_list(const struct plan *plan, struct operation *operation,
                            struct connection *connection)
 {
     buffer_append_text(&operation->body, "<BlockList>");
-    for (uint64_t index = 0; index < plan_requests(plan, STEP_SEND); index++)
-        buffer_format(&operation->body, "<Latest>" BLOCK_ID "</Latest>", index);
+    for (uint64_t index = 0; index < plan_requests(plan, STEP_SEND); index++) {
+        buffer_append_text(&operation->body, "<Latest>");
+        append_block_id(plan, index, &operation->body);
+        buffer_append_text(&operation->body, "</Latest>");
+    }
     buffer_append_text(&operation->body, "</BlockList>");
     begin_transfer(plan, operation, "PUT", connection);
     buffer_append_text(&connection->request, "&comp=blocklist");

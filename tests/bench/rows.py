@@ -1,6 +1,6 @@
 """Every speed target, in groups. Ratios are of ours to nginx unless a row says otherwise."""
 
-from bench import bucket_sides, client_rows, route_rows, sides
+from bench import bucket_sides, client_rows, disk_rows, route_rows, sides
 from bench.generator import GIB, KIB, MIB, Work
 from bench.job_rows import job_rows
 from bench.servers import Seed
@@ -26,6 +26,7 @@ SAVE_EIGHT = {"do": "save", "count": 8, **EIGHT}
 SAVE_IN_BLOCKS = SAVE_EIGHT | {"block": 32 * MIB, "streams": 4}
 SAVE_LIKE_BUILDKIT = {"do": "save", "count": 1, "size": 512 * MIB, "block": MIB}
 SAVE_LIKE_SCCACHE = {"do": "round-trip", "key": "{unique}", "size": 256 * KIB, "jobs": 32}
+SAVE_SMALL = SAVE_LIKE_SCCACHE | {"size": 2 * KIB}
 RESTORE_EIGHT = {"do": "restore", **EIGHT}
 RESTORE_RANGES = RESTORE_EIGHT | {"range": 4 * MIB, "streams": 8}
 # One turn of all 500 takes most of a second, so a round is longer than others.
@@ -99,7 +100,17 @@ GROUPS = {
             at_least=0.6,
             ceilings=LEAN,
         ),
+        Row(
+            "small",
+            "2 KiB saved then restored, 32 at once",
+            RATE,
+            once(SAVE_SMALL | {"protocol": "protobuf"}),
+            once(SAVE_SMALL, nginx=True),
+            at_least=0.45,
+            ceilings=LEAN,
+        ),
     ],
+    "disk": disk_rows.ROWS,
     "restores": [
         _restore("restore-first", "8 first restores of 128 MiB at once", _first, RESTORE_EIGHT),
         _restore("restore-later", "8 later restores of 128 MiB at once", _later, RESTORE_EIGHT),

@@ -15,6 +15,8 @@ from harness.service import LOOPBACK, Service
 from harness.tools import find_tool
 
 MANAGEMENT_KEY = "the-management-key-of-a-benchmark"
+# Tiny payloads then stand for large ones: each has a file to check, to sweep and to delete.
+ALL_IN_FILES = {"DB_PAYLOADS_MAX_SIZE_BYTES": 0}
 
 
 def _write_certificate(folder: Path) -> tuple[Path, Path]:

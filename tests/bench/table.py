@@ -15,6 +15,9 @@ _UNITS = {
     "private_mib": " MiB private",
     "resident_mib": " MiB resident",
     "payloads_read": " payloads",
+    "bytes_written_a_byte": " bytes",
+    "kibibytes": " KiB",
+    "inodes": " inodes",
 }
 _COLUMNS = (
     *("Row", "Work", "Ours", "Against", "Ratio", "Target", "Met"),

@@ -8,6 +8,7 @@
 
 import itertools
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -98,20 +99,27 @@ def _sweep(site: Site):
 
     def is_tidy():
         site.manage("POST", "/cleanup")
-        sizes = [entry["sizeBytes"] for entry in site.entries().values()]
-        return sorted(site.objects().values()) == sorted(filter(None, sizes))
+        sizes = Counter(entry["sizeBytes"] for entry in site.entries().values())
+        objects = Counter(site.objects().values())
+        in_database = site.replicas[0].metrics()["cache_database_payload_bytes"]
+        return objects <= sizes and sum((sizes - objects).elements()) == in_database
 
     with suppress(TimeoutError):
-        wait_until(is_tidy, "one object for each entry")
+        wait_until(is_tidy, "one object or row for each entry")
 
 
 def _check_accounts(site: Site, ledger: Ledger):
     [accounted] = site.column("SELECT coalesce(sum(bytes), 0) FROM cached_repositories")
+    [small_total] = site.column("SELECT coalesce(sum(bytes), 0) FROM cached_small_totals")
+    in_database = sum(map(int, site.column("SELECT length(bytes) FROM cached_small_payloads")))
     objects = site.objects()
     ledger.count("audit: bytes accounted", int(accounted))
     ledger.count("audit: bytes stored", sum(objects.values()))
-    if int(accounted) != sum(objects.values()):
+    ledger.count("audit: bytes in the database", in_database)
+    if int(accounted) != sum(objects.values()) + in_database:
         ledger.violate("wrong accounts", f"{accounted} bytes, for {len(objects)} objects")
+    if int(small_total) != in_database:
+        ledger.violate("wrong accounts", f"a total of {small_total} for {in_database} small bytes")
 
     unowned = "cached_locations WHERE number NOT IN (SELECT location FROM cached_entries)"
     for rows in ("cached_uploads", "cached_blocks", unowned):

@@ -84,7 +84,7 @@ def _newest_entries(site: Site, dice: random.Random) -> list[dict]:
 def remove_objects(site: Site, ledger: Ledger, dice: random.Random):
     entries, names = _newest_entries(site, dice), site.objects()
     for entry in entries:
-        if its_own := [name for name in names if name.startswith(entry["locationId"])]:
+        if its_own := [name for name in names if entry["locationId"] in name]:
             ledger.removed_on_purpose.add(entry["key"])
             if len(its_own) > 1:
                 ledger.lacking_one_of_many_parts.add(entry["key"])

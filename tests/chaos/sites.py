@@ -159,6 +159,7 @@ class ClusterSite(Site):
 
         to_postgres, to_valkey, to_minio = self.cables
         settings = self._bucket.settings | {
+            "DB_PAYLOADS_MAX_SIZE_BYTES": None,
             "AWS_ENDPOINT_URL": to_minio.relayed(minio.url),
             "DB_DRIVER": "postgres",
             "DB_POSTGRES_URL": to_postgres.relayed(self._postgres.url),

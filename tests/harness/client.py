@@ -58,7 +58,7 @@ class CacheClient:
         return message
 
     def save(self, key: str, payload: bytes, version: str = VERSION, block_size: int | None = None):
-        """With a `block_size`, blocks go last first, so that they stay separate Parts."""
+        """With a `block_size`, blocks go last first. In v2 the payload then needs a Merge."""
         upload = self.reserve(key, version)
         self.write(upload, payload, block_size)
         self.finalize(upload, len(payload))

@@ -41,6 +41,7 @@ class GcsBucket:
         self._path = f"/storage/v1/b/{name}"
         self.settings = {
             "STORAGE_DRIVER": "gcs",
+            "DB_PAYLOADS_MAX_SIZE_BYTES": 0,  # So that payloads of any size test the bucket.
             "STORAGE_GCS_BUCKET": name,
             "STORAGE_GCS_ENDPOINT": service.url,
             # With an emulator's endpoint and no such host, the server asks nobody for a token.

@@ -74,6 +74,7 @@ class S3Bucket:
         self.name = name
         self.settings = {
             "STORAGE_DRIVER": "s3",
+            "DB_PAYLOADS_MAX_SIZE_BYTES": 0,  # So that payloads of any size test the bucket.
             "STORAGE_S3_BUCKET": name,
             "AWS_ENDPOINT_URL": service.url,
             "AWS_REGION": service.region,

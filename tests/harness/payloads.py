@@ -5,6 +5,8 @@ import hashlib
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+# Too large for the database, so a payload of this size goes to the store.
+NOT_SMALL = 65 * KIB
 
 
 def make_payload(size: int, name: str = "") -> bytes:

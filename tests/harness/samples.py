@@ -29,6 +29,7 @@ _ENTRIES = [
         {"key": "empty", "size": 0},
         {"key": "whole-Ünïcode", "size": 700},
         {"key": "whole-v1", "size": 500, "protocol": "v1", "scope": "refs/pull/7/merge"},
+        {"key": "in-a-file", "size": 33_000},
         {"key": "merged", "size": 900, "blockSize": 400, "repository": "octo-org/other"},
         {"key": "unmerged", "size": 1000, "blockSize": 400},
     ]
@@ -53,7 +54,7 @@ def _fill(server: Server):
     *settled, unmerged = _ENTRIES
     for entry in settled:
         _save(server, entry)
-    objects = sum(entry["size"] > 0 for entry in settled)
+    objects = sum(entry["key"] in ("in-a-file", "merged") for entry in settled)
     wait_until(lambda: len(server.stored_files()) == objects, "a Merge, and its Parts to go")
     _save(server, unmerged)
     server.stop()

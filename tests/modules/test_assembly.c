@@ -48,7 +48,7 @@ static bool try_ranges(struct dice *dice)
         int slot = roll(dice, written + 1);
         if (slot != written)
             blocks[written] = blocks[slot];
-        blocks[slot] = (struct block){{written + 1, length}, start, written + 1, ""};
+        blocks[slot] = (struct block){{written + 1, length}, start, written + 1, 0, ""};
         for (int byte = 0; byte < length; byte++)
             painted[start + byte] = (struct source){written + 1, byte};
         if (length > 0 && (size_t)start + length > size)
@@ -84,17 +84,23 @@ static void try_list(struct dice *dice)
     struct source expected[MOST_BLOCKS * MOST_BYTES];
     const char *names[MOST_BLOCKS];
     size_t size = 0;
+    int64_t shared_size = 0;
 
     for (int index = 0; index < MOST_BLOCKS; index++) {
-        blocks[index] = (struct block){{index + 1, roll(dice, MOST_BYTES)}, NO_POSITION, 1, ""};
+        blocks[index] = (struct block){{index + 1, roll(dice, MOST_BYTES)}, NO_POSITION, 1, 0, ""};
+        if (roll(dice, 4)) {
+            blocks[index].part.name = SHARED_PART;
+            blocks[index].offset = shared_size;
+            shared_size += blocks[index].part.size;
+        }
         text_format(blocks[index].name, sizeof blocks->name, CLIENT_BLOCK_PREFIX "%02d", index);
     }
     struct block_list list = {names, roll(dice, MOST_BLOCKS)};
     for (size_t index = 0; index < list.count; index++) {
-        const struct block *block = &blocks[roll(dice, MOST_BLOCKS)];
+        const struct block *block = &blocks[roll(dice, 2) ? (int)index : roll(dice, MOST_BLOCKS)];
         names[index] = text_after(block->name, CLIENT_BLOCK_PREFIX);
         for (int64_t byte = 0; byte < block->part.size; byte++)
-            expected[size++] = (struct source){block->part.name, byte};
+            expected[size++] = (struct source){block->part.name, block->offset + byte};
     }
 
     struct buffer extents = buffer_with_limit(SIZE_MAX);

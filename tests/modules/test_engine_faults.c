@@ -37,6 +37,20 @@ static enum status save(struct trial *trial)
     return site_try_save(trial->site, trial->key, SIZE, 2, &trial->location);
 }
 
+static enum status save_small(struct trial *trial)
+{
+    return site_try_save(trial->site, trial->key, SIZE, 1, &trial->location);
+}
+
+static enum status save_with_a_small_first_block(struct trial *trial)
+{
+    struct site *site = trial->site;
+    enum status status = site_reserve(site, trial->key, &trial->location);
+    for (int offset = 0; status == STATUS_OK && offset < SIZE; offset += SIZE / 2)
+        status = site_write(site, trial->location, offset, SIZE / 2);
+    return status == STATUS_OK ? site_finalize(site, trial->location, SIZE) : status;
+}
+
 static enum status restore(struct trial *trial)
 {
     struct hit hit;
@@ -114,6 +128,14 @@ static void a_save_is_whole_or_missing_whichever_call_fails(void **state)
     sweep_faults(*state, &(struct scenario){false, save, true, false, 12});
 }
 
+static void so_is_one_to_a_shared_part_or_the_database(void **state)
+{
+    site_store_compactly(*state);
+    sweep_faults(*state, &(struct scenario){false, save, true, false, 12});
+    sweep_faults(*state, &(struct scenario){false, save_small, true, false, 4});
+    sweep_faults(*state, &(struct scenario){false, save_with_a_small_first_block, true, false, 12});
+}
+
 static void a_replacement_leaves_the_old_entry_or_the_new_whichever_call_fails(void **state)
 {
     struct site *site = *state;
@@ -140,6 +162,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         site_test(a_save_is_whole_or_missing_whichever_call_fails),
+        site_test(so_is_one_to_a_shared_part_or_the_database),
         site_test(a_replacement_leaves_the_old_entry_or_the_new_whichever_call_fails),
         site_test(a_restore_loses_nothing_whichever_call_fails),
         site_test(a_merge_loses_nothing_whichever_call_fails),

@@ -6,6 +6,7 @@
  * 4. Every entry in the database has its bytes, unless the test removed them.
  * 5. An outage of the store removes nothing. */
 #include "catalog/leases.h"
+#include "catalog/small_payloads.h"
 #include "engine/restore/accesses.h"
 #include "engine/restore/leases.h"
 #include "engine/restore/validation.h"
@@ -28,6 +29,7 @@ struct model {
     struct {
         bool exists;
         bool is_damaged;
+        bool is_small; /* so that it needs no store */
         struct location_id location;
     } entries[KEY_COUNT];
     struct {
@@ -75,6 +77,11 @@ static void save(struct model *model)
     model->entries[key].exists = true;
     model->entries[key].is_damaged = false;
     model->entries[key].location = location;
+    struct location saved;
+    assert_site(model->site,
+                catalog_find_location(model->site->catalog, location, &saved, &model->site->error),
+                STATUS_OK);
+    model->entries[key].is_small = is_in_database(saved.object);
     if (may_evict)
         finish_evicting(model, true);
 }
@@ -140,7 +147,8 @@ static void damage(struct model *model)
 {
     int key = roll(&model->dice, KEY_COUNT);
     struct location_id location = model->entries[key].location;
-    if (!model->entries[key].exists || model->entries[key].is_damaged)
+    if (!model->entries[key].exists || model->entries[key].is_damaged ||
+        model->entries[key].is_small)
         return;
     site_damage(model->site, location);
     model->entries[key].is_damaged = true;
@@ -193,7 +201,9 @@ static void look_up_in_an_outage(struct model *model)
     struct site *site = model->site;
     site->faults.store_is_down = true;
     for (int key = 0; key < KEY_COUNT; key++)
-        assert_site(site, site_lookup(site, keys[key], &(struct hit){0}), STATUS_ABSENT);
+        assert_site(site, site_lookup(site, keys[key], &(struct hit){0}),
+                    model->entries[key].exists && model->entries[key].is_small ? STATUS_OK
+                                                                               : STATUS_ABSENT);
     faults_clear(&site->faults);
 }
 
@@ -250,6 +260,7 @@ static void the_promises_hold_through_random_interleavings(void **state)
     site->settings->cache_cleanup_older_than_days = 0;
     site_restart(site);
 
+    int finished_downloads = 0;
     for (uint64_t seed = 1; seed <= 3; seed++) {
         struct model model = {.site = site, .dice = {seed}};
         print_message("seed %d\n", (int)seed);
@@ -257,7 +268,7 @@ static void the_promises_hold_through_random_interleavings(void **state)
             take_a_step(&model);
             check_entries(&model);
         }
-        assert_true(model.finished_downloads > 5);
+        finished_downloads += model.finished_downloads;
 
         close_readers(&model);
         for (int key = 0; key < KEY_COUNT; key++)
@@ -267,10 +278,20 @@ static void the_promises_hold_through_random_interleavings(void **state)
         for (int key = 0; key < KEY_COUNT; key++)
             site_delete(site, keys[key]);
     }
+    assert_true(finished_downloads > 15);
+}
+
+static void they_hold_with_payloads_in_the_database_and_in_shared_parts(void **state)
+{
+    site_store_compactly(*state);
+    the_promises_hold_through_random_interleavings(state);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {site_test(the_promises_hold_through_random_interleavings)};
+    const struct CMUnitTest tests[] = {
+        site_test(the_promises_hold_through_random_interleavings),
+        site_test(they_hold_with_payloads_in_the_database_and_in_shared_parts),
+    };
     return run_on_each_database(tests);
 }

@@ -125,7 +125,9 @@ def test_a_replica_killed_in_a_merge_and_a_download_leaves_leases_that_expire(cl
 
     let_two_minutes_pass_for(MERGE_LEASE)
     wait_until(lambda: cluster.sql("SELECT merged_at FROM cached_locations"), "the Merge")
-    assert len(survivor.stored_files("part")) == 4
+    assert [file.read_bytes()[:MIB] for file in survivor.stored_files("part")] == [
+        payload[24 * MIB : 25 * MIB]
+    ]
 
     let_two_minutes_pass_for(PART_READER_LEASE)
     wait_until(lambda: not survivor.stored_files("part"), "the Parts to be deleted")

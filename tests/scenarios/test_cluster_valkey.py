@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from harness.cluster import crosswise, under_load
-from harness.payloads import KIB, make_payload
+from harness.payloads import KIB, NOT_SMALL, make_payload
 from harness.relay import Relay
 from harness.server import Server
 from harness.together import together
@@ -86,8 +86,8 @@ def test_a_healed_entry_stays_gone_on_the_other_replica(cluster):
     one, other = cluster.start_pair()
     one.client().save("deps-1", b"older")
     older_files = one.stored_files()
-    one.client().save("deps-2", b"newer")
-    assert warm_for_good(cluster, other, "deps-") == b"newer"
+    one.client().save("deps-2", bytes(NOT_SMALL))
+    assert warm_for_good(cluster, other, "deps-") == bytes(NOT_SMALL)
 
     (lost,) = set(one.stored_files()) - set(older_files)
     lost.unlink()

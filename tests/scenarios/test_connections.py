@@ -99,6 +99,7 @@ def test_a_payload_over_four_gibibytes_round_trips(server, protocol):
     url = client.lookup("key").url
     with SlowDownload(url) as download:
         assert all(download.read(len(filler)) == piece(number) for number in range(count))
-    wait_until(lambda: server.stored_files("merged"), "the Merge", timeout=240)
+    if protocol == "v2":  # v1's ranges say where they belong, so they need none.
+        wait_until(lambda: server.stored_files("merged"), "the Merge", timeout=240)
     tail = request("GET", url, None, {"x-ms-range": f"bytes={4 * GIB}-"})
     assert tail.expect(206).body == piece(count - 1)

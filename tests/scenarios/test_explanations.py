@@ -5,6 +5,7 @@ import pytest
 
 from harness.client import VERSION
 from harness.management import Management
+from harness.payloads import NOT_SMALL
 from harness.postgres import Postgres
 from harness.repository import Repository
 from harness.server import Server
@@ -95,7 +96,7 @@ def test_a_deletion_says_more_than_another_version(api, repository, explain_miss
 
 
 def test_explaining_finds_lost_bytes_but_leaves_healing_to_a_lookup(api, repository, explain_miss):
-    repository.client().save("deps", b"x")
+    repository.client().save("deps", bytes(NOT_SMALL))
     [entry] = api.items("/cache-entries", repository=repository.name)
     [file] = repository.server.stored_files(entry["locationId"])
     file.unlink()

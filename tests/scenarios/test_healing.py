@@ -3,6 +3,7 @@
 import http.client
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -33,12 +34,20 @@ def truncate_the_last(parts):
 DAMAGES = [remove_all, remove_the_middle, truncate_the_last]
 
 
+def write_separate_parts(server, client, upload, payload: bytes, part_size: int) -> list[Path]:
+    """Returns their files in order. A block that is sent again becomes a Part of its own."""
+    earlier = set(server.stored_files())
+    for _ in range(2):
+        client.write(upload, payload, part_size)
+    parts = set(server.stored_files("parts/")) - earlier
+    return sorted(parts, key=lambda file: payload.find(file.read_bytes()))
+
+
 def save_damaged(server, key: str, damage, version: str = VERSION):
     """Saves three Parts and damages them at once, before a Merge can read them."""
     client, payload = server.client("v1"), make_payload(3 * BLOCK_SIZE, key)
-    upload, earlier = client.reserve(key, version), set(server.stored_files())
-    client.write(upload, payload, BLOCK_SIZE)
-    parts = sorted(set(server.stored_files()) - earlier, key=lambda f: payload.find(f.read_bytes()))
+    upload = client.reserve(key, version)
+    parts = write_separate_parts(server, client, upload, payload, BLOCK_SIZE)
     assert len(parts) == 3
     client.finalize(upload, len(payload))
     damage(parts)
@@ -50,7 +59,7 @@ def test_a_lookup_passes_over_a_dangling_entry_and_frees_its_key(server, damage)
     client.save("key-old", b"older")
     save_damaged(server, "key-new", damage)
     assert client.restore("key-new", "key-") == b"older"
-    wait_until(lambda: len(server.stored_files()) == 1, "what is left of it to be deleted")
+    wait_until(lambda: not server.stored_files(), "what is left of it to be deleted")
     client.save("key-new", b"saved again")
     assert client.restore("key-") == b"saved again"
 
@@ -76,8 +85,7 @@ def test_a_download_that_finds_its_bytes_gone_fails_visibly(server, damage):
 def test_a_download_that_meets_a_missing_part_is_cut_short(server, part_size):
     client, payload = server.client("v1"), make_payload(3 * part_size)
     upload = client.reserve("key")
-    client.write(upload, payload, part_size)
-    middle = next(f for f in server.stored_files() if payload.find(f.read_bytes()) == part_size)
+    _, middle, _ = write_separate_parts(server, client, upload, payload, part_size)
     client.finalize(upload, len(payload))
     url = client.lookup("key").url
     middle.unlink()

@@ -10,7 +10,7 @@ import pytest
 
 from harness import blob
 from harness.client import V1_API, VERSION
-from harness.payloads import KIB, MIB, make_payload
+from harness.payloads import KIB, MIB, NOT_SMALL, make_payload
 from harness.resources import descriptor_count, resident_bytes, thread_count
 from harness.service import LOOPBACK
 from harness.together import together
@@ -125,7 +125,7 @@ def test_a_download_goes_on_after_the_server_was_paused_in_the_midst_of_it(serve
 
 def test_running_out_of_descriptors_deletes_nothing(server, cleanup):
     client = server.client("v1")
-    client.save("key", b"payload")
+    client.save("key", bytes(NOT_SMALL))
     download = client.lookup("key").url.removeprefix(server.url)
     kept, lookup = connect(f"{server.url}{V1_API}/cache?keys=key&version={VERSION}")
     cleanup.callback(kept.close)
@@ -148,7 +148,7 @@ def test_running_out_of_descriptors_deletes_nothing(server, cleanup):
         resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
 
     assert waiting.recv(KIB).startswith(b"HTTP/1.1 200")
-    assert client.restore("key") == b"payload"
+    assert client.restore("key") == bytes(NOT_SMALL)
     cleanup.close()
 
 

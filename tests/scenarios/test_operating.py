@@ -166,14 +166,12 @@ def test_a_mistake_is_named_and_deletes_nothing(repository, keys, arguments, com
 
 
 def test_cleanup_says_what_it_freed_and_delete_all_empties_the_cache(issuer):
-    with Server(issuer, DISABLE_CLEANUP_JOBS=True) as server:
+    with Server(issuer, DISABLE_CLEANUP_JOBS=True, DB_PAYLOADS_MAX_SIZE_BYTES=0) as server:
         server.client().save("orphaned", bytes(2048))
         [file] = server.stored_files()
-        location = file.parents[1]
-        orphan = location.with_name(location.name[:-8] + "0" * 8)
-        subprocess.run(["cp", "-r", location, orphan], check=True)
-        for path in [orphan, *orphan.rglob("*")]:
-            os.utime(path, (0, 1))
+        orphan = file.with_stem(file.stem[:-8] + "0" * 8)
+        orphan.write_bytes(file.read_bytes())
+        os.utime(orphan, (0, 1))
 
         assert server.run("cleanup").stdout.endswith("Freed 2.0 KiB.\n")
         assert server.stored_files() == [file]

@@ -6,7 +6,7 @@ import pytest
 
 from harness import blob
 from harness.bucket_front import ALWAYS, refuse
-from harness.payloads import MIB, make_payload
+from harness.payloads import MIB, NOT_SMALL, make_payload
 from harness.resources import peak_resident_bytes
 from harness.waiting import wait_until
 
@@ -18,9 +18,9 @@ def test_a_failing_store_is_told_in_each_protocols_error_form(server, protocol):
     upload = client.reserve("key")
     server.storage_folder.rename(server.folder / "unmounted")
     if protocol == "v1":
-        client.refusal(client.send_chunk(upload, 0, b"payload"), 503)
+        client.refusal(client.send_chunk(upload, 0, bytes(NOT_SMALL)), 503)
     else:
-        blob.refusal(blob.put_blob(upload.url, b"payload"), 503)
+        blob.refusal(blob.put_blob(upload.url, bytes(NOT_SMALL)), 503)
 
 
 def test_neither_finalize_nor_the_next_hit_needs_the_bucket_to_move_bytes(start_server, s3_front):

@@ -20,7 +20,7 @@ from harness.web import SlowDownload
 @pytest.mark.slow
 @pytest.mark.one_backend
 def test_eviction_takes_the_least_recently_used_and_spares_granted_downloads(start_server):
-    server = start_server(CACHE_MAX_SIZE_BYTES=100 * KIB)
+    server = start_server(CACHE_MAX_SIZE_BYTES=100 * KIB, DB_PAYLOADS_MAX_SIZE_BYTES=0)
     client, payload = server.client(), make_payload(25 * KIB)
     client.save("granted", payload)
     granted = client.lookup("granted").url
@@ -61,7 +61,7 @@ def test_a_payload_over_a_budget_is_refused_and_evicts_nothing(start_server, bud
 def test_32_readers_get_the_right_bytes_through_merge_and_eviction(start_server):
     server = start_server(CACHE_MAX_SIZE_BYTES=10 * MIB)
     client, payload = server.client("v1"), make_payload(8 * MIB)
-    client.save("key", payload, block_size=MIB)
+    server.client().save("key", payload, block_size=MIB)
     url, done, fillers = client.lookup("key").url, threading.Event(), itertools.count()
 
     def keep_reading():

@@ -115,6 +115,25 @@ static enum status create(struct store *store, struct location_id location, int6
     return status;
 }
 
+static enum status open_range(struct store *store, struct shared_range range,
+                              struct store_writer **writer, struct error *error)
+{
+    struct faults *faults = OWNER(store, store);
+    struct faulty_writer made = {{store, append, commit, abort_writer}, NULL};
+    if (judge(faults, faults->store_is_down, error) != WORKS)
+        return STATUS_UNAVAILABLE;
+    enum status status = store_open_range(faults->real_store, range, &made.real, error);
+    if (status == STATUS_OK)
+        *writer = duplicate(&made, sizeof made);
+    return status;
+}
+
+static enum status trim_shared(struct store *store, struct location_id location, int64_t size,
+                               struct error *error)
+{
+    FORWARD(trim_shared, location, size, error);
+}
+
 struct faulty_reader {
     struct store_reader reader;
     struct store_reader *real;
@@ -243,6 +262,12 @@ struct store *faults_insert(struct faults *faults, struct catalog *catalog, stru
     };
     faults->store = (struct store){&faults->store_type, store->runtime};
     return &faults->store;
+}
+
+void faults_allow_sharing(struct faults *faults)
+{
+    faults->store_type.open_range = open_range;
+    faults->store_type.trim_shared = trim_shared;
 }
 
 void faults_arm(struct faults *faults, int call, enum fault_kind kind)

@@ -41,6 +41,9 @@ struct faults {
 /* Returns the store to use in place of `store`. The caller still closes the real one. */
 struct store *faults_insert(struct faults *faults, struct catalog *catalog, struct store *store);
 
+/* Until this is called the store offers no shared Parts, as a bucket offers none. */
+void faults_allow_sharing(struct faults *faults);
+
 void faults_arm(struct faults *faults, int call, enum fault_kind kind);
 /* Returns whether the armed fault had fired. */
 bool faults_clear(struct faults *faults);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "catalog/match.h"
+#include "catalog/small_payloads.h"
 #include "catalog/totals.h"
 #include "catalog/usage.h"
 #include "engine/restore/validation.h"
@@ -26,6 +27,7 @@ int site_setup(void **state)
                              .actor = ""};
     /* Stopped at the real time, which files' ages are counted from. */
     clock_set(&site->fixture->clock, clock_now(&site->fixture->clock));
+    fixture_set(site->fixture, SETTING_DB_PAYLOADS_MAX_SIZE_BYTES, "0");
     database_create(site->fixture, driver);
 
     const struct runtime *runtime = &site->fixture->runtime;
@@ -71,6 +73,13 @@ void site_crash(struct site *site)
     site_restart(site);
 }
 
+void site_store_compactly(struct site *site)
+{
+    site->settings->given[SETTING_DB_PAYLOADS_MAX_SIZE_BYTES] = false;
+    faults_allow_sharing(&site->faults);
+    site_restart(site);
+}
+
 void site_advance(struct site *site, int64_t milliseconds)
 {
     clock_advance(&site->fixture->clock, milliseconds);
@@ -100,7 +109,7 @@ void site_settle(struct site *site)
     }
     site_run(site, TASK_RENEW_LEASES);
     assert_int_equal(site_live_leases(site), 0);
-    assert_int_equal(stored_bytes(site->store), site_usage(site));
+    assert_int_equal(stored_bytes(site->store) + site_database_bytes(site), site_usage(site));
 }
 
 static uint8_t *expected_bytes(struct location_id location, int64_t offset, int64_t size)
@@ -118,6 +127,15 @@ enum status site_reserve(struct site *site, const char *key, struct location_id 
     return engine_reserve(site->engine, &reservation, upload, &site->error);
 }
 
+enum status site_feed(struct site *site, struct block_writer *writer, struct location_id upload,
+                      int64_t offset, int64_t size)
+{
+    uint8_t *data = expected_bytes(upload, offset, size);
+    enum status status = block_write(writer, (struct bytes){data, size}, &site->error);
+    free(data);
+    return status;
+}
+
 enum status site_write(struct site *site, struct location_id upload, int64_t offset, int64_t size)
 {
     const struct block_target target = {upload, BLOCK_RANGE, NULL, offset, size};
@@ -126,9 +144,7 @@ enum status site_write(struct site *site, struct location_id upload, int64_t off
     if (status != STATUS_OK)
         return status;
 
-    uint8_t *data = expected_bytes(upload, offset, size);
-    status = block_write(writer, (struct bytes){data, size}, &site->error);
-    free(data);
+    status = site_feed(site, writer, upload, offset, size);
     if (status == STATUS_OK)
         return block_commit(writer, &site->error);
     block_abort(writer);
@@ -202,6 +218,21 @@ int64_t site_usage(struct site *site)
     int64_t usage = -1;
     assert_site(site, catalog_usage(site->catalog, "", &usage, &site->error), STATUS_OK);
     return usage;
+}
+
+int64_t site_database_bytes(struct site *site)
+{
+    int64_t total = -1;
+    int64_t in_rows = -2;
+    assert_site(site, catalog_small_payload_bytes(site->catalog, &total, &site->error), STATUS_OK);
+    assert_site(site,
+                catalog_run_statement(
+                    site->catalog, WORK_READ, &in_rows, &site->error,
+                    "SELECT sum(length(bytes)) FROM cached_small_payloads WHERE number > $1",
+                    INTEGER(0)),
+                STATUS_OK);
+    assert_int_equal(total, in_rows);
+    return total;
 }
 
 int64_t site_live_leases(struct site *site)

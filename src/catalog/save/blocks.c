@@ -4,6 +4,7 @@
 
 #include "catalog/rows.h"
 #include "catalog/save/part_checksums.h"
+#include "catalog/small_payloads.h"
 
 static enum status read_progress(struct session *session, void *context)
 {
@@ -11,7 +12,7 @@ static enum status read_progress(struct session *session, void *context)
     if (!sql_find(session,
                   "SELECT bytes, block_count, {now} - active_at, block.size, block.revision,"
                   "  CASE WHEN $3 > 0 THEN (SELECT sum(other.bytes) FROM cached_uploads AS other"
-                  "   WHERE other.repository = own.repository) END"
+                  "   WHERE other.repository = own.repository) END, own.revision"
                   " FROM cached_uploads AS own"
                   " LEFT JOIN cached_blocks AS block ON block.upload = own.id AND block.name = $2"
                   " WHERE own.id = $1",
@@ -20,9 +21,11 @@ static enum status read_progress(struct session *session, void *context)
         return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
     int64_t replaced_bytes = sql_integer(session, 3);
     progress->bytes = sql_integer(session, 0) - replaced_bytes;
-    progress->block_count = sql_integer(session, 1) - (sql_integer(session, 4) > 0);
+    progress->is_repeat = sql_integer(session, 4) > 0;
+    progress->block_count = sql_integer(session, 1) - progress->is_repeat;
     progress->idle_ms = sql_integer(session, 2);
     progress->repository_bytes = sql_integer(session, 5) - replaced_bytes;
+    progress->is_untouched = sql_integer(session, 6) == 0;
     return STATUS_OK;
 }
 
@@ -61,6 +64,37 @@ static void store_list(struct session *session, struct value id, const struct ex
     buffer_free(&encoded);
 }
 
+static void write_block(struct session *session, const struct new_block *block,
+                        const struct locked_upload *upload, bool is_repeat)
+{
+    const struct value id = BYTES(BYTES_OF(block->upload));
+    sql_write(session,
+              "INSERT INTO cached_blocks VALUES ($1, $2, $3, $4, $5, $6, $7)"
+              " ON CONFLICT (upload, name) DO UPDATE"
+              " SET part = $3, size = $4, revision = $6, part_offset = $7",
+              id, BYTES(block->name), INTEGER(block->part.name), INTEGER(block->part.size),
+              INTEGER(block->position == NEXT_POSITION ? upload->bytes : block->position),
+              INTEGER(block->revision), INTEGER(block->offset));
+    sql_write(session,
+              "UPDATE cached_uploads SET bytes = bytes + $2, block_count = block_count + $3,"
+              " small_block = CASE WHEN $4 < 0 THEN $4 ELSE small_block END,"
+              " revision = revision + 1, active_at = {now} WHERE id = $1",
+              id, INTEGER(block->part.size - block->replaced.size), INTEGER(!is_repeat),
+              INTEGER(block->part.name));
+    if (block->checksums)
+        part_checksums_add(session, block->upload, block->part.name, block->checksums);
+    /* Other clients, such as BuildKit, would send gzip even if the runner had zstd. */
+    if (block->starts_as_gzip)
+        sql_write(
+            session,
+            "UPDATE cached_uploads SET gzip = 1 WHERE id = $1 AND client LIKE '%actions/cache%'",
+            id);
+    if (block->is_payload) {
+        const struct extent extent = block_extent(block->part, block->offset);
+        store_list(session, id, &extent, block->part.size > 0);
+    }
+}
+
 static enum status add_block(struct session *session, void *context)
 {
     struct new_block *block = context;
@@ -71,42 +105,27 @@ static enum status add_block(struct session *session, void *context)
     if (!lock_upload(session, id, &upload))
         return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
 
-    bool is_repeat =
-        upload.revision > 0 &&
-        sql_find(session,
-                 "SELECT part, size, revision FROM cached_blocks WHERE upload = $1 AND name = $2",
-                 id, BYTES(block->name));
+    bool is_repeat = upload.revision > 0 &&
+                     sql_find(session,
+                              "SELECT part, size, revision, part_offset FROM cached_blocks"
+                              " WHERE upload = $1 AND name = $2",
+                              id, BYTES(block->name));
     /* This work's own first run, or a retry that has replaced it and deleted its Part since. */
     if (is_repeat && block->revision > 0 && sql_integer(session, 2) >= block->revision)
         return STATUS_OK;
+    if (block->bytes.size > 0 && upload.revision > 0)
+        return sql_fail(session, STATUS_CONFLICT, "another block came first");
     block->revision = upload.revision + 1;
-    /* A block list that stays in force may name the old Part. */
-    if (is_repeat && (!upload.has_list || block->is_payload))
-        block->replaced = (struct object){sql_integer(session, 0), sql_integer(session, 1)};
 
-    sql_write(session,
-              "INSERT INTO cached_blocks VALUES ($1, $2, $3, $4, $5, $6)"
-              " ON CONFLICT (upload, name) DO UPDATE SET part = $3, size = $4, revision = $6",
-              id, BYTES(block->name), INTEGER(block->part.name), INTEGER(block->part.size),
-              INTEGER(block->position == NEXT_POSITION ? upload.bytes : block->position),
-              INTEGER(block->revision));
-    sql_write(session,
-              "UPDATE cached_uploads SET bytes = bytes + $2, block_count = block_count + $3,"
-              " revision = revision + 1, active_at = {now} WHERE id = $1",
-              id, INTEGER(block->part.size - block->replaced.size), INTEGER(!is_repeat));
-    part_checksums_delete(session, block->upload,
-                          (struct extent){block->replaced, 0, block->replaced.size});
-    if (block->checksums)
-        part_checksums_add(session, block->upload, block->part.name, block->checksums);
-    /* Other clients, such as BuildKit, would send gzip even if the runner had zstd. */
-    if (block->starts_as_gzip)
-        sql_write(
-            session,
-            "UPDATE cached_uploads SET gzip = 1 WHERE id = $1 AND client LIKE '%actions/cache%'",
-            id);
-    if (block->is_payload)
-        store_list(session, id, &(struct extent){block->part, 0, block->part.size},
-                   block->part.size > 0);
+    /* A block list that stays in force may name the old bytes. */
+    if (is_repeat && (!upload.has_list || block->is_payload)) {
+        block->replaced = (struct object){sql_integer(session, 0), sql_integer(session, 1)};
+        part_checksums_delete(session, block->upload,
+                              block_extent(block->replaced, sql_integer(session, 3)));
+    }
+    if (block->bytes.size > 0)
+        block->part.name = small_payload_insert(session, block->bytes);
+    write_block(session, block, &upload, is_repeat);
     return STATUS_OK;
 }
 
@@ -120,14 +139,15 @@ enum status blocks_assemble(struct session *session, struct location_id upload,
 {
     struct buffer blocks = buffer_with_limit(SIZE_MAX);
     sql_run(session,
-            "SELECT part, size, position, revision, name FROM cached_blocks WHERE upload = $1"
-            " ORDER BY name",
+            "SELECT part, size, position, revision, part_offset, name FROM cached_blocks"
+            " WHERE upload = $1 ORDER BY name",
             BYTES(BYTES_OF(upload)));
     while (sql_next(session)) {
         struct block block = {.part = {sql_integer(session, 0), sql_integer(session, 1)},
                               .position = sql_integer(session, 2),
-                              .revision = sql_integer(session, 3)};
-        sql_text(session, 4, block.name, sizeof block.name);
+                              .revision = sql_integer(session, 3),
+                              .offset = sql_integer(session, 4)};
+        sql_text(session, 5, block.name, sizeof block.name);
         buffer_append(&blocks, &block, sizeof block);
     }
     enum status status = session->status;

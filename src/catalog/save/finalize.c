@@ -2,6 +2,7 @@
 
 #include "catalog/rows.h"
 #include "catalog/save/part_checksums.h"
+#include "catalog/small_payloads.h"
 
 struct upload_search {
     const struct upload_selector *selector;
@@ -34,7 +35,7 @@ static bool find_selected(struct session *session, const struct upload_selector 
 #define IN_ID_RANGE " id >= $2 AND id <= $3"
 #define BY_ID OF_JOB " AND" IN_ID_RANGE
 #define SELECT_UPLOAD \
-    "SELECT id, revision, bytes, version, has_list, extents FROM cached_uploads WHERE"
+    "SELECT id, revision, bytes, version, has_list, extents, small_block FROM cached_uploads WHERE"
 
 static enum status find_upload(struct session *session, void *context)
 {
@@ -48,6 +49,7 @@ static enum status find_upload(struct session *session, void *context)
     upload->id = sql_location_id(session, 0);
     upload->revision = sql_integer(session, 1);
     upload->stored_bytes = sql_integer(session, 2);
+    upload->small_block = sql_integer(session, 6);
     sql_text(session, 3, upload->version, sizeof upload->version);
     if (!search->extents)
         return STATUS_OK;
@@ -160,6 +162,8 @@ static enum status finalize(struct session *session, void *context)
         repository_adjust(session, entry->repository, entry->payload->size, 1);
     replace_namesake(session, entry);
     insert_location(session, entry);
+    if (upload->small_block && upload->small_block != entry->object)
+        small_block_delete(session, upload->id);
     part_checksums_join(session, entry->payload, entry->number);
     sql_write(session,
               "INSERT INTO cached_entries (location, " ENTRY_COLUMNS ")"

@@ -3,6 +3,7 @@
 
 #include "catalog/admin/journal_rows.h"
 #include "catalog/rows.h"
+#include "catalog/small_payloads.h"
 
 bool upload_delete(struct session *session, struct location_id upload)
 {
@@ -17,6 +18,7 @@ static bool drop_unfinished(struct session *session, struct location_id upload,
                             enum removal_reason reason)
 {
     abandonment_record(session, upload, reason);
+    small_block_delete(session, upload);
     return upload_delete(session, upload);
 }
 

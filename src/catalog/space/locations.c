@@ -1,6 +1,7 @@
 #include "catalog/locations.h"
 
 #include "catalog/rows.h"
+#include "catalog/small_payloads.h"
 
 #include <endian.h>
 
@@ -207,6 +208,7 @@ static enum status reap(struct session *session, void *context)
     };
     for (size_t index = 0; index < COUNT_OF(dependents); index++)
         sql_run_for_each(session, dependents[index], numbers, reaped->count);
+    small_payloads_delete(session, reaped);
     return STATUS_OK;
 }
 

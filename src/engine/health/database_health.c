@@ -4,6 +4,7 @@
 #include "catalog/leases.h"
 #include "catalog/usage.h"
 #include "engine/restore/leases.h"
+#include "engine/save/small_payloads.h"
 
 int64_t engine_token_epoch(const struct engine *engine)
 {
@@ -54,6 +55,8 @@ enum status database_health_check(struct engine *engine, struct progress *progre
     enum status status = engine_fresh_token_epoch(engine, false, &epoch, error);
     if (status == STATUS_OK)
         status = catalog_usage(engine->catalog, "", &usage, error);
+    if (status == STATUS_OK)
+        status = small_payloads_measure(engine, error);
     metric_set(metrics, METRIC_DATABASE_UP, status == STATUS_OK);
     if (status != STATUS_OK) {
         pause_deleting(engine);

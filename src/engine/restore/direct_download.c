@@ -3,6 +3,7 @@
 #include "base/buildkit.h"
 #include "base/text.h"
 #include "catalog/leases.h"
+#include "catalog/small_payloads.h"
 #include "engine/state.h"
 
 /* All of a location's direct downloads lengthen one row. No other lease has this id. */
@@ -44,7 +45,7 @@ char *direct_url_for(struct engine *engine, const struct lookup *lookup,
                      const struct location *location)
 {
     if (!engine->settings->enable_direct_downloads || location->object == UNMERGED ||
-        location->size == 0 || !is_safe_client(lookup))
+        is_in_database(location->object) || location->size == 0 || !is_safe_client(lookup))
         return NULL;
 
     struct buffer url = buffer_with_limit(URL_MAX_BYTES);

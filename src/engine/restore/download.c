@@ -1,30 +1,54 @@
 #include "engine/download.h"
 
 #include "base/memory.h"
+#include "catalog/small_payloads.h"
 #include "engine/restore/leases.h"
 #include "engine/restore/validation.h"
 #include "store/checked_reader.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 struct download {
     struct engine *engine;
-    struct lease *lease;
     struct location location;
+
+    /* For a payload in the store. */
+    struct lease *lease;
     struct loaded_payload loaded;
     struct checked_reader *reader;
+
+    /* For one in the database. */
+    struct buffer small;
+    struct bytes unread;
 };
+
+static enum status open_payload(struct download *download, struct location_id id,
+                                struct error *error)
+{
+    struct engine *engine = download->engine;
+    struct location *location = &download->location;
+
+    /* A lease to share shows that the payload is in the store, which saves asking. */
+    download->lease = lease_share(engine, id, location);
+    enum status status = STATUS_OK;
+    if (!download->lease) {
+        status = catalog_find_small_payload(engine->catalog, id, location, &download->small, error);
+        if (status != STATUS_ABSENT)
+            return location_heal_after(engine, location, status, error);
+        status = lease_take_for_reading(engine, id, &download->lease, location, error);
+    }
+    return status == STATUS_OK ? payload_load(engine, location, &download->loaded, error) : status;
+}
 
 enum status engine_open_download(struct engine *engine, struct location_id location,
                                  struct download **download, struct error *error)
 {
     struct download *opened = allocate(sizeof *opened);
     opened->engine = engine;
+    opened->small = buffer_with_limit(SIZE_MAX);
 
-    enum status status =
-        lease_take_for_reading(engine, location, &opened->lease, &opened->location, error);
-    if (status == STATUS_OK)
-        status = payload_load(engine, &opened->location, &opened->loaded, error);
+    enum status status = open_payload(opened, location, error);
     if (status != STATUS_OK) {
         download_close(opened);
         return status;
@@ -39,6 +63,7 @@ void download_close(struct download *download)
     payload_release(&download->loaded);
     if (download->lease)
         lease_release(download->engine, download->lease);
+    buffer_free(&download->small);
     free(download);
 }
 
@@ -52,6 +77,10 @@ enum status download_select(struct download *download, int64_t offset, int64_t l
 {
     REQUIRE(!download->reader);
     REQUIRE(offset >= 0 && length > 0 && length <= download->location.size - offset);
+    if (is_in_database(download->location.object)) {
+        download->unread = (struct bytes){download->small.data + offset, length};
+        return STATUS_OK;
+    }
     struct payload_range range = {&download->loaded.payload, offset, length};
     download->reader = checked_reader_open(download->engine->store, range, READ_NEAREST);
     enum status status = checked_reader_start(download->reader, error);
@@ -60,6 +89,13 @@ enum status download_select(struct download *download, int64_t offset, int64_t l
 
 enum status download_read(struct download *download, char *data, size_t *size, struct error *error)
 {
+    struct bytes *unread = &download->unread;
+    if (is_in_database(download->location.object)) {
+        *size = MIN(*size, unread->size);
+        memcpy(data, unread->data, *size);
+        *unread = (struct bytes){(const char *)unread->data + *size, unread->size - *size};
+        return STATUS_OK;
+    }
     enum status status = checked_read(download->reader, data, size, error);
     return location_heal_after(download->engine, &download->location, status, error);
 }

@@ -63,14 +63,18 @@ static void withdraw_offer(struct leases *leases, struct lease *lease)
     lease->is_offered = false;
 }
 
-static struct lease *share(struct leases *leases, struct location_id id, int64_t now)
+struct lease *lease_share(struct engine *engine, struct location_id id, struct location *location)
 {
+    struct leases *leases = engine->leases;
+    int64_t now = engine_now(engine);
     pthread_mutex_lock(&leases->lock);
     struct lease *lease = find_offer(leases, id);
-    if (lease && llabs(now - lease->taken_at) < SHARING_MS)
+    if (lease && llabs(now - lease->taken_at) < SHARING_MS) {
         lease->holders++;
-    else
+        *location = lease->location;
+    } else {
         lease = NULL;
+    }
     pthread_mutex_unlock(&leases->lock);
     return lease;
 }
@@ -105,12 +109,10 @@ enum status lease_take_for_reading(struct engine *engine, struct location_id id,
                                    struct lease **lease, struct location *location,
                                    struct error *error)
 {
-    int64_t now = engine_now(engine);
-    *lease = share(engine->leases, id, now);
-    if (*lease) {
-        *location = (*lease)->location;
+    *lease = lease_share(engine, id, location);
+    if (*lease)
         return STATUS_OK;
-    }
+    int64_t now = engine_now(engine);
     int64_t lease_id = new_lease_id();
     enum status status =
         catalog_try_reader_lease(engine->catalog, id, lease_id, LEASE_MS, location, error);

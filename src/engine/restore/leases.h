@@ -16,6 +16,8 @@ void leases_close(struct leases *leases);
 MUST_CHECK enum status lease_take_for_reading(struct engine *engine, struct location_id id,
                                               struct lease **lease, struct location *location,
                                               struct error *error);
+/* The same without asking the database: NULL unless another reader has just taken one. */
+struct lease *lease_share(struct engine *engine, struct location_id id, struct location *location);
 /* STATUS_ABSENT if no Merge is due. */
 MUST_CHECK enum status lease_take_for_merging(struct engine *engine, struct lease **lease,
                                               struct location *location, struct error *error);

@@ -1,6 +1,7 @@
 #include "engine/restore/validation.h"
 
 #include "base/text.h"
+#include "catalog/small_payloads.h"
 #include "engine/health/marker.h"
 #include "engine/space/removal.h"
 
@@ -48,6 +49,9 @@ void payload_release(struct loaded_payload *loaded)
 enum status location_validate(struct engine *engine, const struct location *location,
                               struct error *error)
 {
+    /* Such bytes are deleted only along with the location. */
+    if (is_in_database(location->object))
+        return STATUS_OK;
     struct loaded_payload loaded;
     enum status status = payload_load(engine, location, &loaded, error);
     for (size_t index = 0; status == STATUS_OK && index < loaded.payload.extent_count; index++) {

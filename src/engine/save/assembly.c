@@ -11,6 +11,23 @@ static int by_name(const void *name, const void *block)
     return strcmp(name, ((const struct block *)block)->name);
 }
 
+/* Appends some of a block's bytes. Those that follow on in the same Part lengthen the last extent,
+ * so blocks that lie in order in the shared Part become one. */
+static void append_bytes(struct buffer *extents, const struct block *block, int64_t skipped,
+                         int64_t length)
+{
+    struct extent extent = block_extent(block->part, block->offset);
+    extent.offset += skipped;
+    extent.length = length;
+    struct extent *last =
+        extents->size > 0 ? (struct extent *)(extents->data + extents->size) - 1 : NULL;
+    if (last && last->object.name == extent.object.name &&
+        last->offset + last->length == extent.offset)
+        *last = (struct extent){extent.object, last->offset, last->length + length};
+    else
+        buffer_append(extents, &extent, sizeof extent);
+}
+
 enum status assemble_by_list(const void *context, const struct block *blocks, size_t count,
                              struct buffer *extents, struct error *error)
 {
@@ -26,8 +43,7 @@ enum status assemble_by_list(const void *context, const struct block *blocks, si
                         "item %zu of the block list is an unknown block: it was never uploaded",
                         index + 1);
         if (block->part.size > 0)
-            buffer_append(extents, &(struct extent){block->part, 0, block->part.size},
-                          sizeof(struct extent));
+            append_bytes(extents, block, 0, block->part.size);
     }
     return STATUS_OK;
 }
@@ -74,17 +90,6 @@ static void begun_pop(struct begun *heap)
     heap->blocks[slot] = moved;
 }
 
-static void append_run(struct buffer *extents, const struct block *block, int64_t from, int64_t to)
-{
-    struct extent *last =
-        extents->size > 0 ? (struct extent *)(extents->data + extents->size) - 1 : NULL;
-    if (last && last->object.name == block->part.name)
-        last->length += to - from;
-    else
-        buffer_append(extents, &(struct extent){block->part, from - block->position, to - from},
-                      sizeof(struct extent));
-}
-
 /* Moves a cursor from byte 0 to the end, stopping wherever a block starts or the top one ends. */
 static enum status sweep(const struct block **sorted, size_t count, struct begun *begun,
                          struct buffer *extents, struct error *error)
@@ -105,7 +110,8 @@ static enum status sweep(const struct block **sorted, size_t count, struct begun
         int64_t stop = block_end(begun->blocks[0]);
         if (next < count && sorted[next]->position < stop)
             stop = sorted[next]->position;
-        append_run(extents, begun->blocks[0], cursor, stop);
+        const struct block *latest = begun->blocks[0];
+        append_bytes(extents, latest, cursor - latest->position, stop - cursor);
         cursor = stop;
     }
 }

@@ -1,14 +1,12 @@
-/* Receiving an Upload's bytes. Every block is a Part with a new name, and is recorded only once it
+/* Receiving an Upload's bytes. Every block has a place of its own, and is recorded only once it
  * is whole, so a write that breaks off or comes too late changes nothing. */
 #include "engine/upload.h"
 
-#include "base/crypto.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "catalog/checksums.h"
 #include "engine/save/assembly.h"
+#include "engine/save/part_writer.h"
 #include "engine/space/eviction.h"
-#include "engine/space/free_space.h"
 #include "engine/space/removal.h"
 
 #include <inttypes.h>
@@ -23,9 +21,7 @@ struct block_writer {
     struct upload_progress before;
     int64_t declared_size;
     int64_t touched_at;
-    int64_t next_space_check; /* as a size of the Part */
-    struct store_writer *part;
-    struct checksummer *summer; /* from the first byte on */
+    struct part_writer part;
     char name[BLOCK_ID_MAX_BYTES + sizeof CLIENT_BLOCK_PREFIX];
 };
 
@@ -54,7 +50,7 @@ static enum status name_block(struct block_writer *writer, const struct block_ta
         break;
     case BLOCK_APPENDED:
         block->position = NEXT_POSITION;
-        text_format(writer->name, sizeof writer->name, "appended %" PRId64, block->part.name);
+        text_format(writer->name, sizeof writer->name, "appended %" PRId64, new_part_name());
         break;
     }
     block->name = bytes_of_text(writer->name);
@@ -112,13 +108,13 @@ enum status engine_begin_block(struct engine *engine, const struct block_target 
     begun->engine = engine;
     begun->declared_size = target->size;
     begun->block.upload = target->upload;
-    begun->block.part.name = 1 + (int64_t)random_below(INT64_MAX);
 
     enum status status = begin(begun, target, error);
     if (status != STATUS_OK) {
         free(begun);
         return status;
     }
+    begun->part = part_writer_for(engine, &begun->block, target, &begun->before);
     *writer = begun;
     return STATUS_OK;
 }
@@ -148,25 +144,6 @@ static bool starts_as_gzip(struct bytes piece)
     return piece.size >= sizeof header && memcmp(piece.data, header, sizeof header) == 0;
 }
 
-/* Full runs are recorded on the way, so that a block of any size takes the same memory. */
-static enum status add_to_checksums(struct block_writer *writer, struct bytes piece,
-                                    struct error *error)
-{
-    struct new_block *block = &writer->block;
-    if (!writer->summer) {
-        writer->summer = checksummer_open(0);
-        block->checksums = checksummer_run(writer->summer);
-    }
-    while ((piece = checksummer_add(writer->summer, piece)).size > 0) {
-        enum status status = catalog_add_part_checksums(writer->engine->catalog, block->upload,
-                                                        block->part.name, block->checksums, error);
-        if (status != STATUS_OK)
-            return status;
-        checksummer_next_run(writer->summer);
-    }
-    return STATUS_OK;
-}
-
 enum status block_write(struct block_writer *writer, struct bytes piece, struct error *error)
 {
     struct engine *engine = writer->engine;
@@ -183,64 +160,27 @@ enum status block_write(struct block_writer *writer, struct bytes piece, struct 
     else if (status == STATUS_OK && part->size > writer->declared_size)
         status = wrong_size(writer, "longer than", error);
 
-    if (status == STATUS_OK && part->size > writer->next_space_check) {
-        writer->next_space_check = part->size + free_space_check_interval(engine);
-        status = free_space_admit(engine, error);
-    }
-    if (status == STATUS_OK && !writer->part)
-        status =
-            store_create(engine->store, writer->block.upload, part->name, &writer->part, error);
     if (status == STATUS_OK)
-        status = add_to_checksums(writer, piece, error);
-    if (status == STATUS_OK)
-        status = store_append(writer->part, piece, error);
+        status = part_writer_add(&writer->part, piece, error);
     if (status == STATUS_NO_SPACE)
         upload_abandon(engine, writer->block.upload, status);
     return status;
 }
 
-static void discard_part(const struct block_writer *writer, struct object part)
-{
-    struct error error;
-    if (part.size > 0 && store_remove_part(writer->engine->store, writer->block.upload, part.name,
-                                           &error) != STATUS_OK)
-        log_event(writer->engine->runtime->log, LOG_WARNING, "left a Part for the sweep",
-                  LOG_TEXT("error", error.message));
-}
-
-static enum status record(struct block_writer *writer, struct error *error)
-{
-    enum status status = catalog_add_block(writer->engine->catalog, &writer->block, error);
-    if (status == STATUS_OK)
-        discard_part(writer, writer->block.replaced);
-    /* A block that may have been recorded may be in a payload by now, so its Part stays. */
-    else if (writer->block.revision == 0)
-        discard_part(writer, writer->block.part);
-    return status;
-}
-
 enum status block_commit(struct block_writer *writer, struct error *error)
 {
-    enum status status = STATUS_OK;
-    if (writer->block.part.size < writer->declared_size) {
-        status = wrong_size(writer, "shorter than", error);
-    } else if (writer->part) {
-        status = store_commit(writer->part, error);
-        writer->part = NULL;
-    }
+    enum status status = writer->block.part.size < writer->declared_size
+                             ? wrong_size(writer, "shorter than", error)
+                             : part_writer_commit(&writer->part, error);
     if (status == STATUS_NO_SPACE)
         upload_abandon(writer->engine, writer->block.upload, status);
-    if (status == STATUS_OK)
-        status = record(writer, error);
     block_abort(writer);
     return status;
 }
 
 void block_abort(struct block_writer *writer)
 {
-    if (writer->part)
-        store_abort(writer->part);
-    checksummer_close(writer->summer);
+    part_writer_close(&writer->part);
     free(writer);
 }
 

@@ -1,4 +1,5 @@
-/* Finalizing: freezing an Upload's blocks as a payload. No byte is read or moved. */
+/* Finalizing: freezing an Upload's blocks as a payload. No byte is read or moved, but for a small
+ * first block that was not the whole payload after all. */
 #include "engine/upload.h"
 
 #include "catalog/finalize.h"
@@ -6,6 +7,8 @@
 #include "engine/restore/matching.h"
 #include "engine/save/assembly.h"
 #include "engine/save/merge.h"
+#include "engine/save/shared_parts.h"
+#include "engine/save/small_payloads.h"
 #include "engine/space/eviction.h"
 #include "engine/space/removal.h"
 
@@ -63,56 +66,73 @@ static enum status check_size(int64_t declared, int64_t actual, struct error *er
                 declared, actual);
 }
 
-/* The Part that is the whole payload, which is then never copied. */
-static int64_t lone_object(const struct payload *payload)
+/* The object that is the whole payload, which is then never copied. */
+static int64_t lone_object(const struct upload *upload, const struct payload *payload)
 {
     if (payload->extent_count == 0)
         return MERGED_OBJECT;
     const struct extent *first = &payload->extents[0];
-    return payload->extent_count == 1 && first->length == first->object.size ? first->object.name
-                                                                             : UNMERGED;
+    if (payload->extent_count > 1 || first->length != first->object.size)
+        return UNMERGED;
+    /* Unused blocks may lie in the shared Part, and only a Merge gets rid of them. */
+    bool has_unused_blocks = upload->stored_bytes != payload->size;
+    bool is_own_part = first->object.name != SHARED_PART && !is_in_database(first->object.name);
+    return is_own_part || !has_unused_blocks ? first->object.name : UNMERGED;
 }
 
-static enum status check_payload(struct engine *engine, const struct payload *payload,
-                                 struct error *error)
+static bool has_parts_to_drop(const struct engine *engine, const struct new_entry *entry)
 {
+    if (entry->object == UNMERGED || entry->upload->stored_bytes != entry->payload->size)
+        return true;
+    /* A block that replaced another leaves the shared Part behind. */
+    return store_can_share_parts(engine->store) && entry->object > MERGED_OBJECT &&
+           entry->object != SHARED_PART;
+}
+
+static enum status check_payload(struct engine *engine, const struct new_entry *entry,
+                                 struct buffer *extents, struct error *error)
+{
+    const struct payload *payload = entry->payload;
     enum status status = budget_admit(engine, payload->size, error);
-    if (status == STATUS_OK)
-        status = store_confirm(engine->store, payload, error);
-    if (status == STATUS_TOO_LARGE || status == STATUS_ABSENT)
+    if (status == STATUS_OK && !is_in_database(entry->object)) {
+        status = small_block_move(engine, payload->location, extents, error);
+        if (status == STATUS_OK)
+            status = store_confirm(engine->store, payload, error);
+    }
+    if (status == STATUS_TOO_LARGE || status == STATUS_ABSENT || status == STATUS_DAMAGED)
         upload_abandon(engine, payload->location, status);
     return status;
 }
 
 static enum status commit(struct engine *engine, const struct finalization *finalization,
-                          const struct upload *upload, const struct buffer *extents, int64_t *entry,
+                          const struct upload *upload, struct buffer *extents, int64_t *entry,
                           struct error *error)
 {
     struct payload payload = {.location = upload->id,
                               .extents = (const struct extent *)extents->data,
                               .extent_count = extents->size / sizeof(struct extent)};
     payload.size = payload_measure(&payload);
-
-    enum status status = check_size(finalization->size, payload.size, error);
-    if (status == STATUS_OK)
-        status = check_payload(engine, &payload, error);
-    if (status != STATUS_OK)
-        return status;
-
-    int64_t object = lone_object(&payload);
     struct new_entry saved = {
         .upload = upload,
         .repository = finalization->job->repository,
         .payload = &payload,
-        .object = object,
-        .has_parts_to_drop = object == UNMERGED || upload->stored_bytes != payload.size,
+        .object = lone_object(upload, &payload),
         .merge_delay_ms = MERGE_DELAY_MS,
     };
+    saved.has_parts_to_drop = has_parts_to_drop(engine, &saved);
+
+    enum status status = check_size(finalization->size, payload.size, error);
+    if (status == STATUS_OK)
+        status = check_payload(engine, &saved, extents, error);
+    if (status != STATUS_OK)
+        return status;
+
     status = catalog_finalize(engine->catalog, &saved, error);
     matches_invalidate(engine, saved.repository, upload->version);
     if (status != STATUS_OK)
         return status;
 
+    shared_part_forget(engine, upload->id);
     metric_add(engine->runtime->metrics, METRIC_UPLOADS, 1);
     budget_note_save(engine, payload.size, saved.repository_bytes);
     *entry = saved.number;

@@ -1,5 +1,6 @@
 #include "engine/space/removal.h"
 
+#include "catalog/small_payloads.h"
 #include "catalog/uploads.h"
 #include "engine/restore/accesses.h"
 #include "engine/restore/leases.h"
@@ -89,7 +90,8 @@ enum status locations_reap_early(struct engine *engine, struct hold_cut cut,
         return status;
 
     for (size_t index = 0; index < reaped.count; index++) {
-        folder_discard(engine, reaped.items[index].id, NULL);
+        if (!is_in_database(reaped.items[index].object))
+            folder_discard(engine, reaped.items[index].id, NULL);
         progress->items++;
         progress->bytes += reaped.items[index].size;
     }

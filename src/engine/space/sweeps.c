@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "catalog/leases.h"
+#include "catalog/small_payloads.h"
 #include "catalog/uploads.h"
 #include "engine/health/marker.h"
 #include "engine/space/removal.h"
@@ -78,7 +79,8 @@ static enum status sweep_folder(struct orphan_sweep *sweep, const struct stored_
     struct location location = {0};
 
     enum status status = catalog_folder_use(engine->catalog, folder->id, &use, &location, error);
-    bool keeps_object = use == FOLDER_SETTLED && location.size > 0;
+    bool keeps_object =
+        use == FOLDER_SETTLED && location.size > 0 && !is_in_database(location.object);
     if (status != STATUS_OK || use == FOLDER_IN_FLUX || (keeps_object && folder->object_count <= 1))
         return status;
 
@@ -86,7 +88,7 @@ static enum status sweep_folder(struct orphan_sweep *sweep, const struct stored_
     status = store_remove(engine->store, folder->id, keeps_object ? &whole : NULL, error);
     if (status == STATUS_OK) {
         sweep->progress->items++;
-        sweep->progress->bytes += folder->bytes - location.size;
+        sweep->progress->bytes += folder->bytes - (keeps_object ? location.size : 0);
     }
     return status;
 }

@@ -1,0 +1,149 @@
+#include "catalog/small_payloads.h"
+
+#include "base/checksum.h"
+#include "catalog/rows.h"
+
+/* The running total is spread over several rows, so that saves seldom wait for each other's lock.
+ * Deletes all use one more row, so no transaction locks two. Only the sum means anything. */
+enum {
+    DELETING_SHARD = 0,
+    SAVING_SHARDS = 16,
+};
+
+_Static_assert(UNMERGED == -1, "the SQL here turns an object's name into a row's number");
+
+static int64_t name_to_number(int64_t name)
+{
+    return UNMERGED - name;
+}
+
+static void adjust_total(struct session *session, int64_t shard, int64_t bytes)
+{
+    sql_write(session,
+              "INSERT INTO cached_small_totals VALUES ($1, $2)"
+              " ON CONFLICT (shard) DO UPDATE SET bytes = cached_small_totals.bytes + $2",
+              INTEGER(shard), INTEGER(bytes));
+}
+
+int64_t small_payload_insert(struct session *session, struct bytes bytes)
+{
+    const struct checksum sum = checksum_of(bytes);
+    bool found = sql_find(
+        session,
+        "INSERT INTO cached_small_payloads (checksum, bytes) VALUES ($1, $2) RETURNING number",
+        BYTES(BYTES_OF(sum)), BYTES(bytes));
+    int64_t number = found ? sql_integer(session, 0) : 0;
+    adjust_total(session, 1 + number % SAVING_SHARDS, (int64_t)bytes.size);
+    return UNMERGED - number;
+}
+
+static void delete_rows(struct session *session, const int64_t *numbers, size_t count,
+                        int64_t bytes)
+{
+    if (count == 0)
+        return;
+    sql_run_for_each(session, "DELETE FROM cached_small_payloads WHERE number = $1", numbers,
+                     count);
+    adjust_total(session, DELETING_SHARD, -bytes);
+}
+
+void small_payloads_delete(struct session *session, const struct locations *locations)
+{
+    int64_t numbers[LOCATION_BATCH];
+    size_t count = 0;
+    int64_t bytes = 0;
+    for (size_t index = 0; index < locations->count; index++) {
+        const struct location *location = &locations->items[index];
+        if (is_in_database(location->object)) {
+            numbers[count++] = name_to_number(location->object);
+            bytes += location->size;
+        }
+    }
+    delete_rows(session, numbers, count, bytes);
+}
+
+void small_block_delete(struct session *session, struct location_id upload)
+{
+    /* The lock keeps a finalize from taking the row meanwhile. */
+    if (!sql_find(session, "SELECT small_block FROM cached_uploads WHERE id = $1 {for_update}",
+                  BYTES(BYTES_OF(upload))))
+        return;
+    int64_t name = sql_integer(session, 0);
+    int64_t number = name_to_number(name);
+    if (is_in_database(name) &&
+        sql_find(session, "SELECT length(bytes) FROM cached_small_payloads WHERE number = $1",
+                 INTEGER(number)))
+        delete_rows(session, &number, 1, sql_integer(session, 0));
+}
+
+struct small_search {
+    struct location_id id;
+    struct location *location;
+    struct object object;
+    struct buffer *bytes;
+};
+
+/* Copies the bytes, which are in the column after their checksum. */
+static enum status copy_checked(struct session *session, int column, int64_t size,
+                                struct buffer *copy)
+{
+    struct bytes bytes = sql_bytes(session, column + 1);
+    buffer_clear(copy);
+    buffer_append(copy, bytes.data, bytes.size);
+
+    const struct checksum actual = checksum_of(buffer_bytes(copy));
+    struct bytes saved = sql_bytes(session, column);
+    if ((int64_t)copy->size == size && saved.size == sizeof actual &&
+        memcmp(saved.data, &actual, sizeof actual) == 0)
+        return STATUS_OK;
+    return sql_fail(session, STATUS_DAMAGED,
+                    "the payload's bytes in the database do not match their checksum");
+}
+
+static enum status find_small_payload(struct session *session, void *context)
+{
+    const struct small_search *search = context;
+    if (!sql_find(
+            session,
+            "SELECT location.*, checksum, bytes FROM"
+            " (SELECT " LOCATION_COLUMNS " FROM cached_locations"
+            "  WHERE id = $1 AND object < -1 AND (reap_at IS NULL OR reap_at > 0)) AS location"
+            " LEFT JOIN cached_small_payloads AS small ON small.number = -1 - object",
+            BYTES(BYTES_OF(search->id))))
+        return sql_fail(session, STATUS_ABSENT, "the payload is not in the database");
+    *search->location = sql_location(session);
+    return copy_checked(session, LOCATION_COLUMN_COUNT, search->location->size, search->bytes);
+}
+
+enum status catalog_find_small_payload(struct catalog *catalog, struct location_id id,
+                                       struct location *location, struct buffer *bytes,
+                                       struct error *error)
+{
+    return catalog_run(catalog, WORK_PATIENT_READ, find_small_payload,
+                       &(struct small_search){.id = id, .location = location, .bytes = bytes},
+                       error);
+}
+
+static enum status read_small_payload(struct session *session, void *context)
+{
+    const struct small_search *search = context;
+    if (!sql_find(session, "SELECT checksum, bytes FROM cached_small_payloads WHERE number = $1",
+                  INTEGER(name_to_number(search->object.name))))
+        return sql_fail(session, STATUS_ABSENT, "the payload's bytes are gone from the database");
+    return copy_checked(session, 0, search->object.size, search->bytes);
+}
+
+enum status catalog_read_small_payload(struct catalog *catalog, struct object object,
+                                       struct buffer *bytes, struct error *error)
+{
+    return catalog_run(catalog, WORK_PATIENT_READ, read_small_payload,
+                       &(struct small_search){.object = object, .bytes = bytes}, error);
+}
+
+enum status catalog_small_payload_bytes(struct catalog *catalog, int64_t *bytes,
+                                        struct error *error)
+{
+    const struct query query = {.sql = "SELECT sum(bytes) FROM cached_small_totals",
+                                .set_count = 1};
+    return catalog_run_query(catalog, WORK_READ, &query, bytes, error);
+}
