@@ -61,7 +61,8 @@ def test_a_full_volume_drops_the_layer(issuer, cleanup, protocol):
     wait_until(lambda: server.metrics()['cache_misses_total{reason="dropped"}'], "the reason")
 
 
-def test_a_store_that_is_down_drops_layer_and_index(server, protocol):
+def test_a_store_that_is_down_drops_layer_and_index(start_server, protocol):
+    server = start_server(DB_PAYLOADS_MAX_SIZE_BYTES=0)  # A small index would need no store.
     buildkit, away = build_on(server, protocol), server.folder / "away"
     build_on(server, protocol).append("index", "earlier")
     server.storage_folder.rename(away)
