@@ -1,5 +1,7 @@
 """The dashboard in headless Chromium, worked by keyboard alone."""
 
+import gzip
+
 import pytest
 
 from harness.browser import ENTER, ESCAPE, LEFT, TAB, Browser
@@ -41,8 +43,17 @@ def test_a_wrong_key_shows_nothing_and_an_empty_server_shows_how_to_connect(brow
 
     site.client(repository="stranger/app", id_token=True).send_lookup("deps")
     sign_in(browser, site)
-    browser.wait_for("#welcome", f"connect-runner --url {site.url} ")
+    browser.wait_for("#welcome", f"curl -fsS {site.url}/connect.sh | sh -s ")
+    browser.wait_for("#loopback", "HOST=0.0.0.0")
     browser.wait_for("#notices", "add stranger/app to ALLOWED_REPOSITORIES")
+
+
+def test_a_runner_that_saves_gzip_archives_gets_a_notice(browser, site):
+    client = site.client(repository="octo-org/app", id_token=True)
+    client.headers |= {"User-Agent": "@actions/cache-4.0.3", "X-Forwarded-For": HTML}
+    client.save("deps", gzip.compress(b"an archive"))
+    sign_in(browser, site)
+    browser.wait_for("#notices", f"on {HTML}. Install zstd")
 
 
 def test_html_in_keys_and_names_stays_text_in_light_and_dark(browser, site):
