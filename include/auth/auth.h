@@ -23,14 +23,12 @@ struct token_request {
 struct auth;
 
 /* Contacts no issuer. `secret` is the installation's signing secret. */
-MUST_CHECK enum status auth_open(const struct runtime *runtime, struct cache *cache,
-                                 struct bytes secret, struct auth **auth, struct error *error);
+struct auth *auth_open(const struct runtime *runtime, struct cache *cache, struct bytes secret);
 void auth_close(struct auth *auth);
 
-/* May block on the issuer's key set. The server's own tokens count only from `token_epoch` on.
+/* Says who the job is, and leaves the allow-list to the engine. May block on the issuer's key set.
+ * The server's own tokens count only from `token_epoch` on.
  *   STATUS_UNAUTHENTICATED  missing, malformed, forged, expired or revoked
- *   STATUS_DENIED           sound, but not on the allow-list: `identity` is filled in, and the
- *                           message gives the values that would admit it
  *   STATUS_UNAVAILABLE      the key is unknown and the issuer does not answer
  * Release the identity whatever the result. */
 MUST_CHECK enum status auth_verify(struct auth *auth, const char *token, int64_t token_epoch,

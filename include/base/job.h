@@ -7,6 +7,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum {
+    GITHUB_ID_MAX_BYTES = 19 /* digits */
+};
+
 struct scope {
     const char *name;
     bool readable;
@@ -22,6 +26,11 @@ struct job {
     struct job_id id;
     /* The namespace. Tokens that were not verified get ones of their own. */
     const char *repository;
+    /* The id of the repository's owner, if the issuer gives it. */
+    const char *owner;
+    /* "name=value" for each of the issuer's claims, each with its NUL, and then an empty one. NULL
+     * for a token that is not the issuer's, to which the allow-list does not apply. */
+    const char *claims;
     /* Writable scopes first, the rest in the token's order. */
     struct scope scopes[JOB_MAX_SCOPES];
     size_t scope_count;
@@ -32,3 +41,8 @@ struct job {
     const char *workflow;
     const char *actor;
 };
+
+/* The rest of the first of a job's claims that starts so, or NULL. */
+const char *claims_after(const char *claims, const char *start);
+
+bool issuer_is_github(const char *issuer);

@@ -2,6 +2,7 @@
  * share it. It is bounded, and nothing that a job is told depends on it. */
 #pragma once
 
+#include "base/job.h"
 #include "catalog/removal.h"
 
 #include <stddef.h>
@@ -69,7 +70,8 @@ struct caller {
     int64_t seen_at;
     char id[REPOSITORY_MAX_BYTES + 1];
     char name[PROVENANCE_MAX_BYTES + 1];
-    char refusal[ERROR_MESSAGE_BYTES]; /* what it was last told, or empty if it was let in */
+    char owner[GITHUB_ID_MAX_BYTES + 1]; /* its id, if a token has given it */
+    char refusal[ERROR_MESSAGE_BYTES];   /* what it was last told, or empty if it was let in */
 };
 
 enum total {

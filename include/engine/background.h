@@ -22,6 +22,8 @@ enum background_task {
     TASK_UPDATE_GAUGES,
     TASK_WRITE_JOURNAL,
     TASK_TRIM_JOURNAL,
+    TASK_RESOLVE_NAMES,
+    TASK_NAME_CALLERS,
     TASK_COUNT,
 };
 

@@ -19,10 +19,6 @@ void engine_start(struct engine *engine);
 /* Call it after the last request. Stops the tasks, and writes and syncs what is pending. */
 void engine_close(struct engine *engine);
 
-/* Notes that a job has called. `refusal` is what it is told if its repository is not allowed, and
- * else NULL. Never waits for the database. */
-void engine_note_caller(struct engine *engine, const struct job *job, const char *refusal);
-
 /* The server's own tokens count from this epoch on. It costs no query, and follows another
  * replica's revocation within 5 seconds. */
 int64_t engine_token_epoch(const struct engine *engine);

@@ -2,6 +2,7 @@
 
 #include "api/routes.h"
 #include "base/crypto.h"
+#include "engine/names.h"
 
 #include <strings.h>
 
@@ -29,12 +30,10 @@ enum status guard_job(struct request *request, struct error *error)
 
     enum status status = auth_verify(services->auth, bearer_token(request),
                                      engine_token_epoch(services->engine), identity, error);
-    if (status == STATUS_OK || status == STATUS_DENIED) {
-        request_note(request, LOG_TEXT("repository", identity->job.repository));
-        engine_note_caller(services->engine, &identity->job,
-                           status == STATUS_OK ? NULL : error->message);
-    }
-    return status;
+    if (status != STATUS_OK)
+        return status;
+    request_note(request, LOG_TEXT("repository", identity->job.repository));
+    return engine_admit(services->engine, &identity->job, error);
 }
 
 enum status guard_management_key(struct request *request, struct error *error)

@@ -7,7 +7,7 @@
 /* The token in `Authorization: Bearer`; empty if there is none. */
 const char *bearer_token(const struct request *request);
 
-/* Verifies the job's token. */
+/* Verifies the job's token. STATUS_DENIED is a sound one that is not on the allow-list. */
 MUST_CHECK enum status guard_job(struct request *request, struct error *error);
 
 /* Wants the management key in X-Api-Key; all else is STATUS_UNAUTHENTICATED. */

@@ -3,12 +3,10 @@
  * holds its whole token, and counts for no other. */
 #include "auth/auth.h"
 
-#include "auth/allow_list.h"
 #include "auth/issuer.h"
 #include "auth/state.h"
 #include "auth/verdict.h"
 #include "base/memory.h"
-#include "base/text.h"
 
 #include <stdlib.h>
 
@@ -23,31 +21,23 @@ struct question {
     const char *token;
 };
 
-enum status auth_open(const struct runtime *runtime, struct cache *cache, struct bytes secret,
-                      struct auth **auth, struct error *error)
+struct auth *auth_open(const struct runtime *runtime, struct cache *cache, struct bytes secret)
 {
-    struct allow_list *allow_list = NULL;
-    enum status status =
-        allow_list_parse(runtime->settings->allowed_repositories, &allow_list, error);
-    if (status != STATUS_OK)
-        return status;
-    *auth = allocate(sizeof **auth);
-    **auth = (struct auth){
+    struct auth *auth = allocate(sizeof *auth);
+    *auth = (struct auth){
         .runtime = runtime,
         .cache = cache,
         .issuer = issuer_open(runtime),
-        .allow_list = allow_list,
         .token_key = hmac_sha256(secret, bytes_of_text("tokens")),
         .url_key = hmac_sha256(secret, bytes_of_text("urls")),
     };
-    return STATUS_OK;
+    return auth;
 }
 
 void auth_close(struct auth *auth)
 {
     if (auth) {
         issuer_close(auth->issuer);
-        allow_list_free(auth->allow_list);
         free(auth);
     }
 }
@@ -102,14 +92,8 @@ bool token_names_github(const char *token)
 {
     struct jwt jwt;
     struct error ignored;
-    bool names_github = false;
-    if (jwt_parse(token, &jwt, &ignored) == STATUS_OK) {
-        /* An enterprise's own issuer is a path below GitHub's. Older tokens have no scheme. */
-        const char *issuer = member_text(jwt.claims, "iss");
-        names_github = strcmp(issuer, GITHUB_ISSUER) == 0 ||
-                       text_after(issuer, GITHUB_ISSUER "/") ||
-                       strcmp(issuer, "vstoken.actions.githubusercontent.com") == 0;
-    }
+    bool names_github = jwt_parse(token, &jwt, &ignored) == STATUS_OK &&
+                        issuer_is_github(member_text(jwt.claims, "iss"));
     jwt_free(&jwt);
     return names_github;
 }

@@ -34,22 +34,26 @@ static json_t *gather_facts(json_t *claims)
     add_facts(facts, claims);
     add_facts(facts, extra);
     json_decref(extra);
-
-    const char *repository = member_text(facts, "repository");
-    const char *slash = strchr(repository, '/');
-    if (slash && !json_object_get(facts, "repository_owner")) {
-        json_object_set_new(facts, "repository_owner",
-                            json_stringn(repository, (size_t)(slash - repository)));
-    }
     return facts;
+}
+
+static bool is_id(const char *text)
+{
+    int64_t number = 0;
+    return parse_count(text, &number) && strlen(text) <= GITHUB_ID_MAX_BYTES;
 }
 
 static enum status name_repository(struct claims *claims, enum trust trust, struct error *error)
 {
     const char *name = member_text(claims->facts, "repository_id");
-    int64_t number = 0;
-    if (trust == TRUST_ISSUER && !parse_count(name, &number))
-        return fail(error, STATUS_UNAUTHENTICATED, "the token has no numeric repository_id");
+    if (trust == TRUST_ISSUER && !*name) {
+        return fail(error, STATUS_UNAUTHENTICATED,
+                    "the token has no repository_id claim, so its repository cannot be told from "
+                    "another. GitHub Enterprise Server may give such tokens: use one from "
+                    "`actions-cached token` instead");
+    }
+    if (trust == TRUST_ISSUER && !is_id(name))
+        return fail(error, STATUS_UNAUTHENTICATED, "the token's repository_id is not a number");
     if (trust != TRUST_ISSUER && !*name)
         name = member_text(claims->facts, "repository");
     if (!text_format(claims->repository, sizeof claims->repository, "%s%s",
@@ -114,12 +118,12 @@ static void put_writable_first(struct job *job)
 static enum status read_scopes(struct claims *claims, const json_t *source, enum trust trust,
                                struct error *error)
 {
+    /* A job with `cache-mode: none` has no ac, and so no rights. */
+    if (!json_object_get(source, "ac"))
+        return STATUS_OK;
     claims->grants = json_loads(member_text(source, "ac"), JSON_REJECT_DUPLICATES, NULL);
-    if (!json_is_array(claims->grants)) {
-        return fail(
-            error, STATUS_UNAUTHENTICATED,
-            "the token has no readable ac claim, so it is not a job's ACTIONS_RUNTIME_TOKEN");
-    }
+    if (!json_is_array(claims->grants))
+        return fail(error, STATUS_UNAUTHENTICATED, "the token's ac claim is not a list of scopes");
     enum status status = STATUS_OK;
     for (size_t index = 0; index < json_array_size(claims->grants) && status == STATUS_OK; index++)
         status = add_grant(&claims->job, json_array_get(claims->grants, index), trust, error);
@@ -140,6 +144,8 @@ enum status claims_read(const struct jwt *jwt, enum trust trust, struct claims *
     struct job *job = &claims->job;
     struct digest digest = sha256(jwt->signed_part);
     memcpy(job->id.bytes, digest.bytes, sizeof job->id.bytes);
+    const char *owner = member_text(claims->facts, "repository_owner_id");
+    job->owner = trust == TRUST_ISSUER && is_id(owner) ? owner : "";
     job->repository_name = provenance(claims->facts, "repository");
     job->run = provenance(claims->facts, "run_id");
     job->workflow = provenance(claims->facts, "workflow_ref");

@@ -9,7 +9,6 @@ struct auth {
     const struct runtime *runtime;
     struct cache *cache;
     struct issuer *issuer;
-    struct allow_list *allow_list;
     /* Both come from the installation's secret, so that neither kind of signature is the other. */
     struct digest token_key;
     struct digest url_key;

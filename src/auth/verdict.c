@@ -1,8 +1,7 @@
-/* A verdict is a struct verdict, the token, and then texts that each end with a NUL: the
- * allow-list's refusal, the job's five texts, and the names of its scopes. */
+/* A verdict is a struct verdict, the token, and then texts that each end with a NUL: the job's own,
+ * the names of its scopes, and the issuer's claims. */
 #include "auth/verdict.h"
 
-#include "auth/allow_list.h"
 #include "auth/claims.h"
 #include "auth/issuer.h"
 #include "auth/state.h"
@@ -66,8 +65,8 @@ static void put_text(struct buffer *packed, const char *text)
     buffer_append(packed, text, strlen(text) + 1);
 }
 
-static void pack(struct verdict verdict, const char *token, const char *refusal,
-                 const struct job *job, struct buffer *packed)
+static void pack(struct verdict verdict, const char *token, const struct job *job,
+                 struct buffer *packed)
 {
     verdict.token_size = strlen(token);
     verdict.job_id = job->id;
@@ -78,14 +77,26 @@ static void pack(struct verdict verdict, const char *token, const char *refusal,
     }
     buffer_append(packed, &verdict, sizeof verdict);
     buffer_append(packed, token, verdict.token_size);
-    put_text(packed, refusal);
     put_text(packed, job->repository);
+    put_text(packed, job->owner);
     put_text(packed, job->repository_name);
     put_text(packed, job->run);
     put_text(packed, job->workflow);
     put_text(packed, job->actor);
     for (size_t index = 0; index < job->scope_count; index++)
         put_text(packed, job->scopes[index].name);
+}
+
+/* `facts` is NULL for a token that is not the issuer's. */
+static void pack_claims(json_t *facts, struct buffer *packed)
+{
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach (facts, name, value) {
+        buffer_format(packed, "%s=", name);
+        put_text(packed, json_string_value(value));
+    }
+    put_text(packed, "");
 }
 
 enum status verdict_reach(struct auth *auth, const char *token, struct buffer *verdict,
@@ -104,9 +115,8 @@ enum status verdict_reach(struct auth *auth, const char *token, struct buffer *v
     if (status == STATUS_OK)
         status = claims_read(&jwt, trust, &claims, error);
     if (status == STATUS_OK) {
-        bool is_admitted = trust != TRUST_ISSUER ||
-                           allow_list_check(auth->allow_list, claims.facts, error) == STATUS_OK;
-        pack(validity, token, is_admitted ? "" : error->message, &claims.job, verdict);
+        pack(validity, token, &claims.job, verdict);
+        pack_claims(trust == TRUST_ISSUER ? claims.facts : NULL, verdict);
     }
     claims_free(&claims);
     jwt_free(&jwt);
@@ -141,9 +151,9 @@ enum status verdict_apply(struct bytes verdict, int64_t now_ms, int64_t token_ep
         return fail(error, STATUS_UNAUTHENTICATED, "the token has been revoked");
 
     const char *next = (const char *)(head + 1) + head->token_size;
-    const char *refusal = take_text(&next);
     job->id = head->job_id;
     job->repository = take_text(&next);
+    job->owner = take_text(&next);
     job->repository_name = take_text(&next);
     job->run = take_text(&next);
     job->workflow = take_text(&next);
@@ -153,5 +163,6 @@ enum status verdict_apply(struct bytes verdict, int64_t now_ms, int64_t token_ep
         job->scopes[index] =
             (struct scope){take_text(&next), head->readable[index], head->writable[index]};
     }
-    return *refusal ? fail(error, STATUS_DENIED, "%s", refusal) : STATUS_OK;
+    job->claims = *next ? next : NULL;
+    return STATUS_OK;
 }

@@ -4,8 +4,7 @@
 
 #include "auth/auth.h"
 
-/* Checks the token in full, and appends its verdict. Fails as auth_verify does, except that a
- * token off the allow-list has a verdict too. */
+/* Checks the token in full, and appends its verdict. Fails as auth_verify does. */
 MUST_CHECK enum status verdict_reach(struct auth *auth, const char *token, struct buffer *verdict,
                                      struct error *error);
 

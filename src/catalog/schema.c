@@ -220,6 +220,14 @@ static const char *const format_3[] = {
      * these indexes for a statement that does not repeat them. */
     "CREATE INDEX cached_locations_by_size ON cached_locations (size DESC, number) WHERE size >= 0",
     "CREATE INDEX cached_accesses_by_hits ON cached_accesses (hits DESC, location) WHERE hits >= 0",
+
+    /* The id that "owner" or "owner/name" stands for at GitHub. */
+    "CREATE TABLE cached_names ("
+    " name TEXT PRIMARY KEY,"
+    " id TEXT NOT NULL,"
+    " confirmed_at BIGINT NOT NULL) {clustered}",
+    "ALTER TABLE cached_callers ADD COLUMN owner TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE cached_callers ADD COLUMN name_asked_at BIGINT NOT NULL DEFAULT 0",
     NULL,
 };
 

@@ -95,8 +95,8 @@ static enum status open_layers(const struct runtime *runtime, struct layers *lay
                              &services->engine, error);
     }
     if (status == STATUS_OK) {
-        status = auth_open(runtime, layers->cache, bytes_of_text(installation->signing_secret),
-                           &services->auth, error);
+        services->auth =
+            auth_open(runtime, layers->cache, bytes_of_text(installation->signing_secret));
     }
     return status == STATUS_OK ? api_open(services, &layers->api, error) : status;
 }

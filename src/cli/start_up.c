@@ -1,6 +1,6 @@
 #include "cli/start_up.h"
 
-#include "auth/allow_list.h"
+#include "engine/patterns.h"
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -37,12 +37,10 @@ static enum status check_exposure(const struct settings *settings, struct error 
 
 enum status start_up_check(const struct settings *settings, struct error *error)
 {
-    struct allow_list *list = NULL;
+    struct pattern_list list = {0};
     enum status status = allow_list_parse(settings->allowed_repositories, &list, error);
-    if (status != STATUS_OK)
-        return status;
-    allow_list_free(list);
-    return check_exposure(settings, error);
+    pattern_list_free(&list);
+    return status == STATUS_OK ? check_exposure(settings, error) : status;
 }
 
 static void log_summary(const struct runtime *runtime)

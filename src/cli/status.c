@@ -40,6 +40,15 @@ static void print_failing_tasks(const json_t *status)
             print_line("Failing   %s: %s", text_in(job, "name"), text_in(job, "problem"));
 }
 
+static void print_unresolved_names(const json_t *status)
+{
+    size_t index = 0;
+    const json_t *name = NULL;
+    json_array_foreach (json_object_get(status, "unresolvedNames"), index, name)
+        print_line("Name      %s cannot be resolved: %s", text_in(name, "entry"),
+                   text_in(name, "problem"));
+}
+
 static double percent(int64_t part, int64_t whole)
 {
     return 100.0 * (double)part / (double)whole;
@@ -125,6 +134,7 @@ static void print_status(const json_t *status)
     if (is_down(dependency_in(status, 0)))
         return; /* nearly every job fails with it, and the rest is unknown */
     print_failing_tasks(status);
+    print_unresolved_names(status);
     print_usage(json_object_get(status, "usage"));
     print_last_day(json_object_get(status, "lastDay"));
     print_repositories(status);

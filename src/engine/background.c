@@ -8,6 +8,7 @@
 #include "base/batch.h"
 #include "base/memory.h"
 #include "base/worker.h"
+#include "engine/access/names.h"
 #include "engine/admin/journal.h"
 #include "engine/health/database_health.h"
 #include "engine/health/durability.h"
@@ -63,6 +64,8 @@ static const struct {
     [TASK_UPDATE_GAUGES] = {"take-stock", gauges_update, 5 * SECOND_MS, ONE_THREAD},
     [TASK_WRITE_JOURNAL] = {"write-journal", journal_write, SECOND_MS, ONE_THREAD},
     [TASK_TRIM_JOURNAL] = {"trim-journal", journal_trim, MINUTE_MS, ONE_THREAD},
+    [TASK_RESOLVE_NAMES] = {"resolve-names", names_resolve, SECOND_MS, ONE_THREAD},
+    [TASK_NAME_CALLERS] = {"name-repositories", callers_name, 2 * SECOND_MS, ONE_THREAD},
 };
 
 struct task_runner {

@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include "base/memory.h"
+#include "engine/access/names.h"
 #include "engine/admin/journal.h"
 #include "engine/health/database_health.h"
 #include "engine/health/durability.h"
@@ -15,6 +16,7 @@
 static void engine_free(struct engine *engine)
 {
     background_close(engine->background);
+    names_close(engine->names);
     journal_close(engine->journal);
     free_space_close(engine->free_space);
     shared_parts_close(engine->shared_parts);
@@ -26,6 +28,8 @@ static void engine_free(struct engine *engine)
 static enum status prepare(struct engine *engine, struct error *error)
 {
     enum status status = marker_claim(engine, engine->settings->storage_adopt, error);
+    if (status == STATUS_OK)
+        status = names_start(engine, error);
     if (status == STATUS_OK)
         status = free_space_measure(engine, error);
     if (status == STATUS_OK)
@@ -51,6 +55,7 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     opened->shared_parts = shared_parts_open();
     opened->free_space = free_space_open();
     opened->journal = journal_open();
+    opened->names = names_open(runtime);
     opened->background = background_open(opened);
     opened->eviction_target = -1;
 

@@ -16,6 +16,7 @@ struct engine {
     struct shared_parts *shared_parts;
     struct free_space *free_space;
     struct journal *journal;
+    struct names *names;
     struct background *background;
 
     /* Each belongs to its task, of which one step runs at a time. */

@@ -1,8 +1,8 @@
 /* Any text is given to every setting and to the allow-list. It is refused by the setting's name,
  * or is shown in a form that means the same. It names no file, so none is read. */
-#include "auth/allow_list.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "engine/patterns.h"
 
 static void try_value(enum setting_id id, const char *value)
 {
@@ -32,10 +32,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     buffer_append(&text, data, size);
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
         try_value(id, text.data);
-    struct allow_list *list = NULL;
+    struct pattern_list list = {0};
     struct error error;
     if (allow_list_parse(text.data, &list, &error) == STATUS_OK)
-        allow_list_free(list);
+        for (size_t index = 0; index < list.count; index++)
+            REQUIRE(pattern_matches(&list.items[index], (struct candidate){"", "", NULL}) ==
+                    (list.items[index].kind == PATTERN_ANY));
+    pattern_list_free(&list);
     buffer_free(&text);
     return 0;
 }

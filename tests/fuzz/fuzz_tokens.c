@@ -1,6 +1,5 @@
 /* Any text is tried as a token, and as the claims of one. What is read keeps the promises of
  * struct job. No issuer is asked: signatures have their own target. */
-#include "auth/allow_list.h"
 #include "auth/auth.h"
 #include "auth/claims.h"
 #include "base/text.h"
@@ -22,15 +21,10 @@ static void read_token(const char *token, enum trust trust)
 {
     struct jwt jwt;
     struct claims claims = {0};
-    struct allow_list *nobody = NULL;
     struct error error;
     if (jwt_parse(token, &jwt, &error) == STATUS_OK &&
-        claims_read(&jwt, trust, &claims, &error) == STATUS_OK &&
-        allow_list_parse("none", &nobody, &error) == STATUS_OK) {
+        claims_read(&jwt, trust, &claims, &error) == STATUS_OK)
         check_job(&claims.job, trust);
-        REQUIRE(allow_list_check(nobody, claims.facts, &error) == STATUS_DENIED);
-        allow_list_free(nobody);
-    }
     claims_free(&claims);
     jwt_free(&jwt);
 }

@@ -38,7 +38,7 @@ def invalid_tokens(issuer: Issuer, repository: str) -> dict[str, str | None]:
         "no expiry": signed(exp=None),
         "not yet valid": signed(nbf=now + 3600),
         "another issuer": signed(iss=f"{issuer.name}/other"),
-        "an ID token, which has no scopes": signed(ac=None),
+        "no repository": signed(repository_id=None),
         "unreadable scopes": signed(ac="[{"),
     }
 

@@ -1,5 +1,6 @@
 """A stand-in for GitHub's REST API, as far as it gives ids for names and names for ids."""
 
+import threading
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ class GitHubApi(MockHttpServer):
     def __init__(self):
         super().__init__()
         self.available = True
+        self.answering = threading.Event()  # Clear it to hold replies back.
+        self.answering.set()
         self.hourly_limit = 60
         self.calls = Counter()
         self.owners: dict[str, str] = {}
@@ -64,6 +67,7 @@ class GitHubApi(MockHttpServer):
     def respond(self, request: Request) -> Response:
         _, caller, path = request.path.split("/", 2)
         authorization = request.headers["Authorization"]
+        self.answering.wait()
         if not self.available:
             return Response(503)
         if not request.headers["User-Agent"]:

@@ -170,9 +170,10 @@ static void callers_and_totals_are_forgotten_but_not_a_repository_with_entries(v
 {
     struct site *site = *state;
     site_save(site, "key", SIZE, 1);
-    engine_note_caller(site->engine, &site->job, NULL);
+    site->job.owner = "";
+    journal_note_caller(site->engine, &site->job, NULL);
     site_run(site, TASK_WRITE_JOURNAL);
-    insert_rows(site, "cached_callers", "'stranger-' || i, '', {now} - i, 'refused'",
+    insert_rows(site, "cached_callers", "'stranger-' || i, '', {now} - i, 'refused', '', 0",
                 REFUSED_CALLERS_KEPT + 5);
     assert_int_equal(site_run(site, TASK_TRIM_JOURNAL), 5);
     assert_int_equal(count_of(site, "cached_callers WHERE id = 'stranger-1'"), 1);

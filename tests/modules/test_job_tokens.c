@@ -1,4 +1,3 @@
-#include "auth/allow_list.h"
 #include "base/text.h"
 #include "support/issuer.h"
 
@@ -25,12 +24,15 @@ static void a_token_gives_its_repository_scopes_and_provenance(void **state)
     const char *token =
         job_token(checkpoint, "{'ac':[{'Scope':'a','Permission':1},{'Scope':'b','Permission':2},"
                               "{'Scope':'c','Permission':1},{'Scope':'d','Permission':2},"
-                              "{'Scope':'d','Permission':1}]}");
+                              "{'Scope':'d','Permission':1}],'oidc_extra':{'actor':'mona',"
+                              "'repository':'Octo/App','workflow_ref':'ci.yml'}}");
     for (int use = 0; use < 2; use++) {
         assert_verdict(checkpoint, token, STATUS_OK);
         assert_scopes(job, "b:w d:rw a:r c:r");
         assert_string_equal(job->repository, "42");
         assert_string_equal(job->repository_name, "Octo/App");
+        assert_string_equal(job->owner, "7");
+        assert_string_equal(claims_after(job->claims, "actor="), "mona");
         assert_string_equal(job->run, "9");
         assert_string_equal(job->workflow, "ci.yml");
         assert_string_equal(job->actor, "mona");
@@ -56,12 +58,11 @@ static void each_fault_in_a_token_is_refused_by_name(void **state)
         {"{}", "{'exp':null}", "exp or nbf"},
         {"{}", "{'exp':'1900000000'}", "exp or nbf"},
         {"{}", "{'nbf':1800000061}", "not valid yet"},
-        {"{}", "{'ac':null}", "ac claim"},
         {"{}", "{'ac':'[{'}", "ac claim"},
         {"{}", "{'ac':[{'Scope':'a'}]}", "Permission"},
         {"{}", "{'ac':[{'Scope':'a','Permission':-1}]}", "Permission"},
         {"{}", "{'ac':[{'Scope':'','Permission':3}]}", "empty"},
-        {"{}", "{'repository_id':null}", "repository_id"},
+        {"{}", "{'repository_id':null}", "no repository_id claim"},
         {"{}", "{'repository_id':'unverified:42'}", "repository_id"},
     };
     struct checkpoint *checkpoint = *state;
@@ -128,43 +129,11 @@ static void the_audience_may_be_one_string_or_a_list(void **state)
     assert_verdict(checkpoint, job_token(checkpoint, "{}"), STATUS_UNAUTHENTICATED);
 }
 
-static void the_allow_list_admits_exactly_what_it_names(void **state)
+static void a_token_with_no_ac_is_a_job_with_no_scope(void **state)
 {
-    static const struct {
-        const char *list;
-        enum status expected;
-    } cases[] = {
-        {"octo/*", STATUS_OK},         {"OCTO/app", STATUS_OK},
-        {"x/y,\r\n 42", STATUS_OK},    {"x/* owner_id=O_x7", STATUS_OK},
-        {"actor=mona", STATUS_OK},     {"None", STATUS_DENIED},
-        {"oct/*", STATUS_DENIED},      {"octo/ap, octo/app2", STATUS_DENIED},
-        {"4, 420", STATUS_DENIED},     {"owner_id=o_x7", STATUS_DENIED},
-        {"missing=42", STATUS_DENIED},
-    };
     struct checkpoint *checkpoint = *state;
-    const char *token = job_token(checkpoint, "{}");
-    for (size_t index = 0; index < COUNT_OF(cases); index++) {
-        checkpoint_restart(checkpoint, SETTING_ALLOWED_REPOSITORIES, cases[index].list);
-        assert_verdict(checkpoint, token, cases[index].expected);
-        assert_verdict(checkpoint, token, cases[index].expected);
-        assert_string_equal(checkpoint->identity.job.repository, "42");
-    }
-    assert_contains(checkpoint->fixture->error.message, "Octo/*, Octo/App, 42, owner_id=O_x7");
-}
-
-static void an_allow_list_entry_that_is_not_understood_is_named(void **state)
-{
-    (void)state;
-    static const char *const entries[] = {"octo",   "octo/",      "/app",
-                                          "*/*",    "octo/app-*", "a/b/c",
-                                          "claim=", "=42",        "https://github.com/octo"};
-    struct allow_list *list = NULL;
-    struct error error;
-    for (size_t index = 0; index < COUNT_OF(entries); index++) {
-        assert_status(allow_list_parse(entries[index], &list, &error), STATUS_INVALID, &error);
-        assert_contains(error.message, entries[index]);
-    }
-    assert_status(allow_list_parse("none, octo/*", &list, &error), STATUS_INVALID, &error);
+    assert_verdict(checkpoint, job_token(checkpoint, "{'ac':null}"), STATUS_OK);
+    assert_scopes(&checkpoint->identity.job, "");
 }
 
 static void unverified_tokens_get_repositories_of_their_own(void **state)
@@ -219,8 +188,7 @@ int main(void)
         CHECKPOINT_TEST(a_cached_verdict_does_not_cover_a_token_with_any_byte_changed),
         CHECKPOINT_TEST(a_cached_verdict_ends_when_its_token_expires),
         CHECKPOINT_TEST(the_audience_may_be_one_string_or_a_list),
-        CHECKPOINT_TEST(the_allow_list_admits_exactly_what_it_names),
-        CHECKPOINT_TEST(an_allow_list_entry_that_is_not_understood_is_named),
+        CHECKPOINT_TEST(a_token_with_no_ac_is_a_job_with_no_scope),
         CHECKPOINT_TEST(unverified_tokens_get_repositories_of_their_own),
         CHECKPOINT_TEST(unverified_tokens_that_end_alike_are_told_apart),
         CHECKPOINT_TEST(only_githubs_own_issuers_count_as_github),

@@ -22,7 +22,6 @@ static void a_token_carries_its_order_and_needs_no_allow_list_or_issuer(void **s
 {
     struct checkpoint *checkpoint = *state;
     const struct job *job = &checkpoint->identity.job;
-    checkpoint_restart(checkpoint, SETTING_ALLOWED_REPOSITORIES, "none");
     struct token_request order = usual_order;
     for (int read_only = 0; read_only < 2; read_only++) {
         order.read_only = read_only;

@@ -19,6 +19,8 @@ OTHER_JOBS = {
     "another job": {},
     "read-only": {"scopes": {MAIN: READ}},
     "write-only": {"scopes": {MAIN: WRITE}},
+    "cache-mode: none": {"ac": None},
+    "an ID token": {"ac": None, "id_token": True},
     "another branch": {"scopes": {"refs/heads/other": READ_WRITE}},
     "another repository": {"repository_id": "1"},
 }

@@ -96,27 +96,17 @@ def test_the_audience_is_checked_once_it_is_set(start_server):
     assert status_for(server, aud=None) == 401
 
 
-def test_the_allow_list_admits_by_owner_name_id_and_claim(start_server):
-    rules = [
-        "Team/*",
-        "solo/App",
-        numeric_id("by/id"),
-        f"repository_owner_id={numeric_id('nameless')}",
-    ]
-    server = start_server(ALLOWED_REPOSITORIES=", ".join(rules))
-    for name in ("team/anything", "SOLO/app", "by/id"):
-        assert status_for(server, repository=name, id_token=True) == 200, name
-    for name in ("team-evil/anything", "solo/app-evil", "solo/other", "by/other", "evil/team"):
-        assert status_for(server, repository=name) == 403, name
-    assert status_for(server, repository="nameless/app") == 200
-    assert status_for(server, repository="team/anything") == 403
+def test_a_token_with_no_ac_is_answered_as_github_answers_it(repository):
+    client = repository.client(ac=None)
+    assert client.refusal(client.send_lookup("key"), 403).startswith("cache read denied:")
+    reservation = client.send_reserve("key").expect(200).json()
+    assert not reservation.get("ok")
+    assert reservation["message"].startswith("cache write denied:")
 
 
-@pytest.mark.parametrize("rules", [None, "none"])
-def test_a_refusal_logs_what_would_admit_the_token(start_server, rules):
-    server = start_server(ALLOWED_REPOSITORIES=rules)
-    assert status_for(server, id_token=True) == 403
-    server.wait_for_log("ALLOWED_REPOSITORIES", REPOSITORY, numeric_id(REPOSITORY))
+def test_a_token_with_no_repository_id_is_told_which_claim_it_lacks(repository):
+    client = repository.client("v1", repository_id=None)
+    assert "no repository_id claim" in client.refusal(client.send_reserve("key"), 401)
 
 
 def own_token(server, *options: str) -> str:

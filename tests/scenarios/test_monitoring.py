@@ -44,7 +44,7 @@ def promtool(*arguments, text=None):
 def used_server(issuer):
     settings = {"ALLOWED_REPOSITORIES": "octo-org/*", "CACHE_MAX_SIZE_BYTES": 1000}
     with Server(issuer, **settings) as server:
-        client = server.client(id_token=True)
+        client = server.client()
         client.save("secret-old", bytes(600))
         client.save("secret-new", bytes(700))
         wait_until(lambda: server.metrics()["cache_eviction_age_seconds_count"], "an eviction")
@@ -52,8 +52,8 @@ def used_server(issuer):
         client.lookup("secret-old")
         client.lookup("secret-new", version="other")
         client.send_lookup("").expect(400)
-        server.client(scopes={MAIN: READ}, id_token=True).send_reserve("a")
-        server.client("v1", repository="stranger/app", id_token=True).send_reserve("a").expect(403)
+        server.client(scopes={MAIN: READ}).send_reserve("a")
+        server.client("v1", repository="stranger/app").send_reserve("a").expect(403)
         Management(server).get("/status")
         yield server
 

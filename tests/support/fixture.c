@@ -22,7 +22,7 @@ struct fixture *fixture_open(enum fixture_clock clock)
     fixture->folder = duplicate_text(text);
 
     text_format(text, sizeof text, "DATA_DIR=%s", fixture->folder);
-    const char *environment[] = {text, NULL};
+    const char *environment[] = {text, "GITHUB_API_URL=http://127.0.0.1:1", NULL};
     assert_ok(settings_load(&fixture->settings, environment, NULL, &fixture->error),
               &fixture->error);
 

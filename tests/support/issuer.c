@@ -61,9 +61,7 @@ void checkpoint_restart(struct checkpoint *checkpoint, enum setting_id id, const
     fixture_set(fixture, id, value);
     assert_ok(cache_open(&fixture->runtime, "test", &checkpoint->cache, &fixture->error),
               &fixture->error);
-    assert_ok(auth_open(&fixture->runtime, checkpoint->cache, bytes_of_text("secret"),
-                        &checkpoint->auth, &fixture->error),
-              &fixture->error);
+    checkpoint->auth = auth_open(&fixture->runtime, checkpoint->cache, bytes_of_text("secret"));
 }
 
 int checkpoint_setup(void **state)
@@ -73,8 +71,7 @@ int checkpoint_setup(void **state)
     checkpoint->token = buffer_with_limit(SIZE_MAX);
     checkpoint->published[FIRST_KEY] = true;
     mock_http_start(&checkpoint->issuer, respond, checkpoint);
-    fixture_set(checkpoint->fixture, SETTING_ACTIONS_TOKEN_ISSUER, checkpoint->issuer.url);
-    checkpoint_restart(checkpoint, SETTING_ALLOWED_REPOSITORIES, "*");
+    checkpoint_restart(checkpoint, SETTING_ACTIONS_TOKEN_ISSUER, checkpoint->issuer.url);
     *state = checkpoint;
     return 0;
 }
@@ -133,9 +130,8 @@ const char *checkpoint_sign(struct checkpoint *checkpoint, enum signing_key key,
     buffer_append_text(token, ".");
     intmax_t now = clock_now(&checkpoint->fixture->clock) / SECOND_MS;
     text_format(usual, sizeof usual,
-                "{'iss':'%s','nbf':%jd,'exp':%jd,'repository_id':'42','owner_id':'O_x7',"
-                "'ac':[{'Scope':'refs/heads/main','Permission':3}],'oidc_extra':{'actor':'mona',"
-                "'repository':'Octo/App','run_id':'9','workflow_ref':'ci.yml'}}",
+                "{'iss':'%s','nbf':%jd,'exp':%jd,'repository_id':'42','run_id':'9',"
+                "'repository_owner_id':'7','ac':[{'Scope':'refs/heads/main','Permission':3}]}",
                 checkpoint->issuer.url, now, now + 3600);
     append_segment(token, usual, claim_changes);
 

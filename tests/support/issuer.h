@@ -28,7 +28,6 @@ struct checkpoint {
     atomic_int key_set_fetches;
 };
 
-/* Admits every repository. */
 int checkpoint_setup(void **state);
 int checkpoint_teardown(void **state);
 #define CHECKPOINT_TEST(test) \
@@ -37,7 +36,7 @@ int checkpoint_teardown(void **state);
 /* Opens the cache and the auth again, with one setting changed. */
 void checkpoint_restart(struct checkpoint *checkpoint, enum setting_id id, const char *value);
 
-/* Signs the token of a job in octo/app (id 42) that writes refs/heads/main and lives an hour.
+/* Signs the token of a job in repository 42 that writes refs/heads/main and lives an hour.
  * The changes are JSON objects written with single quotes. A null removes its member, and an `ac`
  * or `oidc_extra` that is not a string is turned into one. */
 const char *checkpoint_sign(struct checkpoint *checkpoint, enum signing_key key,

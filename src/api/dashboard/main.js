@@ -31,6 +31,7 @@ function showHealth(status) {
   byId("notices").replaceChildren(
     ...dependencies.filter(({ up }) => !up).map(({ label, problem }) => notice("bad", `${label} is down: ${problem}`)),
     ...failingJobs.map((job) => notice("bad", "The job ", code(job.name), ` is failing: ${job.problem}`)),
+    ...status.unresolvedNames.map(({ entry, problem }) => notice("warning", code(entry), ` cannot be resolved: ${problem}`)),
     ...status.refusedRepositories.map((refused) => notice("warning",
       element("strong", {}, repositoryName(refused)), " was refused ", age(refused.seenAt),
       ". To admit it, add ", code(refused.allowWith), " to ", code("ALLOWED_REPOSITORIES"), ".")),

@@ -4,6 +4,7 @@
 #include "base/process.h"
 #include "engine/background.h"
 #include "engine/cache_tiers.h"
+#include "engine/names.h"
 
 enum {
     REPOSITORIES_SHOWN = 10
@@ -48,6 +49,19 @@ static json_t *tasks_json(struct engine *engine)
         // clang-format on
     }
     return tasks;
+}
+
+static json_t *name_problems_json(struct engine *engine)
+{
+    json_t *items = json_array();
+    struct buffer rows = buffer_with_limit(SIZE_MAX);
+    engine_name_problems(engine, &rows);
+    const struct name_problem *problems = (const struct name_problem *)rows.data;
+    for (size_t index = 0; index < rows.size / sizeof *problems; index++)
+        json_array_append_new(items, json_pack("{s:s, s:s}", "entry", problems[index].pattern,
+                                               "problem", problems[index].advice.message));
+    buffer_free(&rows);
+    return items;
 }
 
 static json_t *usage_json(const struct runtime *runtime, const struct totals *totals)
@@ -143,6 +157,7 @@ static enum status report_status(struct request *request, struct error *error)
     json_object_set_new(status_json, "dependencies",
                         dependencies_json(services, database_is_up ? NULL : error));
     json_object_set_new(status_json, "jobs", tasks_json(services->engine));
+    json_object_set_new(status_json, "unresolvedNames", name_problems_json(services->engine));
     return reply_with_json(request, status_json);
 }
 

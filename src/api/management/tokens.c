@@ -1,5 +1,6 @@
-/* The management routes for the server's own tokens. */
+/* The management routes that decide who is let in: own tokens, and owners' names. */
 #include "api/management/management.h"
+#include "engine/names.h"
 
 #define DEFAULT_REF "refs/heads/main"
 
@@ -58,9 +59,20 @@ static enum status revoke_tokens(struct request *request, struct error *error)
     return status == STATUS_OK ? reply_with_json(request, json_object()) : status;
 }
 
+static enum status forget_owner(struct request *request, struct error *error)
+{
+    const char *name = NULL;
+    const struct parameter parameter = {"name", .text = &name, .is_required = true};
+    enum status status = parameters_read(request, &parameter, 1, error);
+    if (status == STATUS_OK)
+        status = engine_forget_owner(services_of(request)->engine, name, error);
+    return status == STATUS_OK ? reply_with_json(request, json_object()) : status;
+}
+
 static const struct route routes[] = {
     {"POST", "/tokens", "create token", create_token, NULL},
     {"DELETE", "/tokens", "revoke tokens", revoke_tokens, NULL},
+    {"DELETE", "/owners", "forget owner", forget_owner, NULL},
 };
 
 const struct route_table token_routes = {MANAGEMENT_TABLE(routes)};

@@ -283,7 +283,8 @@ static void select_page(struct session *session, const struct entry_page *page)
     statement_begin(
         &statement, index,
         "SELECT number, id, size, created_at, accessed_at, hits, key, version, scope, repository,"
-        " repository_name, run, workflow, actor, client, runner, gzip FROM (");
+        " coalesce((SELECT name FROM cached_callers WHERE id = repository AND name <> ''), repository_name),"
+        " run, workflow, actor, client, runner, gzip FROM (");
     /* Adding 0 keeps the database off the order's index. */
     buffer_format(&statement.sql, "SELECT %s AS chosen, %s%s AS rank", order->id, order->rank,
                   index == order->index ? "" : " + 0");

@@ -54,12 +54,14 @@ static void write_lookup(struct session *session, const struct recorded_lookup *
 /* A token that knows only the id does not erase the name. */
 static void write_caller(struct session *session, const struct caller *caller)
 {
-    sql_write(session,
-              "INSERT INTO cached_callers VALUES ($1, $2, {now} - $3, $4)"
-              " ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, refusal = $4,"
-              "  name = CASE WHEN $2 IN ('', $1) THEN cached_callers.name ELSE $2 END",
-              TEXT(caller->id), TEXT(caller->name), age_of(session, caller->seen_at),
-              TEXT(caller->refusal));
+    sql_write(
+        session,
+        "INSERT INTO cached_callers (id, name, seen_at, refusal, owner)"
+        " VALUES ($1, $2, {now} - $3, $4, $5)"
+        " ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, refusal = $4, owner = CASE WHEN $5 = '' THEN cached_callers.owner ELSE $5 END,"
+        "  name = CASE WHEN $2 IN ('', $1) THEN cached_callers.name ELSE $2 END",
+        TEXT(caller->id), TEXT(caller->name), age_of(session, caller->seen_at),
+        TEXT(caller->refusal), TEXT(caller->owner));
 }
 
 /* So that a busy repository does not push the others' lookups out. */

@@ -59,7 +59,7 @@ static void read_removal(struct session *session, void *row)
 }
 
 #define SELECT_REPOSITORIES                                                               \
-    "SELECT id, name, seen_at, refusal, entries, bytes"                                   \
+    "SELECT id, name, seen_at, refusal, entries, bytes, owner"                            \
     " FROM (SELECT id FROM cached_callers UNION"                                          \
     "  SELECT id FROM cached_repositories WHERE entries > 0) AS known"                    \
     " LEFT JOIN cached_callers USING (id) LEFT JOIN cached_repositories USING (id) WHERE" \
@@ -89,6 +89,7 @@ static void read_repository(struct session *session, void *row)
     sql_text(session, 3, caller->refusal, sizeof caller->refusal);
     repository->entries = sql_integer(session, 4);
     repository->bytes = sql_integer(session, 5);
+    sql_text(session, 6, caller->owner, sizeof caller->owner);
 }
 
 static void select_activity(struct session *session, const struct report_query *order)

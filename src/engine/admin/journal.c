@@ -89,14 +89,20 @@ static struct caller *place_for_caller(struct draft *draft, const char *id)
     for (size_t index = 0; index < draft->callers.size / sizeof *callers; index++)
         if (strcmp(callers[index].id, id) == 0)
             return &callers[index];
-    return (struct caller *)buffer_extend(&draft->callers, sizeof *callers);
+    struct caller *added = (struct caller *)buffer_extend(&draft->callers, sizeof *callers);
+    if (added)
+        *added = (struct caller){0};
+    return added;
 }
 
-void engine_note_caller(struct engine *engine, const struct job *job, const char *refusal)
+void journal_note_caller(struct engine *engine, const struct job *job, const char *refusal)
 {
     struct journal *journal = engine->journal;
     uint32_t hash = text_hash(job->repository);
-    uint32_t mark = hash << 2 | (refusal ? 1 : 2);
+    /* A call that tells more than the last is drafted too, and one that tells less erases nothing.
+     * The server's own tokens give the id as the name. */
+    bool has_name = *job->repository_name && strcmp(job->repository_name, job->repository) != 0;
+    uint32_t mark = hash << 4 | (*job->owner ? 8 : 0) | (has_name ? 4 : 0) | (refusal ? 1 : 2);
     struct share *share = &journal->shares[hash % SHARES];
     if (refusal)
         metric_add(engine->runtime->metrics, METRIC_UNLISTED_REQUESTS, 1);
@@ -108,7 +114,10 @@ void engine_note_caller(struct engine *engine, const struct job *job, const char
     if (caller) {
         caller->seen_at = engine_now(engine);
         text_copy(caller->id, sizeof caller->id, job->repository);
-        text_copy(caller->name, sizeof caller->name, job->repository_name);
+        if (*job->owner)
+            text_copy(caller->owner, sizeof caller->owner, job->owner);
+        if (has_name || !*caller->name)
+            text_copy(caller->name, sizeof caller->name, job->repository_name);
         text_copy(caller->refusal, sizeof caller->refusal, refusal ? refusal : "");
     }
     share->caller = mark;

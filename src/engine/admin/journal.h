@@ -16,6 +16,10 @@ enum {
 struct journal *journal_open(void);
 void journal_close(struct journal *journal);
 
+/* Notes that a job has called. `refusal` is what it is told if its repository is not allowed, and
+ * else NULL. Never waits for the database. */
+void journal_note_caller(struct engine *engine, const struct job *job, const char *refusal);
+
 struct answered_lookup {
     const struct lookup *lookup;
     const struct search *search;
