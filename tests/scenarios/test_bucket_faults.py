@@ -1,5 +1,6 @@
 """A bucket that keeps the clouds' rules, and fails in the ways that they do."""
 
+import os
 import threading
 from http.client import IncompleteRead
 
@@ -49,13 +50,13 @@ def save_in_blocks(server, payload: bytes, sizes: list[int]):
     client.finalize(upload, len(payload))
 
 
-def bytes_before_failure(url: str) -> bytes:
+def bytes_before_failure(url: str, statuses=range(500, 600)) -> bytes:
     """The download must end in an error that the client can see."""
     try:
         reply = request("GET", url)
     except IncompleteRead as cut:
         return cut.partial
-    assert reply.status >= 500
+    assert reply.status in statuses
     return b""
 
 
@@ -199,6 +200,62 @@ def test_a_stream_that_is_cut_again_and_again_resumes_by_range(server_on, front)
     assert blob.download(url) == SMALL
     ranges = [request.headers["Range"] for request in front.requests]
     assert {"bytes=32768-65535", "bytes=65472-65535"} <= set(ranges)
+
+
+def cut_at(position: int):
+    """Every GET of a payload ends at this byte of it."""
+
+    def cut(front, request):
+        reply = front.serve(request)
+        if "marker" in request.path:
+            return reply
+        first = int(request.headers["Range"].removeprefix("bytes=").partition("-")[0])
+        headers = {**reply.headers, "Connection": "close"}
+        return Response(reply.status, reply.body[: max(position - first, 0)], headers)
+
+    return cut
+
+
+def assert_heals_after_one_failed_download(server, payload: bytes):
+    client = server.client()
+    assert payload.startswith(bytes_before_failure(client.lookup("key").url, [404]))
+    wait_until(lambda: client.lookup("key") is None, "the entry to heal")
+    client.save("key", b"again")
+    assert client.restore("key") == b"again"
+
+
+@pytest.mark.slow
+def test_an_object_whose_reads_all_stop_at_one_byte_heals(server_on, front):
+    server = server_on(front)
+    server.client().save("key", LARGE[:MIB])
+    front.inject(cut_at(1000), "get", times=ALWAYS)
+    assert_heals_after_one_failed_download(server, LARGE)
+
+
+@pytest.mark.slow
+def test_an_object_whose_file_is_truncated_inside_minio_heals(start_server, minio):
+    bucket = minio.bucket()
+    server = start_server(**bucket.settings, LOCAL_CACHE_MAX_SIZE_BYTES=0)
+    server.client().save("key", LARGE[: 3 * MIB])
+    [file] = (minio.folder / "data" / bucket.name).rglob("part.1")
+    os.truncate(file, 2 * MIB)
+    assert_heals_after_one_failed_download(server, LARGE)
+
+
+@pytest.mark.slow
+def test_a_link_that_drops_every_body_deletes_no_entry(server_on, s3_front):
+    def drop_body(front, request):
+        reply = front.serve(request)
+        return Response(reply.status, b"", {**reply.headers, "Connection": "close"})
+
+    server = server_on(s3_front)
+    server.client().save("key", LARGE[:MIB])
+    url = server.client().lookup("key").url
+    s3_front.inject(drop_body, "get", times=ALWAYS)
+    assert bytes_before_failure(url, [404]) == b""
+    server.wait_for_log("could not heal")
+    s3_front.heal()
+    assert server.client().restore("key") == LARGE[:MIB]
 
 
 def test_a_resumed_read_that_starts_over_gives_no_wrong_byte(server_on, front):
