@@ -220,6 +220,7 @@ def test_an_entry_that_cannot_be_resolved_is_named_with_advice(
     assert not admits(server)
     assert advice in problem_of(server, entry)
     server.wait_for_log(entry, advice)
+    server.wait_for_log("or its name there cannot be resolved", numeric_id(APP))
     assert f"{entry} cannot be resolved" in server.run("status").stdout
 
 

@@ -7,7 +7,7 @@ import pytest
 from harness.browser import ENTER, ESCAPE, LEFT, TAB, Browser
 from harness.management import Management
 from harness.server import Server
-from harness.tokens import READ_WRITE
+from harness.tokens import READ_WRITE, numeric_id
 from harness.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -23,7 +23,7 @@ def browser():
 
 @pytest.fixture
 def site(issuer, browser):
-    with Server(issuer, ALLOWED_REPOSITORIES="octo-org/*") as server:
+    with Server(issuer, ALLOWED_REPOSITORIES="octo-org/*, ocot-org/*") as server:
         browser.take_errors()
         yield server
         browser.evaluate("sessionStorage.clear()")
@@ -41,15 +41,16 @@ def test_a_wrong_key_shows_nothing_and_an_empty_server_shows_how_to_connect(brow
     browser.wait_for("#failure", "That is not the management key.")
     assert browser.texts("main") == []
 
-    site.client(repository="stranger/app", id_token=True).send_lookup("deps")
+    site.client(repository="stranger/app").send_lookup("deps")
     sign_in(browser, site)
     browser.wait_for("#welcome", f"curl -fsS {site.url}/connect.sh | sh -s ")
     browser.wait_for("#loopback", "HOST=0.0.0.0")
-    browser.wait_for("#notices", "add stranger/app to ALLOWED_REPOSITORIES")
+    browser.wait_for("#notices", f"add {numeric_id('stranger/app')} to ALLOWED_REPOSITORIES")
+    browser.wait_for("#notices", "ocot-org/* cannot be resolved: GitHub shows no such owner")
 
 
 def test_a_runner_that_saves_gzip_archives_gets_a_notice(browser, site):
-    client = site.client(repository="octo-org/app", id_token=True)
+    client = site.client(repository="octo-org/app")
     client.headers |= {"User-Agent": "@actions/cache-4.0.3", "X-Forwarded-For": HTML}
     client.save("deps", gzip.compress(b"an archive"))
     sign_in(browser, site)
@@ -91,7 +92,7 @@ def test_html_in_keys_and_names_stays_text_in_light_and_dark(browser, site):
 
 
 def test_entries_are_searched_and_deleted_only_after_a_question(browser, site):
-    client = site.client(id_token=True)
+    client = site.client()
     for key in [*(f"node-{number}" for number in range(16)), "rust-1", "rust-2", "rust-3"]:
         client.save(key, b"x")
     sign_in(browser, site)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness.server import Server
-from harness.tokens import READ_WRITE
+from harness.tokens import READ_WRITE, numeric_id
 from harness.tools import server_binary
 from harness.waiting import PATIENCE_SECONDS
 
@@ -50,7 +50,8 @@ def test_status_shows_usage_and_how_to_admit_a_refused_repository(issuer):
         assert "Lookups 2 in the last day, of which 50% hit; 0 B downloaded" in lines
         assert lines[-4].startswith("octo-org/app 1.5 KiB 1 ")
         assert lines[-2].endswith("ADD TO ALLOWED_REPOSITORIES")
-        assert lines[-1].endswith(" stranger/app")
+        assert lines[-1].startswith("stranger/app ")
+        assert lines[-1].endswith(numeric_id("stranger/app"))
         assert json.loads(server.run("status", "--json").stdout)["usage"]["entries"] == 1
 
 

@@ -65,7 +65,6 @@ static json_t *repository_row(const void *row)
 {
     const struct repository *repository = row;
     const struct caller *caller = &repository->caller;
-    const char *admitting_value = strchr(caller->name, '/') ? caller->name : caller->id;
     // clang-format off
     return json_pack("{s:s, s:o, s:I, s:I, s:o, s:o, s:s?}",
                      "repoId", caller->id,
@@ -74,7 +73,7 @@ static json_t *repository_row(const void *row)
                      "sizeBytes", (json_int_t)repository->bytes,
                      "seenAt", json_unless_zero(caller->seen_at),
                      "refusal", json_unless_empty(caller->refusal),
-                     "allowWith", *caller->refusal ? admitting_value : NULL);
+                     "allowWith", *caller->refusal ? caller->id : NULL);
     // clang-format on
 }
 

@@ -88,13 +88,29 @@ static bool is_undecided(struct names *names, const struct job *job)
     return is_open;
 }
 
-static enum status refuse(const struct job *job, struct error *error)
+static bool has_problems(struct names *names)
 {
-    return fail(error, STATUS_DENIED,
-                "%.200s is not in ALLOWED_REPOSITORIES. To admit it, add %s%s%s%s",
-                *job->repository_name ? job->repository_name : "this repository", job->repository,
-                *job->owner ? ", or repository_owner_id=" : "", job->owner,
-                *job->owner ? " for all of its owner's" : "");
+    bool has_any = false;
+    pthread_rwlock_rdlock(&names->lock);
+    for (const struct rule *rule = names->rules; rule < names->rules + names->rule_count; rule++)
+        has_any |= rule->admits && *rule->problem.message;
+    pthread_rwlock_unlock(&names->lock);
+    return has_any;
+}
+
+/* A stranger reads this too, so it quotes nothing from the list. */
+static enum status refuse(struct names *names, const struct job *job, struct error *error)
+{
+    error_describe(error, "%.200s is not in ALLOWED_REPOSITORIES%s. To admit it, add %s",
+                   *job->repository_name ? job->repository_name : "this repository",
+                   has_problems(names) ? ", or its name there cannot be resolved (see "
+                                         "`actions-cached status`)"
+                                       : "",
+                   job->repository);
+    if (*job->owner)
+        error_describe(error, "%s, or repository_owner_id=%s for all of its owner's",
+                       error->message, job->owner);
+    return STATUS_DENIED;
 }
 
 static enum status judge(struct engine *engine, const struct job *job, struct error *error)
@@ -115,7 +131,7 @@ static enum status judge(struct engine *engine, const struct job *job, struct er
         if (is_allowed(names, job))
             return STATUS_OK;
     }
-    return refuse(job, error);
+    return refuse(names, job, error);
 }
 
 enum status engine_admit(struct engine *engine, const struct job *job, struct error *error)
