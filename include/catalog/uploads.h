@@ -4,11 +4,18 @@
 #include "base/checksum.h"
 #include "base/job.h"
 #include "catalog/locations.h"
-#include "catalog/partition.h"
 #include "catalog/removal.h"
 
 #define UPLOAD_IS_GONE \
     "no such upload: it was finalized, or was dropped after minutes of idleness, or is another job's"
+
+/* What a Cache Entry or an Upload is saved as. */
+struct entry_name {
+    const char *repository;
+    const char *scope;
+    const char *version;
+    const char *key;
+};
 
 struct new_upload {
     struct location_id id;
@@ -117,10 +124,3 @@ MUST_CHECK enum status catalog_drop_idle_uploads(struct catalog *catalog, int64_
                                                  struct error *error);
 MUST_CHECK enum status catalog_drop_upload(struct catalog *catalog, struct location_id upload,
                                            enum removal_reason reason, struct error *error);
-
-/* For the catalog's own files. */
-struct session;
-enum status blocks_assemble(struct session *session, struct location_id upload,
-                            block_assembler *assemble, const void *context, struct buffer *extents);
-/* False if it was gone already. */
-bool upload_delete(struct session *session, struct location_id upload);

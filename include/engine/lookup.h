@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/job.h"
+#include "catalog/match.h"
 #include "engine/engine.h"
 
 struct lookup {
@@ -29,7 +30,5 @@ MUST_CHECK enum status engine_lookup(struct engine *engine, const struct lookup 
 
 /* Shows the first few entries that the job may read whose keys start with `prefix`, in any
  * version. Validates nothing, and is no Cache Access. `show` must not block. */
-typedef void listing_visitor(void *context, const char *key, const char *version, const char *scope,
-                             int64_t created_at);
 MUST_CHECK enum status engine_list(struct engine *engine, const struct job *job, const char *prefix,
-                                   listing_visitor *show, void *context, struct error *error);
+                                   entry_visitor *show, void *context, struct error *error);

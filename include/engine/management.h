@@ -1,4 +1,4 @@
-/* What an operator does to Cache Entries and Storage Locations. Nothing here is a Cache Access. */
+/* What an operator does to entries, locations and the cache tiers. None of it is a Cache Access. */
 #pragma once
 
 #include "catalog/entries.h"
@@ -7,7 +7,7 @@
 #include "engine/background.h"
 
 /* Writes the accesses and the journal that this replica holds in memory, so that an operator sees
- * the latest requests. Every call here does so first, and goes on if that fails. */
+ * the latest requests. Calls that read entries do so first, and go on if that fails. */
 void engine_catch_up(struct engine *engine);
 
 MUST_CHECK enum status engine_list_entries(struct engine *engine, const struct entry_page *page,
@@ -42,3 +42,8 @@ MUST_CHECK enum status engine_delete_location(struct engine *engine, struct loca
 /* Runs a task to its end, with no rests. */
 MUST_CHECK enum status engine_run_now(struct engine *engine, enum background_task task,
                                       struct progress *progress, struct error *error);
+
+/* This replica's counters of the cache tiers. May ask Valkey about its memory. */
+void engine_cache_statistics(struct engine *engine, struct cache_statistics *statistics);
+/* Zeroes the counters and leaves the contents alone. */
+void engine_reset_cache_statistics(struct engine *engine);

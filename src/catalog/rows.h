@@ -3,7 +3,9 @@
 
 #include "catalog/driver/sql.h"
 #include "catalog/locations.h"
+#include "catalog/partition.h"
 #include "catalog/removal.h"
+#include "catalog/uploads.h"
 
 #define LOCATION_COLUMNS "number, id, size, object, created_at"
 enum {
@@ -42,3 +44,9 @@ void generation_raise(struct session *session, const char *repository, const cha
 /* Sets each victim's `removed` and `size`, and leaves totals and generation to the caller. */
 void entries_retire(struct session *session, struct victim *victims, size_t count,
                     enum removal_reason reason);
+
+/* Appends the extents that `assemble` makes of an Upload's blocks. */
+enum status blocks_assemble(struct session *session, struct location_id upload,
+                            block_assembler *assemble, const void *context, struct buffer *extents);
+/* False if it was gone already. */
+bool upload_delete(struct session *session, struct location_id upload);

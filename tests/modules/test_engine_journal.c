@@ -1,5 +1,6 @@
 /* The journal: reasons that take time or a fault to come about, sampling, and its bounds. */
 #include "base/text.h"
+#include "catalog/admin/journal_rows.h"
 #include "engine/admin/journal.h"
 #include "engine/explain.h"
 #include "engine/space/sweeps.h"

@@ -1,9 +1,9 @@
 /* The counters of the cache tiers. They are those of the replica that answers. */
-#include "engine/cache_tiers.h"
 #include "api/guards.h"
 #include "api/refusals.h"
 #include "api/routes.h"
 #include "base/text.h"
+#include "engine/management.h"
 
 #include <inttypes.h>
 

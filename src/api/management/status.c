@@ -3,7 +3,7 @@
 #include "api/management/reports.h"
 #include "base/process.h"
 #include "engine/background.h"
-#include "engine/cache_tiers.h"
+#include "engine/management.h"
 #include "engine/names.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "catalog/journal.h"
 
-#include "catalog/driver/sql.h"
+#include "catalog/admin/journal_rows.h"
 
 enum {
     TRIMMED_AT_ONCE = 2000,

@@ -4,6 +4,14 @@
 #include "catalog/driver/sql.h"
 #include "catalog/removal.h"
 
+enum {
+    LOOKUPS_KEPT = 50000,
+    LOOKUPS_KEPT_PER_REPOSITORY = 2000,
+    REMOVALS_KEPT = 100000,
+    REFUSED_CALLERS_KEPT = 100,
+    CALLERS_KEPT_DAYS = 90,
+};
+
 /* A condition: the repository has this id or, in any case, this name. */
 #define REPOSITORY_IS_CALLED(column, name)    \
     "(" column " = " name " OR " column " IN" \

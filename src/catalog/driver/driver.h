@@ -82,7 +82,6 @@ enum work_kind {
 };
 
 struct driver_type {
-    const char *name;
     bool is_shared; /* other hosts may use the same database */
 
     /* Returns the session's failure if there was one, else the work's own status. */

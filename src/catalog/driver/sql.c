@@ -42,13 +42,6 @@ void sql_run_bare(struct session *session, const char *sql)
     sql_start(session, &(struct query){.sql = sql, .mode = QUERY_ONCE, .set_count = 1});
 }
 
-void sql_run_for_each(struct session *session, const char *sql, const int64_t *numbers,
-                      size_t count)
-{
-    for (size_t index = 0; index < count; index++)
-        sql_write(session, sql, INTEGER(numbers[index]));
-}
-
 bool sql_next(struct session *session)
 {
     return session->status == STATUS_OK && session->driver->type->next_row(session);

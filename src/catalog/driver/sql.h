@@ -30,9 +30,6 @@ struct catalog {
 
 int64_t sql_start(struct session *session, const struct query *query);
 void sql_run_bare(struct session *session, const char *sql);
-/* As sql_write, with each of the numbers as the one argument. */
-void sql_run_for_each(struct session *session, const char *sql, const int64_t *numbers,
-                      size_t count);
 
 bool sql_next(struct session *session);
 int64_t sql_integer(struct session *session, int column);

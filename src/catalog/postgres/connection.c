@@ -32,41 +32,34 @@ static const char tuning_format[] =
 struct parameters {
     const char *names[16];
     const char *values[16];
-    size_t count;
     char port[8];
 };
-
-static void add_parameter(struct parameters *parameters, const char *name, const char *value)
-{
-    REQUIRE(parameters->count + 1 < COUNT_OF(parameters->names));
-    parameters->names[parameters->count] = name;
-    parameters->values[parameters->count++] = value;
-}
 
 static void list_parameters(const struct settings *settings, enum postgres_server server,
                             struct parameters *parameters)
 {
     const char *url = settings->db_postgres_url;
-
-    *parameters = (struct parameters){0};
-    if (settings->db_postgres_port)
-        text_format(parameters->port, sizeof parameters->port, "%d",
-                    (int)settings->db_postgres_port);
-    add_parameter(parameters, "fallback_application_name", "actions-cached");
-    add_parameter(parameters, "target_session_attrs", "read-write");
-    add_parameter(parameters, "connect_timeout", "4");
-    add_parameter(parameters, "keepalives_idle", "15");
-    add_parameter(parameters, "keepalives_interval", "5");
-    add_parameter(parameters, "keepalives_count", "3");
-    add_parameter(parameters, "tcp_user_timeout", "30000");
-    add_parameter(parameters, "host", settings->db_postgres_host);
-    add_parameter(parameters, "port", parameters->port);
-    add_parameter(parameters, "user", settings->db_postgres_user);
-    add_parameter(parameters, "password", settings->db_postgres_password);
-    add_parameter(parameters, "dbname", url ? url : settings->db_postgres_database);
-    add_parameter(parameters, "client_encoding", "UTF8");
-    if (server == ANY_SERVER)
-        add_parameter(parameters, "target_session_attrs", "any");
+    const char *const pairs[COUNT_OF(parameters->names)][2] = {
+        {"fallback_application_name", "actions-cached"},
+        {"target_session_attrs", "read-write"},
+        {"connect_timeout", "4"},
+        {"keepalives_idle", "15"},
+        {"keepalives_interval", "5"},
+        {"keepalives_count", "3"},
+        {"tcp_user_timeout", "30000"},
+        {"host", settings->db_postgres_host},
+        {"port", settings->db_postgres_port ? parameters->port : NULL},
+        {"user", settings->db_postgres_user},
+        {"password", settings->db_postgres_password},
+        {"dbname", url ? url : settings->db_postgres_database},
+        {"client_encoding", "UTF8"},
+        {"target_session_attrs", server == ANY_SERVER ? "any" : NULL},
+    };
+    text_format(parameters->port, sizeof parameters->port, "%d", (int)settings->db_postgres_port);
+    for (size_t index = 0; index < COUNT_OF(pairs); index++) {
+        parameters->names[index] = pairs[index][0];
+        parameters->values[index] = pairs[index][1];
+    }
 }
 
 /* An unescaped @ or / in a password moves the rest of it into the host or the port, which libpq's

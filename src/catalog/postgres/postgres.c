@@ -222,7 +222,6 @@ static const struct pool_type read_only_session_type = {create_read_only_session
                                                         destroy_read_only_session};
 
 static const struct driver_type postgres_type = {
-    .name = "postgres",
     .is_shared = true,
     .run = postgres_run,
     .find = postgres_find,

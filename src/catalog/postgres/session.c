@@ -225,9 +225,10 @@ static void forget_rows(struct postgres_session *session)
     session->row = -1;
 }
 
-static int64_t start(struct postgres_session *session, const struct query *query,
-                     size_t query_count)
+int64_t postgres_start_together(struct postgres_session *session, const struct query *query,
+                                size_t query_count)
 {
+    REQUIRE(query_count == 1 || query->mode == QUERY_FIRST);
     forget_rows(session);
     if (query->mode != QUERY_UNPREPARED)
         return run_statement(session, remembered_statement(session, query), query, query_count);
@@ -241,14 +242,7 @@ static int64_t start(struct postgres_session *session, const struct query *query
 
 int64_t postgres_start(struct session *base, const struct query *query)
 {
-    return start((struct postgres_session *)base, query, 1);
-}
-
-void postgres_start_together(struct postgres_session *session, const struct query *queries,
-                             size_t count)
-{
-    REQUIRE(count > 0 && queries->mode == QUERY_FIRST);
-    start(session, queries, count);
+    return postgres_start_together((struct postgres_session *)base, query, 1);
 }
 
 size_t postgres_answered_query(struct postgres_session *session)

@@ -30,8 +30,8 @@ MUST_CHECK enum status postgres_session_run(struct postgres_session *session, bo
 
 /* Runs queries of mode QUERY_FIRST that differ only in their sets as one statement. Each gives at
  * most one row, and the rows come in any order. */
-void postgres_start_together(struct postgres_session *session, const struct query *queries,
-                             size_t count);
+int64_t postgres_start_together(struct postgres_session *session, const struct query *query,
+                                size_t query_count);
 /* The index of the query that the current row answers. */
 size_t postgres_answered_query(struct postgres_session *session);
 

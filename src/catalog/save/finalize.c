@@ -12,8 +12,8 @@ struct upload_search {
     struct finalized *finalized;
 };
 
-/* Each statement takes the job as $1, and the partition and key or the range of ids as $2 and $3.
- */
+/* Both statements take the job as $1 and the repository as $4. $2 and $3 are the partition and the
+ * key, or the least and the greatest id. */
 static bool find_selected(struct session *session, const struct upload_selector *selector,
                           const char *by_name_sql, const char *by_id_sql,
                           struct partition *partition)

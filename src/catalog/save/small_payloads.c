@@ -37,29 +37,20 @@ int64_t small_payload_insert(struct session *session, struct bytes bytes)
     return UNMERGED - number;
 }
 
-static void delete_rows(struct session *session, const int64_t *numbers, size_t count,
-                        int64_t bytes)
-{
-    if (count == 0)
-        return;
-    sql_run_for_each(session, "DELETE FROM cached_small_payloads WHERE number = $1", numbers,
-                     count);
-    adjust_total(session, DELETING_SHARD, -bytes);
-}
+#define DELETE_ROW "DELETE FROM cached_small_payloads WHERE number = $1"
 
 void small_payloads_delete(struct session *session, const struct locations *locations)
 {
-    int64_t numbers[LOCATION_BATCH];
-    size_t count = 0;
     int64_t bytes = 0;
     for (size_t index = 0; index < locations->count; index++) {
         const struct location *location = &locations->items[index];
         if (is_in_database(location->object)) {
-            numbers[count++] = name_to_number(location->object);
+            sql_write(session, DELETE_ROW, INTEGER(name_to_number(location->object)));
             bytes += location->size;
         }
     }
-    delete_rows(session, numbers, count, bytes);
+    if (bytes > 0)
+        adjust_total(session, DELETING_SHARD, -bytes);
 }
 
 void small_block_delete(struct session *session, struct location_id upload)
@@ -69,11 +60,9 @@ void small_block_delete(struct session *session, struct location_id upload)
                   BYTES(BYTES_OF(upload))))
         return;
     int64_t name = sql_integer(session, 0);
-    int64_t number = name_to_number(name);
     if (is_in_database(name) &&
-        sql_find(session, "SELECT length(bytes) FROM cached_small_payloads WHERE number = $1",
-                 INTEGER(number)))
-        delete_rows(session, &number, 1, sql_integer(session, 0));
+        sql_find(session, DELETE_ROW " RETURNING length(bytes)", INTEGER(name_to_number(name))))
+        adjust_total(session, DELETING_SHARD, -sql_integer(session, 0));
 }
 
 struct small_search {

@@ -109,17 +109,12 @@ enum status catalog_read_parts(struct catalog *catalog, int64_t number, struct b
 
 /* Runs `sql` for each location, and keeps those for which it changed a row. The locations are
  * locked by now, so it sees every lease that was taken before. */
-static void keep_changed(struct session *session, const char *sql, struct locations *locations,
-                         int64_t numbers[LOCATION_BATCH])
+static void keep_changed(struct session *session, const char *sql, struct locations *locations)
 {
     size_t kept = 0;
-    for (size_t index = 0; index < locations->count; index++) {
-        struct location location = locations->items[index];
-        if (sql_run(session, sql, INTEGER(location.number)) > 0) {
-            numbers[kept] = location.number;
-            locations->items[kept++] = location;
-        }
-    }
+    for (size_t index = 0; index < locations->count; index++)
+        if (sql_run(session, sql, INTEGER(locations->items[index].number)) > 0)
+            locations->items[kept++] = locations->items[index];
     locations->count = kept;
 }
 
@@ -149,10 +144,10 @@ static enum status drop_parts(struct session *session, void *context)
     keep_changed(session,
                  "DELETE FROM cached_parts WHERE location = $1"
                  " AND NOT " LIVE_LEASE_ON("$1", PART_READER_LEASE),
-                 dropped, numbers);
-    sql_run_for_each(session,
-                     "UPDATE cached_locations SET parts_deleted_at = {now} WHERE number = $1",
-                     numbers, dropped->count);
+                 dropped);
+    for (size_t index = 0; index < dropped->count; index++)
+        sql_write(session, "UPDATE cached_locations SET parts_deleted_at = {now} WHERE number = $1",
+                  INTEGER(dropped->items[index].number));
     return STATUS_OK;
 }
 
@@ -181,7 +176,6 @@ static enum status reap(struct session *session, void *context)
 {
     const struct reaping *reaping = context;
     struct locations *reaped = reaping->reaped;
-    int64_t numbers[LOCATION_BATCH];
     int64_t wanted_bytes = reaping->cut.wanted_bytes > 0 ? reaping->cut.wanted_bytes : INT64_MAX;
 
     if (reaping->cut.wanted_bytes > 0)
@@ -199,15 +193,14 @@ static enum status reap(struct session *session, void *context)
     keep_changed(session,
                  "DELETE FROM cached_locations WHERE number = $1"
                  " AND NOT " LIVE_LEASE_ON("$1", ANY_LEASE),
-                 reaped, numbers);
-    static const char *const dependents[] = {
-        "DELETE FROM cached_accesses WHERE location = $1",
-        "DELETE FROM cached_parts WHERE location = $1",
-        "DELETE FROM cached_checksums WHERE location = $1",
-        "DELETE FROM cached_leases WHERE location = $1",
-    };
-    for (size_t index = 0; index < COUNT_OF(dependents); index++)
-        sql_run_for_each(session, dependents[index], numbers, reaped->count);
+                 reaped);
+    for (size_t index = 0; index < reaped->count; index++) {
+        const struct value number = INTEGER(reaped->items[index].number);
+        sql_write(session, "DELETE FROM cached_accesses WHERE location = $1", number);
+        sql_write(session, "DELETE FROM cached_parts WHERE location = $1", number);
+        sql_write(session, "DELETE FROM cached_checksums WHERE location = $1", number);
+        sql_write(session, "DELETE FROM cached_leases WHERE location = $1", number);
+    }
     small_payloads_delete(session, reaped);
     return STATUS_OK;
 }

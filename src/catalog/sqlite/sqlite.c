@@ -142,7 +142,6 @@ static void close_driver(struct driver *driver)
 }
 
 static const struct driver_type sqlite_type = {
-    .name = "sqlite",
     .run = run,
     .start = sqlite_start,
     .next_row = sqlite_next_row,

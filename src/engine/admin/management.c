@@ -151,3 +151,13 @@ enum status engine_run_now(struct engine *engine, enum background_task task,
     engine->waiting_cleanups--;
     return status;
 }
+
+void engine_cache_statistics(struct engine *engine, struct cache_statistics *statistics)
+{
+    cache_read_statistics(engine->cache, statistics);
+}
+
+void engine_reset_cache_statistics(struct engine *engine)
+{
+    cache_reset_statistics(engine->cache);
+}

@@ -50,29 +50,49 @@ static void append_scopes(struct buffer *words, const struct search *search, con
                       search->scopes[index]);
 }
 
+static const struct removal_meaning {
+    enum outcome outcome;
+    const char *what;
+    const char *why;
+} removals[] = {
+    [REMOVAL_EVICTED] = {OUTCOME_EVICTED, " was evicted", ", to stay within a budget"},
+    [REMOVAL_EXPIRED] = {OUTCOME_EXPIRED, " expired", ", having gone unused for too long"},
+    [REMOVAL_REPLACED] = {OUTCOME_DELETED, " was replaced", ""},
+    [REMOVAL_NO_SPACE] = {OUTCOME_EVICTED, " was evicted", ", because the volume was nearly full"},
+    [REMOVAL_DELETED] = {OUTCOME_DELETED, " was deleted", ", through the management API"},
+    [REMOVAL_DANGLING] = {OUTCOME_DANGLING, " was removed",
+                          ", because its bytes were gone from the store"},
+    [REMOVAL_DAMAGED] = {OUTCOME_DAMAGED, " was removed",
+                         ", because its bytes were damaged in the store"},
+    [REMOVAL_UNSYNCED] = {OUTCOME_DANGLING, " was removed",
+                          ", because the host went down before it was on disk"},
+    [REMOVAL_ABANDONED] = {OUTCOME_ABANDONED, " had an upload that was dropped", ", unfinished"},
+    [REMOVAL_DROPPED_TOO_LARGE] = {OUTCOME_DROPPED, " was not kept",
+                                   ", because it did not fit in a budget"},
+    [REMOVAL_DROPPED_NO_SPACE] = {OUTCOME_DROPPED, " was not kept",
+                                  ", because the volume was full"},
+    [REMOVAL_DROPPED_INCOMPLETE] = {OUTCOME_DROPPED, " was not kept",
+                                    ", because some of it was not stored"},
+};
+
+/* A newer replica may have stored a reason that this one does not know. */
+static struct removal_meaning meaning_of(enum removal_reason reason)
+{
+    if (reason < COUNT_OF(removals) && removals[reason].what)
+        return removals[reason];
+    return (struct removal_meaning){OUTCOME_DELETED, " was removed", ""};
+}
+
+enum outcome outcome_of_removal(enum removal_reason reason)
+{
+    return meaning_of(reason).outcome;
+}
+
 static void append_removal(struct buffer *words, const struct key_record *record)
 {
-    static const struct {
-        const char *what;
-        const char *why;
-    } removals[] = {
-        [REMOVAL_EVICTED] = {" was evicted", ", to stay within a budget"},
-        [REMOVAL_EXPIRED] = {" expired", ", having gone unused for too long"},
-        [REMOVAL_REPLACED] = {" was replaced", ""},
-        [REMOVAL_NO_SPACE] = {" was evicted", ", because the volume was nearly full"},
-        [REMOVAL_DELETED] = {" was deleted", ", through the management API"},
-        [REMOVAL_DANGLING] = {" was removed", ", because its bytes were gone from the store"},
-        [REMOVAL_DAMAGED] = {" was removed", ", because its bytes were damaged in the store"},
-        [REMOVAL_UNSYNCED] = {" was removed", ", because the host went down before it was on disk"},
-        [REMOVAL_ABANDONED] = {" had an upload that was dropped", ", unfinished"},
-        [REMOVAL_DROPPED_TOO_LARGE] = {" was not kept", ", because it did not fit in a budget"},
-        [REMOVAL_DROPPED_NO_SPACE] = {" was not kept", ", because the volume was full"},
-        [REMOVAL_DROPPED_INCOMPLETE] = {" was not kept", ", because some of it was not stored"},
-    };
-    bool is_known = record->reason < COUNT_OF(removals) && removals[record->reason].what;
-    buffer_append_text(words, is_known ? removals[record->reason].what : " was removed");
+    buffer_append_text(words, meaning_of(record->reason).what);
     append_time(words, record->at);
-    buffer_append_text(words, is_known ? removals[record->reason].why : "");
+    buffer_append_text(words, meaning_of(record->reason).why);
 }
 
 static void append_upload(struct buffer *words, const struct key_record *record)

@@ -65,27 +65,3 @@ enum metric outcome_metric(enum outcome outcome)
 {
     return outcomes[outcome].metric;
 }
-
-enum outcome outcome_of_removal(enum removal_reason reason)
-{
-    switch (reason) {
-    case REMOVAL_EVICTED:
-    case REMOVAL_NO_SPACE:
-        return OUTCOME_EVICTED;
-    case REMOVAL_EXPIRED:
-        return OUTCOME_EXPIRED;
-    case REMOVAL_DANGLING:
-    case REMOVAL_UNSYNCED:
-        return OUTCOME_DANGLING;
-    case REMOVAL_DAMAGED:
-        return OUTCOME_DAMAGED;
-    case REMOVAL_ABANDONED:
-        return OUTCOME_ABANDONED;
-    case REMOVAL_DROPPED_TOO_LARGE:
-    case REMOVAL_DROPPED_NO_SPACE:
-    case REMOVAL_DROPPED_INCOMPLETE:
-        return OUTCOME_DROPPED;
-    default:
-        return OUTCOME_DELETED;
-    }
-}

@@ -1,4 +1,9 @@
-/* A lease is freed only by leases_renew, of which one runs at a time. */
+/* A lease is a row in the database that keeps a location's bytes from being deleted. This file
+ * keeps a list of those that the process holds. A new reader lease is also offered to the
+ * location's other readers for a second, so that a crowd of downloads writes one row.
+ *
+ * Releasing only lowers a count of holders. A task, leases_renew, renews the leases that are held
+ * and frees the others. Nothing else frees one, so it can use them without the list's lock. */
 #include "engine/restore/leases.h"
 
 #include "base/crypto.h"
@@ -25,7 +30,7 @@ struct lease {
 };
 
 struct leases {
-    pthread_mutex_t tending;
+    pthread_mutex_t renewing;
     pthread_mutex_t lock;
     struct lease *all;
     struct lease *offered; /* the newest reader lease of each location */
@@ -34,7 +39,7 @@ struct leases {
 struct leases *leases_open(void)
 {
     struct leases *leases = allocate(sizeof *leases);
-    pthread_mutex_init(&leases->tending, NULL);
+    pthread_mutex_init(&leases->renewing, NULL);
     pthread_mutex_init(&leases->lock, NULL);
     return leases;
 }
@@ -42,7 +47,7 @@ struct leases *leases_open(void)
 void leases_close(struct leases *leases)
 {
     REQUIRE(!leases->all);
-    pthread_mutex_destroy(&leases->tending);
+    pthread_mutex_destroy(&leases->renewing);
     pthread_mutex_destroy(&leases->lock);
     free(leases);
 }
@@ -225,7 +230,7 @@ static enum status renew(struct engine *engine, const struct round *round, struc
 
 enum status leases_renew(struct engine *engine, struct progress *progress, struct error *error)
 {
-    pthread_mutex_lock(&engine->leases->tending);
+    pthread_mutex_lock(&engine->leases->renewing);
     const struct buffer empty = buffer_with_limit(SIZE_MAX);
     struct round round = {engine_now(engine), empty, empty, empty};
     sort_leases(engine->leases, &round);
@@ -236,7 +241,7 @@ enum status leases_renew(struct engine *engine, struct progress *progress, struc
     if (status == STATUS_OK && released > 0)
         status = catalog_release_leases(
             engine->catalog, (const struct lease_row *)round.released_rows.data, released, error);
-    pthread_mutex_unlock(&engine->leases->tending);
+    pthread_mutex_unlock(&engine->leases->renewing);
 
     progress->items += (int64_t)released;
     buffer_free(&round.released_rows);

@@ -121,7 +121,7 @@ enum status engine_lookup(struct engine *engine, const struct lookup *lookup, st
 }
 
 enum status engine_list(struct engine *engine, const struct job *job, const char *prefix,
-                        listing_visitor *show, void *context, struct error *error)
+                        entry_visitor *show, void *context, struct error *error)
 {
     const char *scopes[JOB_MAX_SCOPES];
     struct search search = {

@@ -1,3 +1,6 @@
+/* Turns an Upload's blocks into the extents of its payload. A client either sends a list of block
+ * names, or gives each block a position. Blocks with positions may overlap, as when a client sends
+ * a range again in other pieces, and then each byte comes from the latest write that covers it. */
 #include "engine/save/assembly.h"
 
 #include "base/memory.h"

@@ -9,14 +9,6 @@ struct partition {
     uint8_t bytes[16];
 };
 
-/* What a Cache Entry or an Upload is saved as. */
-struct entry_name {
-    const char *repository;
-    const char *scope;
-    const char *version;
-    const char *key;
-};
-
 struct partition partition_of(const char *repository, const char *scope, const char *version);
 
 /* Appends the least byte string above all keys that start with `prefix`. */
