@@ -42,7 +42,7 @@ def _writing(work: Work) -> Side:
 def _keeping_small_entries(lab: Lab) -> Sample:
     """Measured after a clean stop, which empties SQLite's log."""
     saves = {"do": "save", "key": "{entry}", "size": 2 * KIB, "jobs": 32}
-    with lab.disposable(Product(lab.issuer)) as server:
+    with Product(lab.issuer) as server:
         lab.generate(server.url, saves | {"entries": _SMALL_ENTRIES, "count": _SMALL_ENTRIES})
         server.stop()
         sizes = [item.stat().st_blocks * 512 for item in server.data_folder.rglob("*")]
