@@ -42,6 +42,16 @@ static inline int64_t chunk_end(const struct chunk_checksum *chunk)
     return chunk->position + chunk->size;
 }
 
+/* A run whose checksums someone else owns. */
+struct run_view {
+    int64_t position;
+    int64_t size;
+    const struct checksum *sums;
+};
+
+/* Appends a chunk_checksum for each of the run's chunks that overlaps [from, to). */
+void chunks_of_run(struct run_view run, int64_t from, int64_t to, struct buffer *chunks);
+
 /* How much of a payload a reader asks about at a time. */
 #define CHECKSUM_BATCH_BYTES (2 * GIB)
 

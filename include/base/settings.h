@@ -42,7 +42,8 @@
     SETTING("Retention", CACHE_REPOSITORY_MAX_SIZE_BYTES, cache_repository_max_size_bytes, SIZE, .least = 1, .help = "A budget for each repository, so that one cannot flush the rest.") \
     SETTING("Retention", CACHE_CLEANUP_OLDER_THAN_DAYS, cache_cleanup_older_than_days, FRACTION, .preset = "90", .most = 100000, .help = "Entries expire after this long with no access or save. 0 keeps them for ever.") \
     SETTING("Retention", ORPHANED_STORAGE_GRACE_PERIOD_HOURS, orphaned_storage_grace_period_hours, FRACTION, .preset = "24", .least = 1, .most = 1000000, .help = "How old Orphaned Storage must be before it is deleted.") \
-    SETTING("Retention", DISABLE_CLEANUP_JOBS, disable_cleanup_jobs, FLAG, .preset = "false", .help = "Run no expiry and no sweeps on this replica. Eviction still runs.") \
+    SETTING("Retention", VERIFY_INTERVAL_HOURS, verify_interval_hours, FRACTION, .preset = "24", .most = 1000000, .help = "The rest between background passes that read every payload on a filesystem to find damage. 0 runs none. Downloads are checked either way.") \
+    SETTING("Retention", DISABLE_CLEANUP_JOBS, disable_cleanup_jobs, FLAG, .preset = "false", .help = "Run no expiry, sweeps or background verification on this replica. Eviction still runs.") \
     SETTING("Retention", ALLOW_OVERWRITE, allow_overwrite, FLAG, .preset = "false", .help = "Let a save replace the entry that has its key. On GitHub, entries never change.") \
     \
     SETTING("Storage", STORAGE_DRIVER, storage_driver, CHOICE, .choices = "filesystem, s3, gcs", .preset = "filesystem", .help = "Where payloads are kept.") \

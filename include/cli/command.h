@@ -14,6 +14,7 @@
     COMMAND(command_explain, "explain", "[KEY [RESTORE_KEY]...] [--repository NAME] [--ref REF]... [--version VERSION] [--json]", "Say whether a key would hit and, if not, why. What is left out is taken from its last lookup. With no key, list recent misses, narrowed by --repository, --run and --limit.") \
     COMMAND(command_delete, "delete", "(ID... | FILTER... | --all) [--dry-run] [--yes] [--json]", "Delete entries, chosen by id or by the filters of list. It asks before deleting more than 10.") \
     COMMAND(command_cleanup, "cleanup", "[--job NAME] [--json]", "Run expiry, eviction and the sweeps now, and say what they freed.") \
+    COMMAND(command_verify, "verify", "[--json]", "Read every payload now, and remove the entries whose bytes are damaged or missing. On a bucket this downloads all of it.") \
     COMMAND(command_connect_runner, "connect-runner", "(--url URL | --undo) RUNNER_DIR", "Send a stock runner's caches to the server at URL, or restore its folder.") \
     COMMAND(command_check, "check", "[--url URL]", "Save and restore on both protocols, and print the speeds or what failed.") \
     COMMAND(command_health, "health", "", "Succeed if the server on this host answers.") \

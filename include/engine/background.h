@@ -24,6 +24,7 @@ enum background_task {
     TASK_TRIM_JOURNAL,
     TASK_RESOLVE_NAMES,
     TASK_NAME_CALLERS,
+    TASK_VERIFY,
     TASK_COUNT,
 };
 

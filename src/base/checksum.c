@@ -34,6 +34,18 @@ struct bytes checksum_run_sums(const struct checksum_run *run)
     return (struct bytes){run->sums, howmany(run->size, CHECKSUM_CHUNK_BYTES) * sizeof *run->sums};
 }
 
+void chunks_of_run(struct run_view run, int64_t from, int64_t to, struct buffer *chunks)
+{
+    int64_t end = run.position + run.size;
+    for (int64_t position = run.position; position < MIN(end, to);
+         position += CHECKSUM_CHUNK_BYTES) {
+        struct chunk_checksum chunk = {position, MIN(end - position, CHECKSUM_CHUNK_BYTES),
+                                       *run.sums++};
+        if (chunk_end(&chunk) > from)
+            buffer_append(chunks, &chunk, sizeof chunk);
+    }
+}
+
 struct checksummer *checksummer_open(int64_t position)
 {
     struct checksummer *summer = allocate(sizeof *summer);

@@ -54,7 +54,10 @@ enum status catalog_open(const struct runtime *runtime, struct catalog **catalog
 
     struct catalog *opened = allocate(sizeof *opened);
     opened->driver = driver;
-    status = catalog_run(opened, WORK_PATIENT_WRITE, install, &opened->installation, error);
+    if (catalog_is_shared(opened))
+        status = schema_refuse_earlier_replicas(opened, error);
+    if (status == STATUS_OK)
+        status = catalog_run(opened, WORK_PATIENT_WRITE, install, &opened->installation, error);
     if (status != STATUS_OK) {
         catalog_close(opened);
         return status;

@@ -7,6 +7,14 @@
 #include "catalog/driver/sql.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
+
+enum {
+    FIRST_FORMAT_WITH_CHECKSUMS = 3,
+    /* Earlier releases write to cached_replicas every 5 seconds. */
+    HEARTBEAT_SILENCE_MS = 10 * SECOND_MS,
+    HEARTBEAT_POLL_MS = 250,
+};
 
 static const char *const storage_tables[] = {
     "CREATE TABLE cached_installation ("
@@ -198,15 +206,16 @@ static const char *const format_3[] = {
     " position BIGINT NOT NULL,"
     " size BIGINT NOT NULL,"
     " sums {bytes} NOT NULL,"
-    " PRIMARY KEY (upload, part, position)) {clustered}",
+    " PRIMARY KEY (upload, part, position, size)) {clustered}",
     "CREATE TABLE cached_checksums ("
     " location BIGINT NOT NULL,"
     " position BIGINT NOT NULL,"
     " size BIGINT NOT NULL,"
     " sums {bytes} NOT NULL,"
     " PRIMARY KEY (location, position)) {clustered}",
-    /* The last location that the background pass has taken, and when it may take the next. */
-    "ALTER TABLE cached_installation ADD COLUMN verified_through BIGINT NOT NULL DEFAULT 0",
+    /* Where the background pass that verifies payloads goes on, and when. */
+    "ALTER TABLE cached_installation ADD COLUMN verify_location BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE cached_installation ADD COLUMN verify_position BIGINT NOT NULL DEFAULT 0",
     "ALTER TABLE cached_installation ADD COLUMN verify_at BIGINT NOT NULL DEFAULT 0",
 
     /* How long a location that has lost its entry outlives its last Cache Access. */
@@ -242,14 +251,58 @@ static void run_once(struct session *session, const char *sql)
     sql_start(session, &(struct query){.sql = sql, .mode = QUERY_UNPREPARED, .set_count = 1});
 }
 
-enum status schema_migrate(struct session *session)
+static int64_t lock_and_read_format(struct session *session)
 {
-    const int64_t known = COUNT_OF(migrations);
-
     run_once(session, "{lock_schema}");
     run_once(session, "CREATE TABLE IF NOT EXISTS cached_migrations (number BIGINT PRIMARY KEY)");
     run_once(session, "SELECT max(number) FROM cached_migrations");
-    int64_t applied = sql_next(session) ? sql_integer(session, 0) : 0;
+    return sql_next(session) ? sql_integer(session, 0) : 0;
+}
+
+struct heartbeat {
+    int64_t seen_at; /* 0 if there is none */
+    int64_t age_ms;
+};
+
+/* Until the database is migrated, every replica that it has seen is of an earlier release. */
+static enum status find_earlier_heartbeat(struct session *session, void *context)
+{
+    struct heartbeat *latest = context;
+    *latest = (struct heartbeat){0};
+    int64_t format = lock_and_read_format(session);
+    if (format <= 0 || format >= FIRST_FORMAT_WITH_CHECKSUMS)
+        return STATUS_OK;
+    run_once(session, "SELECT max(seen_at), {now} - max(seen_at) FROM cached_replicas");
+    if (sql_next(session))
+        *latest = (struct heartbeat){sql_integer(session, 0), sql_integer(session, 1)};
+    return STATUS_OK;
+}
+
+/* A replica leaves its last heartbeat behind when it stops, so only a new one shows that it runs.
+ */
+enum status schema_refuse_earlier_replicas(struct catalog *catalog, struct error *error)
+{
+    struct heartbeat first = {0};
+    enum status status =
+        catalog_run(catalog, WORK_PATIENT_WRITE, find_earlier_heartbeat, &first, error);
+    struct heartbeat latest = first;
+    int64_t deadline = monotonic_ms() + HEARTBEAT_SILENCE_MS - MAX(first.age_ms, 0);
+    while (status == STATUS_OK && latest.seen_at > 0 && monotonic_ms() < deadline) {
+        sleep_ms(HEARTBEAT_POLL_MS);
+        status = catalog_run(catalog, WORK_PATIENT_WRITE, find_earlier_heartbeat, &latest, error);
+        if (status == STATUS_OK && latest.seen_at > first.seen_at)
+            return fail(error, STATUS_CONFLICT,
+                        "a replica of release 0.2.0 or earlier is running on this database, and "
+                        "could not read what this release stores. Stop all of those replicas, "
+                        "then start this one. Nothing was changed");
+    }
+    return status;
+}
+
+enum status schema_migrate(struct session *session)
+{
+    const int64_t known = COUNT_OF(migrations);
+    int64_t applied = lock_and_read_format(session);
     if (applied < 0 || applied > known)
         return sql_fail(session, STATUS_CONFLICT,
                         "the database is from a newer release: its format is %" PRId64

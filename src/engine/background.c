@@ -14,6 +14,7 @@
 #include "engine/health/durability.h"
 #include "engine/health/gauges.h"
 #include "engine/health/marker.h"
+#include "engine/health/verify.h"
 #include "engine/restore/accesses.h"
 #include "engine/restore/leases.h"
 #include "engine/save/merge.h"
@@ -64,6 +65,7 @@ static const struct {
     [TASK_UPDATE_GAUGES] = {"take-stock", gauges_update, 5 * SECOND_MS, ONE_THREAD},
     [TASK_WRITE_JOURNAL] = {"write-journal", journal_write, SECOND_MS, ONE_THREAD},
     [TASK_TRIM_JOURNAL] = {"trim-journal", journal_trim, MINUTE_MS, ONE_THREAD},
+    [TASK_VERIFY] = {"verify", payloads_verify, VERIFY_STEP_MS, CLEANUP_THREAD},
     [TASK_RESOLVE_NAMES] = {"resolve-names", names_resolve, SECOND_MS, ONE_THREAD},
     [TASK_NAME_CALLERS] = {"name-repositories", callers_name, 2 * SECOND_MS, ONE_THREAD},
 };

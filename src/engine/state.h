@@ -27,7 +27,8 @@ struct engine {
 
     _Atomic int64_t usage_bytes;  /* as last read from the database, plus the changes made here */
     _Atomic int64_t budget_bytes; /* the Storage Budget, or 0 for none */
-    _Atomic int64_t small_payload_room; /* how many more bytes the database may take */
+    _Atomic int64_t small_payload_room;     /* how many more bytes the database may take */
+    _Atomic int64_t wanting_checksums[256]; /* locations' numbers, each in the slot that it picks */
     _Atomic int64_t token_epoch;
     _Atomic int64_t deletes_paused_until;
     _Atomic int waiting_cleanups; /* while an operator waits, sweeps do not rest */

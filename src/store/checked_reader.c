@@ -151,15 +151,14 @@ static enum status read_chunk(struct checked_reader *reader, struct chunk_checks
     enum status status = copy_chunk(reader, chunk, data, error);
     /* A span that is left unread shows that the local file failed, and not the bucket. */
     bool may_be_local = status == STATUS_DAMAGED || (status != STATUS_OK && reader->unread.length);
-    if (may_be_local && reader->mode == READ_NEAREST &&
-        store_drop_copies(reader->store, reader->payload)) {
+    if (may_be_local && store_drop_copies(reader->store, reader->payload)) {
         const struct error cause = *error;
         close_source(reader);
         reader->mode = READ_ORIGINAL;
         status = copy_chunk(reader, chunk, data, error);
         if (status == STATUS_OK)
             log_event(reader->store->runtime->log, LOG_WARNING,
-                      "dropped a damaged copy from the local tier, and read the bucket instead",
+                      "a local copy was damaged, so the bucket was read again",
                       LOG_TEXT("error", cause.message));
     }
     reader->next_in_batch += reader->had_checksum;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "engine/explain.h"
 #include "engine/management.h"
+#include "engine/verify.h"
 
 /* Entries go first, so that the tasks after them free their bytes. */
 static const enum background_task cleanup_tasks[] = {
@@ -110,10 +111,45 @@ static enum status clean_up(struct request *request, struct error *error)
     return run_tasks(request, cleanup_tasks, COUNT_OF(cleanup_tasks), error);
 }
 
+static enum status verify(struct request *request, struct error *error)
+{
+    struct engine *engine = services_of(request)->engine;
+    struct verification done = {0};
+    struct totals totals;
+    const struct parameter parameters[] = {{"entry", .number = &done.cursor.location},
+                                           {"offset", .number = &done.cursor.position}};
+
+    enum status status = parameters_read(request, parameters, COUNT_OF(parameters), error);
+    if (status == STATUS_OK)
+        status = engine_read_totals(engine, &totals, error);
+    if (status == STATUS_OK)
+        status = engine_verify(engine, &done, error);
+    if (status != STATUS_OK)
+        return status;
+
+    json_t *next = done.is_done ? json_null()
+                                : json_pack("{s:I, s:I}", "entry", (json_int_t)done.cursor.location,
+                                            "offset", (json_int_t)done.cursor.position);
+    // clang-format off
+    return reply_with_json(request, json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:s?, s:I, s:I, s:o}",
+        "entries", (json_int_t)done.entries,
+        "bytes", (json_int_t)done.bytes,
+        "gainedBytes", (json_int_t)done.gained_bytes,
+        "damaged", (json_int_t)done.damaged,
+        "missing", (json_int_t)done.missing,
+        "unreadable", (json_int_t)done.unreadable,
+        "problem", done.unreadable > 0 ? done.problem.message : NULL,
+        "totalEntries", (json_int_t)totals.entries,
+        "totalBytes", (json_int_t)totals.bytes,
+        "next", next));
+    // clang-format on
+}
+
 static const struct route routes[] = {
     {"GET", "/storage-locations/*", "get location", get_location, NULL},
     {"DELETE", "/storage-locations/*", "delete location", delete_location, NULL},
     {"POST", "/cleanup", "cleanup", clean_up, NULL},
+    {"POST", "/verify", "verify", verify, NULL},
 };
 
 const struct route_table maintenance_routes = {MANAGEMENT_TABLE(routes)};

@@ -1,4 +1,4 @@
-/* The checksums of payloads. */
+/* Reading checksums. */
 #include "catalog/checksums.h"
 
 #include "catalog/driver/sql.h"
@@ -18,22 +18,15 @@ struct chunk_search {
 };
 
 /* Reads a run's position, size and sums from the row. */
-static enum status append_chunks(struct session *session, const struct chunk_search *search)
+static enum status sql_run_view(struct session *session, struct run_view *run)
 {
-    struct chunk_checksum chunk = {.position = sql_integer(session, 0)};
-    int64_t size = sql_integer(session, 1);
-    int64_t end = chunk.position + size;
+    run->position = sql_integer(session, 0);
+    run->size = sql_integer(session, 1);
     struct bytes sums = sql_bytes(session, 2);
-    if (sums.size != howmany(size, CHECKSUM_CHUNK_BYTES) * sizeof chunk.sum)
+    run->sums = sums.data;
+    if (run->size > CHECKSUM_RUN_BYTES ||
+        sums.size != howmany(run->size, CHECKSUM_CHUNK_BYTES) * sizeof *run->sums)
         return sql_fail(session, STATUS_UNAVAILABLE, "a run of checksums has the wrong length");
-
-    for (const struct checksum *sum = sums.data; chunk.position < MIN(end, search->to); sum++) {
-        chunk.size = MIN(end - chunk.position, CHECKSUM_CHUNK_BYTES);
-        chunk.sum = *sum;
-        if (chunk_end(&chunk) > search->from)
-            buffer_append(search->chunks, &chunk, sizeof chunk);
-        chunk.position += chunk.size;
-    }
     return STATUS_OK;
 }
 
@@ -47,10 +40,14 @@ static enum status read_chunks(struct session *session, void *context)
             " ORDER BY position LIMIT $5",
             INTEGER(search->location), INTEGER(search->from - CHECKSUM_RUN_BYTES),
             INTEGER(search->from), INTEGER(search->to), INTEGER(BATCH_MAX_RUNS));
-    enum status status = STATUS_OK;
-    while (status == STATUS_OK && sql_next(session))
-        status = append_chunks(session, search);
-    return status;
+    while (sql_next(session)) {
+        struct run_view run;
+        enum status status = sql_run_view(session, &run);
+        if (status != STATUS_OK)
+            return status;
+        chunks_of_run(run, search->from, search->to, search->chunks);
+    }
+    return STATUS_OK;
 }
 
 static enum status load(const struct checksum_source *source, int64_t from, int64_t to,
@@ -64,4 +61,39 @@ static enum status load(const struct checksum_source *source, int64_t from, int6
 struct stored_checksums catalog_checksums(struct catalog *catalog, int64_t location)
 {
     return (struct stored_checksums){{load}, catalog, location};
+}
+
+struct run_search {
+    struct location_id upload;
+    int64_t part;
+    int64_t edge;
+    struct checksum_run *run;
+};
+
+static enum status find_run_across(struct session *session, void *context)
+{
+    const struct run_search *search = context;
+    if (!sql_find(
+            session,
+            "SELECT position, size, sums FROM cached_part_checksums WHERE upload = $1"
+            " AND part = $2 AND position > $3 AND position < $4 AND position + size > $4 LIMIT 1",
+            BYTES(BYTES_OF(search->upload)), INTEGER(search->part),
+            INTEGER(search->edge - CHECKSUM_RUN_BYTES), INTEGER(search->edge)))
+        return sql_fail(session, STATUS_ABSENT, "no run of checksums lies across that place");
+    struct run_view found;
+    enum status status = sql_run_view(session, &found);
+    if (status == STATUS_OK) {
+        search->run->position = found.position;
+        search->run->size = found.size;
+        memcpy(search->run->sums, found.sums, checksum_run_sums(search->run).size);
+    }
+    return status;
+}
+
+enum status catalog_find_run_across(struct catalog *catalog, struct location_id upload,
+                                    int64_t part, int64_t edge, struct checksum_run *run,
+                                    struct error *error)
+{
+    return catalog_run(catalog, WORK_PATIENT_READ, find_run_across,
+                       &(struct run_search){upload, part, edge, run}, error);
 }

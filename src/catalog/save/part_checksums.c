@@ -11,7 +11,7 @@ void part_checksums_add(struct session *session, struct location_id upload, int6
 {
     sql_write(session,
               "INSERT INTO cached_part_checksums VALUES ($1, $2, $3, $4, $5)"
-              " ON CONFLICT (upload, part, position) DO UPDATE SET size = $4, sums = $5",
+              " ON CONFLICT DO NOTHING",
               BYTES(BYTES_OF(upload)), INTEGER(part), INTEGER(run->position), INTEGER(run->size),
               BYTES(checksum_run_sums(run)));
 }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "catalog/small_payloads.h"
+#include "engine/health/verify.h"
 #include "engine/restore/leases.h"
 #include "engine/restore/validation.h"
 #include "store/checked_reader.h"
@@ -97,5 +98,7 @@ enum status download_read(struct download *download, char *data, size_t *size, s
         return STATUS_OK;
     }
     enum status status = checked_read(download->reader, data, size, error);
+    if (status == STATUS_OK && !checked_reader_had_checksum(download->reader))
+        checksums_request(download->engine, &download->location);
     return location_heal_after(download->engine, &download->location, status, error);
 }

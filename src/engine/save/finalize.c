@@ -1,11 +1,12 @@
 /* Finalizing: freezing an Upload's blocks as a payload. No byte is read or moved, but for a small
- * first block that was not the whole payload after all. */
+ * first block that was not the whole payload after all, and for ranges that partly overlap. */
 #include "engine/upload.h"
 
 #include "catalog/finalize.h"
 #include "engine/input.h"
 #include "engine/restore/matching.h"
 #include "engine/save/assembly.h"
+#include "engine/save/cut_runs.h"
 #include "engine/save/merge.h"
 #include "engine/save/shared_parts.h"
 #include "engine/save/small_payloads.h"
@@ -98,6 +99,8 @@ static enum status check_payload(struct engine *engine, const struct new_entry *
         status = small_block_move(engine, payload->location, extents, error);
         if (status == STATUS_OK)
             status = store_confirm(engine->store, payload, error);
+        if (status == STATUS_OK && entry->upload->stored_bytes != payload->size)
+            status = cut_runs_replace(engine, payload, error);
     }
     if (status == STATUS_TOO_LARGE || status == STATUS_ABSENT || status == STATUS_DAMAGED)
         upload_abandon(engine, payload->location, status);

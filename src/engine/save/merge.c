@@ -3,6 +3,7 @@
  * 3. The Parts are left for parts_drop, which waits for their readers. */
 #include "engine/save/merge.h"
 
+#include "engine/health/verify.h"
 #include "engine/restore/leases.h"
 #include "engine/restore/validation.h"
 #include "engine/space/free_space.h"
@@ -25,6 +26,9 @@ static enum status join(struct merge *merge, struct error *error)
     struct loaded_payload loaded;
 
     enum status status = payload_load(engine, &merge->location, &loaded, error);
+    /* Otherwise damage in the local tier could be merged into the bucket unnoticed. */
+    if (status == STATUS_OK)
+        status = checksums_complete(engine, &merge->location, error);
     if (status == STATUS_OK)
         status = store_join(engine->store, &loaded.payload,
                             (struct cancellation){is_cancelled, merge}, error);
