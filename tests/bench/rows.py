@@ -29,6 +29,7 @@ SAVE_LIKE_SCCACHE = {"do": "round-trip", "key": "{unique}", "size": 256 * KIB, "
 SAVE_SMALL = SAVE_LIKE_SCCACHE | {"size": 2 * KIB}
 RESTORE_EIGHT = {"do": "restore", **EIGHT}
 RESTORE_RANGES = RESTORE_EIGHT | {"range": 4 * MIB, "streams": 8}
+RESTORE_SHARED = RESTORE_EIGHT | {"entries": 1}
 # One turn of all 500 takes most of a second, so a round is longer than others.
 RESTORE_CROWD = {"do": "restore", "size": 8 * MIB, "entries": 1, "jobs": 500, "milliseconds": 5000}
 RESTORE_ONE = {"do": "restore", "size": GIB, "entries": 1, "count": 1}
@@ -73,7 +74,9 @@ def _later(restore: Work, nginx: bool = False, tls: bool = False) -> sides.Side:
 
 def _restore(name: str, work: str, side, load: Work, ceilings: dict = LEAN) -> Row:
     both = side(load), side(load, nginx=True)
-    return Row(name, work, THROUGHPUT, *both, at_least=0.9, ceilings=ceilings)
+    # Checks may cost a quarter of the speed, but a tenth where a matrix of jobs reads one entry.
+    target = 0.9 if load["entries"] == 1 else 0.75
+    return Row(name, work, THROUGHPUT, *both, at_least=target, ceilings=ceilings)
 
 
 def _answer(name: str, work: str, side: sides.Side) -> Row:
@@ -116,6 +119,9 @@ GROUPS = {
         _restore("restore-later", "8 later restores of 128 MiB at once", _later, RESTORE_EIGHT),
         _restore("ranges-first", "8 first restores in 4 MiB ranges", _first, RESTORE_RANGES),
         _restore("ranges-later", "8 later restores in 4 MiB ranges", _later, RESTORE_RANGES),
+        _restore(
+            "restore-shared", "8 restores of one 128 MiB entry at once", _later, RESTORE_SHARED
+        ),
         _restore("restore-crowd", "500 readers of one 8 MiB entry", _later, RESTORE_CROWD, {}),
         Row(
             "restore-unmerged",
