@@ -39,6 +39,8 @@ struct request {
     const char *parameter; /* the segment that the route's `*` matched */
     int64_t declared_size; /* of the body; -1 if it is chunked */
     bool is_tls;
+    /* Set by whichever step accepts a token, key or signature. Others go first in a shortage. */
+    bool is_authenticated;
 
     void *context;         /* the server's */
     const struct job *job; /* set by a guard that has verified a job's token */
@@ -69,8 +71,10 @@ void request_note(struct request *request, struct log_field field);
  * failure becomes the reply, and the handler does not run. */
 typedef enum status body_writer(struct request *request, struct bytes piece, struct error *error);
 void request_stream_body(struct request *request, body_writer *write, void *sink);
-/* For an opener: gathers up to this much of the body, in place of API_BODY_MAX_BYTES. */
-void request_allow_body(struct request *request, size_t limit_bytes);
+/* For an opener: buffers up to this much of the body. Otherwise the limit is API_BODY_MAX_BYTES, or
+ * nothing in a table with no guard. `expansion` is the most memory that a byte of the body takes
+ * while the handler reads it, and is charged to the budget that all bodies share. */
+void request_allow_body(struct request *request, size_t limit_bytes, size_t expansion);
 
 /* Copies the value. A header goes out with a refusal too. */
 void reply_header(struct request *request, const char *name, const char *value);

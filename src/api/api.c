@@ -1,6 +1,7 @@
 #include "api/routes.h"
 
 #include "base/http_client.h"
+#include "base/process.h"
 #include "http/capacity.h"
 #include "http/server.h"
 
@@ -70,7 +71,8 @@ enum status api_open(const struct services *services, struct api **api, struct e
         status = add_server(opened, settings->port, opened->connection_limit,
                             settings->management_port ? job_tables : all_tables, error);
     if (status == STATUS_OK && settings->management_port)
-        status = add_server(opened, settings->management_port, MANAGEMENT_CONNECTIONS,
+        status = add_server(opened, settings->management_port,
+                            (int64_t)pool_size_within_descriptor_limit(MANAGEMENT_CONNECTIONS),
                             management_tables, error);
     if (status == STATUS_OK)
         *api = opened;

@@ -33,7 +33,9 @@ enum status guard_job(struct request *request, struct error *error)
     if (status != STATUS_OK)
         return status;
     request_note(request, LOG_TEXT("repository", identity->job.repository));
-    return engine_admit(services->engine, &identity->job, error);
+    status = engine_admit(services->engine, &identity->job, error);
+    request->is_authenticated = status == STATUS_OK;
+    return status;
 }
 
 enum status guard_management_key(struct request *request, struct error *error)
@@ -43,5 +45,6 @@ enum status guard_management_key(struct request *request, struct error *error)
         return fail(error, STATUS_UNAUTHENTICATED, "the management key is missing from X-Api-Key");
     if (!secrets_equal(bytes_of_text(key), bytes_of_text(services_of(request)->management_key)))
         return fail(error, STATUS_UNAUTHENTICATED, "X-Api-Key is not the management key");
+    request->is_authenticated = true;
     return STATUS_OK;
 }

@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/pool.h"
+#include "base/process.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -57,7 +58,7 @@ struct http_client *http_client_open(size_t connections)
     static const struct pool_type handle_type = {create_handle, curl_easy_cleanup};
     struct http_client *client = allocate(sizeof *client);
     curl_global_init(CURL_GLOBAL_DEFAULT);
-    client->handles = pool_open(&handle_type, NULL, connections);
+    client->handles = pool_open(&handle_type, NULL, pool_size_within_descriptor_limit(connections));
     client->authorities_file =
         variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE", variable("AWS_CA_BUNDLE", NULL)));
     client->authorities_folder = variable("SSL_CERT_DIR", NULL);

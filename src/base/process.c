@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -70,4 +71,18 @@ struct process_usage process_usage(void)
         .open_descriptors = count_descriptors(),
         .max_descriptors = (int64_t)descriptors.rlim_cur,
     };
+}
+
+int64_t descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (int64_t)MIN(limit.rlim_max, (rlim_t)INT32_MAX);
+}
+
+size_t pool_size_within_descriptor_limit(size_t wanted)
+{
+    const int64_t ample = 4096;
+    int64_t limit = descriptor_limit();
+    return limit >= ample ? wanted : MAX(1, wanted * limit / ample);
 }

@@ -4,11 +4,14 @@
 
 #include <ctype.h>
 #include <expat.h>
-#include <limits.h>
+#include <sys/param.h>
 
 enum {
     PATH_MAX_BYTES = 512,
     TEXT_MAX_BYTES = 64 * KIB,
+    /* expat holds a whole tag, and keeps the name of every attribute, at many times their size. */
+    PIECE_BYTES = 64 * KIB,
+    MAX_ATTRIBUTES = 10000,
 };
 
 struct reading {
@@ -19,6 +22,7 @@ struct reading {
     enum status status; /* expat may call on for a while after it is stopped */
     struct buffer path; /* each element after a slash */
     struct buffer text;
+    size_t attribute_count;
 };
 
 static void stop_unless_ok(struct reading *reading, enum status status)
@@ -37,8 +41,11 @@ static void refuse(struct reading *reading, const char *reason)
 
 static void open_element(void *context, const char *name, const char **attributes)
 {
-    (void)attributes;
     struct reading *reading = context;
+    for (; *attributes; attributes += 2)
+        reading->attribute_count++;
+    if (reading->attribute_count > MAX_ATTRIBUTES)
+        refuse(reading, "has too many attributes");
     buffer_append_text(&reading->path, "/");
     buffer_append_text(&reading->path, name);
     buffer_clear(&reading->text);
@@ -73,13 +80,28 @@ static void refuse_doctype(void *context, const char *name, const char *system_i
     refuse(context, "has a DOCTYPE");
 }
 
+static void parse_in_pieces(struct reading *reading, const char *data, size_t size)
+{
+    XML_Parser parser = reading->parser;
+    size_t fed = 0;
+    do {
+        size_t piece = MIN(size - fed, PIECE_BYTES);
+        enum XML_Status result = XML_Parse(parser, data + fed, (int)piece, fed + piece == size);
+        fed += piece;
+        if (result != XML_STATUS_OK && reading->status == STATUS_OK)
+            reading->status = fail(reading->error, STATUS_INVALID, "the XML is malformed: %s",
+                                   XML_ErrorString(XML_GetErrorCode(parser)));
+        if (fed < size && (XML_Index)fed - XML_GetCurrentByteIndex(parser) > PIECE_BYTES)
+            refuse(reading, "has a tag that is too long");
+    } while (reading->status == STATUS_OK && fed < size);
+}
+
 enum status xml_read(struct bytes document, xml_visitor *visit, void *context, struct error *error)
 {
     const char *data = document.data;
     size_t size = document.size;
     for (; size > 0 && isspace((unsigned char)*data); size--)
         data++;
-    REQUIRE(size <= INT_MAX);
 
     struct reading reading = {
         .parser = XML_ParserCreate(NULL),
@@ -94,11 +116,7 @@ enum status xml_read(struct bytes document, xml_visitor *visit, void *context, s
     XML_SetElementHandler(reading.parser, open_element, close_element);
     XML_SetCharacterDataHandler(reading.parser, add_text);
     XML_SetStartDoctypeDeclHandler(reading.parser, refuse_doctype);
-    if (XML_Parse(reading.parser, data, (int)size, XML_TRUE) != XML_STATUS_OK &&
-        reading.status == STATUS_OK) {
-        reading.status = fail(error, STATUS_INVALID, "the XML is malformed: %s",
-                              XML_ErrorString(XML_GetErrorCode(reading.parser)));
-    }
+    parse_in_pieces(&reading, data, size);
     XML_ParserFree(reading.parser);
     buffer_free(&reading.path);
     buffer_free(&reading.text);

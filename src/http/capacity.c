@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/memory.h"
+#include "base/process.h"
 #include "base/text.h"
 
 #include <linux/limits.h>
@@ -12,13 +13,12 @@
 
 enum {
     DEFAULT_CONNECTIONS = 8192,
-    /* libmicrohttpd's pool, the stack in use, and what the kernel keeps for a thread. */
-    BYTES_PER_CONNECTION = 192 * KIB,
-    /* Its socket, and a file in transfer. */
-    DESCRIPTORS_PER_CONNECTION = 2,
+    /* libmicrohttpd's pool, a download's buffer, and a thread's stack and kernel memory. */
+    BYTES_PER_CONNECTION = 448 * KIB,
+    /* Its socket, and the two files of a copy from one payload to another. */
+    DESCRIPTORS_PER_CONNECTION = 3,
     /* For workers, pools and the management port. */
     RESERVED_THREADS = 256,
-    RESERVED_DESCRIPTORS = 512,
 };
 
 /* A file that is missing, or says "max", sets no limit. */
@@ -120,8 +120,8 @@ int64_t connections_within(struct process_limits limits, int64_t wanted)
 {
     int64_t by_memory = limits.memory_bytes / 2 / BYTES_PER_CONNECTION;
     int64_t by_threads = left_after(RESERVED_THREADS, limits.threads);
-    int64_t by_descriptors =
-        left_after(RESERVED_DESCRIPTORS, limits.descriptors) / DESCRIPTORS_PER_CONNECTION;
+    int64_t reserved = POOL_DESCRIPTORS + limits.descriptors / READ_AHEAD_SHARE;
+    int64_t by_descriptors = left_after(reserved, limits.descriptors) / DESCRIPTORS_PER_CONNECTION;
 
     if (wanted == 0)
         wanted = MIN(DEFAULT_CONNECTIONS, MIN(by_memory, by_threads));

@@ -6,11 +6,18 @@
 #include <sys/socket.h>
 #include <utlist.h>
 
+/* How long a connection may keep the server waiting in a shortage. */
+enum {
+    SHORT_UNAUTHENTICATED_MS = 1 * SECOND_MS,
+    SHORT_IDLE_MS = 5 * SECOND_MS,
+    SHORT_BODY_MS = 5 * SECOND_MS,
+};
+
 struct connection *connections_add(struct connections *connections, int socket)
 {
     struct connection *connection = allocate(sizeof *connection);
     connection->socket = socket;
-    connection->idle_since = clock_now(connections->clock);
+    connection->waiting_since = clock_now(connections->clock);
     pthread_mutex_lock(&connections->lock);
     DL_APPEND(connections->list, connection);
     pthread_mutex_unlock(&connections->lock);
@@ -26,12 +33,29 @@ void connections_remove(struct connections *connections, struct connection *conn
     free(connection);
 }
 
-void connections_close_idle(struct connections *connections, int64_t idle_ms)
+static bool has_waited(const struct connection *connection, int64_t now, int64_t duration_ms)
+{
+    return connection->waiting_since <= now - duration_ms;
+}
+
+/* An authenticated transfer may be as slow as it likes, unless it holds memory that others need. */
+static bool is_too_slow(const struct connection *connection, struct shortage shortage, int64_t now)
+{
+    if (shortage.of_connections && !connection->is_authenticated)
+        return has_waited(connection, now, SHORT_UNAUTHENTICATED_MS);
+    if (shortage.of_body_budget && connection->holds_body_budget)
+        return has_waited(connection, now, SHORT_BODY_MS);
+    if (connection->is_in_request && connection->is_authenticated)
+        return false;
+    return has_waited(connection, now, shortage.of_connections ? SHORT_IDLE_MS : IDLE_TIMEOUT_MS);
+}
+
+void connections_close_slow(struct connections *connections, struct shortage shortage)
 {
     int64_t now = clock_now(connections->clock);
     pthread_mutex_lock(&connections->lock);
     for (struct connection *next = connections->list; next; next = next->next)
-        if (next->idle_since <= now - idle_ms)
+        if (is_too_slow(next, shortage, now))
             shutdown(next->socket, SHUT_RDWR);
     pthread_mutex_unlock(&connections->lock);
 }
@@ -42,7 +66,7 @@ size_t connections_in_use(struct connections *connections, int64_t idle_ms)
     pthread_mutex_lock(&connections->lock);
     int64_t count = connections->count;
     for (const struct connection *next = connections->list; next; next = next->next)
-        count -= next->idle_since <= now - idle_ms;
+        count -= !next->is_in_request && has_waited(next, now, idle_ms);
     pthread_mutex_unlock(&connections->lock);
     return (size_t)count;
 }

@@ -1,5 +1,5 @@
 /* The open connections of one server, kept in a list so that another thread can close those that
- * have gone quiet. It does so with shutdown(2), which wakes the connection's own thread. */
+ * keep it waiting. It does so with shutdown(2), which wakes the connection's own thread. */
 #pragma once
 
 #include "base/clock.h"
@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#define IN_REQUEST INT64_MAX
+#define NOT_WAITING INT64_MAX
 /* Longer than Go and Rust clients keep an idle connection, so that they close first. */
 #define IDLE_TIMEOUT_MS (2 * MINUTE_MS)
 
@@ -15,8 +15,12 @@ struct connection {
     struct connection *prev, *next;
     int socket;
     struct certificate *certificate;
-    /* IN_REQUEST from the end of a request's headers until its teardown. */
-    _Atomic int64_t idle_since;
+    /* Since when it has waited for a request's headers, for its body, or for the client to take the
+     * reply; NOT_WAITING while a route runs. It is written before the flags, and read after. */
+    _Atomic int64_t waiting_since;
+    atomic_bool is_in_request;    /* from the end of its headers until its teardown */
+    atomic_bool is_authenticated; /* as its latest request was */
+    atomic_bool holds_body_budget;
 };
 
 struct connections {
@@ -30,8 +34,14 @@ struct connection *connections_add(struct connections *connections, int socket);
 /* Frees the connection. Call it before the socket is closed and its number reused. */
 void connections_remove(struct connections *connections, struct connection *connection);
 
-/* Closes those that have been idle for `idle_ms`. */
-void connections_close_idle(struct connections *connections, int64_t idle_ms);
+/* What other clients are waiting for. */
+struct shortage {
+    bool of_connections;
+    bool of_body_budget;
+};
+
+/* Closes those that have kept the server waiting too long, which in a shortage is much sooner. */
+void connections_close_slow(struct connections *connections, struct shortage shortage);
 /* How many are in a request, or have been idle for less than `idle_ms`. */
 size_t connections_in_use(struct connections *connections, int64_t idle_ms);
 /* Each connection can still read what has arrived and answer it, and then ends. */

@@ -1,9 +1,9 @@
 /* Takes a request from its headers to its teardown: checks it, runs its route, and logs it.
  *
  * libmicrohttpd accepts a reply at two moments only: right after the headers, which closes the
- * connection, and after the whole body. So the refusal of a small body waits for its end, which
- * keeps the connection open, and that of a large body is sent at once. After a failure in the
- * middle of a body, the rest is read and dropped before the refusal is sent. */
+ * connection, and after the whole body. A refusal that the headers decide is sent at once, so that
+ * a refused client cannot hold a connection by trickling its body. After a failure in the middle of
+ * a body, the rest is read and dropped before the refusal is sent. */
 #include "http/exchange.h"
 
 #include "base/limits.h"
@@ -15,7 +15,10 @@
 
 enum {
     REPLY_MAX_BYTES = 64 * MIB,
-    AWAITED_BODY_MAX_BYTES = 1 * MIB,
+    /* A body of this size, as nearly all are, is part of what any connection costs. */
+    UNCOUNTED_BODY_BYTES = 4 * KIB,
+    /* In JSON each "{}," becomes an object of over 200 bytes. */
+    JSON_EXPANSION = 80,
     /* Twice the largest piece that the toolkit sends. */
     DISCARDED_MAX_BYTES = 256 * MIB,
 };
@@ -27,17 +30,17 @@ struct framing {
     const char *encoding;
 };
 
-struct exchange *exchange_create(const struct server_plan *plan, struct MHD_Connection *connection,
-                                 const char *target)
+struct exchange *exchange_create(const struct server_plan *plan, struct body_budget *budget,
+                                 struct MHD_Connection *connection, const char *target)
 {
     struct exchange *exchange = allocate(sizeof *exchange);
     struct request *request = &exchange->request;
     exchange->plan = plan;
+    exchange->budget = budget;
     exchange->connection = connection;
     request->target = arena_text(&request->arena, bytes_of_text(target));
     request->context = plan->context;
     request->is_tls = plan->tls != NULL;
-    request->body = buffer_with_limit(API_BODY_MAX_BYTES);
     request->reply = buffer_with_limit(REPLY_MAX_BYTES);
     return exchange;
 }
@@ -133,8 +136,10 @@ static enum status admit(struct exchange *exchange)
     enum status status = check_framing(exchange);
     if (status == STATUS_OK)
         status = check_head(exchange);
-    if (status == STATUS_OK && match->table->guard)
+    if (status == STATUS_OK && match->table->guard) {
+        request_allow_body(request, API_BODY_MAX_BYTES, JSON_EXPANSION);
         status = match->table->guard(request, &exchange->error);
+    }
     if (status == STATUS_OK && match->route->open)
         status = match->route->open(request, &exchange->error);
     if (status == STATUS_OK && !exchange->write_body &&
@@ -156,9 +161,26 @@ bool exchange_begin(struct exchange *exchange, const char *method, const char *p
     exchange->status = admit(exchange);
     if (exchange->status == STATUS_OK)
         return true;
-    exchange->body_unread = request_header(request, "Expect") || request->declared_size < 0 ||
-                            request->declared_size > AWAITED_BODY_MAX_BYTES;
+    exchange->body_unread = request->declared_size != 0;
     return !exchange->body_unread || exchange_answer(exchange, true);
+}
+
+static enum status buffer_piece(struct exchange *exchange, struct bytes piece)
+{
+    struct request *request = &exchange->request;
+    if (piece.size > request->body.limit - request->body.size)
+        return refuse_large_body(exchange);
+    if (exchange->budget_bytes == 0 && request->body.size + piece.size > UNCOUNTED_BODY_BYTES) {
+        size_t size =
+            request->declared_size < 0 ? request->body.limit : (size_t)request->declared_size;
+        exchange->budget_bytes = body_budget_take(exchange->budget, size * exchange->body_expansion,
+                                                  request->is_authenticated);
+        if (exchange->budget_bytes == 0)
+            return fail(&exchange->error, STATUS_UNAVAILABLE,
+                        "too many large requests are arriving at once: try again");
+    }
+    buffer_append(&request->body, piece.data, piece.size);
+    return STATUS_OK;
 }
 
 bool exchange_take_body(struct exchange *exchange, struct bytes piece)
@@ -169,13 +191,8 @@ bool exchange_take_body(struct exchange *exchange, struct bytes piece)
         return exchange->discarded_bytes <= DISCARDED_MAX_BYTES;
     }
 
-    if (exchange->write_body) {
-        exchange->status = exchange->write_body(request, piece, &exchange->error);
-    } else {
-        buffer_append(&request->body, piece.data, piece.size);
-        if (request->body.overflowed)
-            exchange->status = refuse_large_body(exchange);
-    }
+    exchange->status = exchange->write_body ? exchange->write_body(request, piece, &exchange->error)
+                                            : buffer_piece(exchange, piece);
     return true;
 }
 
@@ -277,5 +294,7 @@ void exchange_end(struct exchange *exchange, bool delivered)
     arena_clear(&exchange->request.arena);
     buffer_free(&exchange->request.body);
     buffer_free(&exchange->request.reply);
+    if (exchange->budget_bytes > 0)
+        body_budget_give_back(exchange->budget, exchange->budget_bytes);
     free(exchange);
 }

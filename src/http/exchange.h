@@ -1,6 +1,7 @@
 /* An exchange is one request and its reply, with the parts that only http/ sees. */
 #pragma once
 
+#include "http/body_budget.h"
 #include "http/server.h"
 
 #include <microhttpd.h>
@@ -28,6 +29,9 @@ struct exchange {
     int64_t started_us;
     struct route_match match;
     body_writer *write_body;
+    struct body_budget *budget;
+    size_t budget_bytes; /* taken from it */
+    size_t body_expansion;
     struct deferred *deferred;
     struct log_field notes[EXCHANGE_MAX_NOTES];
     size_t note_count;
@@ -51,8 +55,8 @@ static inline struct exchange *exchange_of(const struct request *request)
 
 /* The steps of a request, in order. Any may be the last before exchange_end. One that returns false
  * wants the connection cut. */
-struct exchange *exchange_create(const struct server_plan *plan, struct MHD_Connection *connection,
-                                 const char *target);
+struct exchange *exchange_create(const struct server_plan *plan, struct body_budget *budget,
+                                 struct MHD_Connection *connection, const char *target);
 bool exchange_begin(struct exchange *exchange, const char *method, const char *path);
 bool exchange_take_body(struct exchange *exchange, struct bytes piece);
 bool exchange_answer(struct exchange *exchange, bool then_close);

@@ -18,6 +18,7 @@
 enum {
     /* The kernel lowers this to its own maximum. */
     QUEUE_LENGTH = 65535,
+    TICK_MS = 250,
     CROWDED_PAUSE_MS = 2,
     /* For each connection, beyond what is in flight. Left alone, a few hundred downloads fill all
      * the memory that the kernel allows TCP, and it starts to drop packets. */
@@ -117,13 +118,13 @@ static void *accept_clients(void *context)
     int64_t next_tick = 0;
 
     while (!events[1].revents) {
-        poll(events, COUNT_OF(events), listener->crowded ? 0 : SECOND_MS);
+        poll(events, COUNT_OF(events), listener->crowded ? 0 : TICK_MS);
         listener->crowded = events[0].revents && !accept_client(listener);
         if (listener->crowded)
             sleep_ms(CROWDED_PAUSE_MS);
         if (monotonic_ms() >= next_tick) {
             listener->type->tick(listener->context);
-            next_tick = monotonic_ms() + SECOND_MS;
+            next_tick = monotonic_ms() + TICK_MS;
         }
     }
     /* Closing the socket would reset whoever is still in its queue. */

@@ -11,7 +11,7 @@ struct listener_type {
     bool (*has_room)(void *context);
     /* Takes over a non-blocking socket. */
     void (*admit)(void *context, int socket, const struct sockaddr *peer, socklen_t peer_size);
-    /* Called about once a second. */
+    /* Called a few times a second. */
     void (*tick)(void *context);
 };
 

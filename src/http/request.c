@@ -75,7 +75,9 @@ void request_stream_body(struct request *request, body_writer *write, void *sink
     exchange_of(request)->write_body = write;
 }
 
-void request_allow_body(struct request *request, size_t limit_bytes)
+void request_allow_body(struct request *request, size_t limit_bytes, size_t expansion)
 {
+    REQUIRE(expansion > 0);
+    exchange_of(request)->body_expansion = expansion;
     request->body.limit = limit_bytes;
 }

@@ -2,8 +2,9 @@
  * accepts clients and hands them to the daemon, whose callbacks here drive an exchange for each
  * request.
  *
- * The library's timeout counts from the last byte, so a client could trickle headers for ever. The
- * listener's tick therefore closes connections that have gone too long without a whole request. */
+ * The library's timeout counts from the last byte, so a client could trickle a request for ever.
+ * The callbacks therefore note how long each connection has waited for its client, and the
+ * listener's tick closes those that are too slow. */
 #include "http/server.h"
 
 #include "base/limits.h"
@@ -24,7 +25,6 @@ enum {
     /* For a transfer that has stalled. In version 0.9.75 a thread spins through the last second of
      * this timeout, so the tick closes idle connections before then. */
     STALL_SECONDS = IDLE_TIMEOUT_MS / SECOND_MS + 4,
-    CROWDED_IDLE_MS = 5 * SECOND_MS,
     /* A connection that was just opened or used may well have a request on the way. */
     DRAIN_IDLE_MS = 250,
     DRAIN_PAUSE_MS = 5,
@@ -38,6 +38,7 @@ struct server {
     struct listener *listener;
     struct MHD_Daemon *daemon;
     struct connections connections;
+    struct body_budget body_budget;
     atomic_bool winding_down;
 };
 
@@ -65,9 +66,18 @@ static void on_connection(void *context, struct MHD_Connection *handle, void **s
 }
 
 /* The library passes the result to on_request and on_completed. */
-static void *on_target(void *plan, const char *target, struct MHD_Connection *handle)
+static void *on_target(void *context, const char *target, struct MHD_Connection *handle)
 {
-    return exchange_create(plan, handle, target ? target : "");
+    struct server *server = context;
+    return exchange_create(&server->plan, &server->body_budget, handle, target ? target : "");
+}
+
+static void start_waiting(const struct server *server, struct connection *connection,
+                          const struct exchange *exchange)
+{
+    connection->waiting_since = clock_now(server->connections.clock);
+    connection->is_authenticated = exchange->request.is_authenticated;
+    connection->holds_body_budget = exchange->budget_bytes > 0;
 }
 
 /* Runs once for the headers, once for each piece of the body, and once at its end. */
@@ -80,15 +90,21 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, 
     struct connection *connection = connection_of(handle);
     struct exchange *exchange = *state;
     bool go_on;
-    if (connection->idle_since != IN_REQUEST) {
-        connection->idle_since = IN_REQUEST;
+    if (!connection->is_in_request) {
+        connection->waiting_since = NOT_WAITING;
+        connection->is_in_request = true;
         go_on = exchange_begin(exchange, method, path);
+        start_waiting(server, connection, exchange);
     } else if (*piece_size > 0) {
         go_on = exchange_take_body(exchange, (struct bytes){piece, *piece_size});
         *piece_size = 0;
+        if (exchange->budget_bytes > 0 && !connection->holds_body_budget)
+            start_waiting(server, connection, exchange);
     } else {
+        connection->waiting_since = NOT_WAITING;
         go_on = exchange_answer(exchange,
                                 server->winding_down || listener_is_crowded(server->listener));
+        start_waiting(server, connection, exchange);
     }
     return go_on ? MHD_YES : MHD_NO;
 }
@@ -114,8 +130,10 @@ static void on_completed(void *context, struct MHD_Connection *handle, void **st
     struct exchange *exchange = *state;
     bool delivered = outcome == MHD_REQUEST_TERMINATED_COMPLETED_OK;
     bool may_be_sending = delivered && exchange->body_unread;
+    connection->holds_body_budget = false;
     exchange_end(exchange, delivered);
-    connection->idle_since = clock_now(server->connections.clock);
+    connection->waiting_since = clock_now(server->connections.clock);
+    connection->is_in_request = false;
     if (may_be_sending)
         linger(connection->socket);
 }
@@ -136,7 +154,7 @@ static struct MHD_Daemon *start_daemon(struct server *server)
 {
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, server},
-        {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)on_target, &server->plan},
+        {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)on_target, server},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, server},
         {MHD_OPTION_CONNECTION_LIMIT, INT_MAX, NULL}, /* has_room applies ours */
         {MHD_OPTION_CONNECTION_TIMEOUT, STALL_SECONDS, NULL},
@@ -171,8 +189,9 @@ static void admit(void *context, int socket, const struct sockaddr *peer, sockle
 static void tick(void *context)
 {
     struct server *server = context;
-    bool is_crowded = listener_is_crowded(server->listener);
-    connections_close_idle(&server->connections, is_crowded ? CROWDED_IDLE_MS : IDLE_TIMEOUT_MS);
+    struct shortage shortage = {listener_is_crowded(server->listener),
+                                body_budget_ran_short(&server->body_budget)};
+    connections_close_slow(&server->connections, shortage);
 }
 
 enum status server_open(const struct server_plan *plan, struct server **server, struct error *error)
@@ -180,6 +199,7 @@ enum status server_open(const struct server_plan *plan, struct server **server, 
     static const struct listener_type listener_type = {has_room, admit, tick};
     struct server *opened = allocate(sizeof *opened);
     opened->plan = *plan;
+    opened->body_budget = (struct body_budget)BODY_BUDGET_INITIALIZER;
     opened->connections.clock = plan->runtime->clock;
     pthread_mutex_init(&opened->connections.lock, NULL);
 

@@ -1,6 +1,7 @@
 #include "store/thread_pool.h"
 
 #include "base/memory.h"
+#include "base/process.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -58,7 +59,7 @@ struct thread_pool *thread_pool_open(const char *name, size_t size)
 {
     struct thread_pool *pool = allocate(sizeof *pool + size * sizeof *pool->threads);
     pool->name = name;
-    pool->size = size;
+    pool->size = pool_size_within_descriptor_limit(size); /* each task holds a file or a socket */
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->submitted, NULL);
     /* One thread starts now, so tasks still run if the system later refuses to start more. */

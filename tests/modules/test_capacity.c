@@ -10,10 +10,10 @@ static void the_tightest_limit_decides_how_many_connect(void **state)
 {
     (void)state;
     assert_int_equal(connections_within((struct process_limits){NONE, NONE, NONE}, 0), 8192);
-    assert_int_equal(connections_within((struct process_limits){384 * MIB, NONE, NONE}, 0), 1024);
+    assert_int_equal(connections_within((struct process_limits){384 * MIB, NONE, NONE}, 0), 438);
     assert_int_equal(connections_within((struct process_limits){NONE, 1024, NONE}, 0), 768);
-    assert_int_equal(connections_within((struct process_limits){NONE, NONE, 4096}, 0), 1792);
-    assert_int_equal(connections_within((struct process_limits){NONE, NONE, 64}, 0), 16);
+    assert_int_equal(connections_within((struct process_limits){NONE, NONE, 4096}, 0), 682);
+    assert_int_equal(connections_within((struct process_limits){NONE, NONE, 512}, 0), 85);
     assert_int_equal(connections_within((struct process_limits){0, 0, 0}, 0), 1);
 }
 
@@ -21,7 +21,7 @@ static void a_given_number_yields_only_to_the_descriptor_limit(void **state)
 {
     (void)state;
     assert_int_equal(connections_within((struct process_limits){MIB, 10, NONE}, 20000), 20000);
-    assert_int_equal(connections_within((struct process_limits){NONE, NONE, 4096}, 20000), 1792);
+    assert_int_equal(connections_within((struct process_limits){NONE, NONE, 4096}, 20000), 682);
 }
 
 static void write_limit(struct fixture *fixture, const char *cgroup, const char *name,

@@ -45,6 +45,7 @@ static enum status guard(struct request *request, struct error *error)
     struct bench *bench = request->context;
     bench->begun++;
     request_defer(request, count_teardown, bench);
+    request->is_authenticated = !request_query(request, "anonymous");
     const char *denial = request_query(request, "deny");
     return denial ? fail(error, STATUS_DENIED, "%s", denial) : STATUS_OK;
 }
@@ -256,8 +257,7 @@ static void a_refusal_reaches_a_client_that_is_still_sending(void **state)
     ask(client, "POST /full", "Content-Length: 8388608\r\n");
     say(client, body);
     hear(client, " 400 ", "the disk is full");
-    ask(client, "POST /echo?deny=no", "Content-Length: 5\r\n");
-    say(client, bytes_of_text("small"));
+    ask(client, "POST /echo?deny=no", "");
     hear(client, " 403 ", "no");
 
     ask(client, "POST /echo?deny=no", "Content-Length: 25165824\r\n");
@@ -273,7 +273,8 @@ static void what_is_past_a_limit_or_ambiguous_is_refused_without_its_body(void *
     char padding[HEADERS_MAX_BYTES + 1];
     text_format(padding, sizeof padding, "X: %0*d\r\n", HEADERS_MAX_BYTES - 10, 0);
     const char *const cases[][4] = {
-        {"POST /echo", "Content-Length: 1048577\r\n", " 413 ", "1048576"},
+        {"POST /echo", "Content-Length: 131073\r\n", " 413 ", "131072"},
+        {"POST /echo?deny=no", "Content-Length: 1\r\n", " 403 ", "no"},
         {"POST /echo", padding, " 431 ", "32768"},
         {"POST /echo?key=a%00b", "", " 400 ", ""},
         {"POST /echo", "Content-Length: 1\r\nContent-Length: 2\r\n", " 400 ", ""},
@@ -449,6 +450,31 @@ static void past_the_connection_limit_a_client_waits_for_an_idle_one_to_go(void 
     close(late);
 }
 
+static void past_the_connection_limit_an_unauthenticated_trickle_goes_first(void **state)
+{
+    struct bench *bench = *state;
+    int idle = dial(bench);
+    assert_usable(idle);
+    int uploading = dial(bench);
+    ask(uploading, "POST /echo", "Content-Length: 4\r\n");
+    /* What an earlier request proved does not count: a proxy shares its connections. */
+    int trickling = dial(bench);
+    assert_usable(trickling);
+    ask(trickling, "POST /echo?anonymous=1", "Content-Length: 4\r\nExpect: 100-continue\r\n");
+    assert_true(recv(trickling, (char[64]){0}, 64, 0) > 0);
+
+    clock_advance(&bench->fixture->clock, 2 * SECOND_MS);
+    int late = dial(bench);
+    assert_usable(late);
+    assert_hung_up(trickling);
+    assert_usable(idle);
+    say(uploading, bytes_of_text("slow"));
+    hear(uploading, " 200 ", "slow");
+    close(idle);
+    close(uploading);
+    close(late);
+}
+
 static void a_client_waits_while_there_is_no_descriptor_for_it(void **state)
 {
     int first = dial(*state);
@@ -538,6 +564,7 @@ int main(void)
         TEST(a_hang_up_that_comes_with_the_last_bytes_is_noticed),
         TEST(slow_headers_are_cut_after_two_minutes_but_a_slow_body_is_not),
         TEST(past_the_connection_limit_a_client_waits_for_an_idle_one_to_go),
+        TEST(past_the_connection_limit_an_unauthenticated_trickle_goes_first),
         TEST(a_client_waits_while_there_is_no_descriptor_for_it),
         TEST(draining_lets_a_running_request_finish_and_then_closes_it),
         TEST(a_request_that_arrives_as_draining_ends_is_answered_before_it_does),

@@ -15,6 +15,11 @@
 #include <inttypes.h>
 #include <strings.h>
 
+enum {
+    /* Each short element becomes a name, and then an extent. */
+    BLOCK_LIST_EXPANSION = 8
+};
+
 enum operation {
     PUT_BLOB,
     PUT_BLOCK,
@@ -38,12 +43,14 @@ static enum status identify(struct request *request, struct error *error)
     return STATUS_OK;
 }
 
-static enum status verify(const struct request *request, enum direction direction,
+static enum status verify(struct request *request, enum direction direction,
                           struct location_id *location, struct error *error)
 {
-    return signed_url_verify(services_of(request)->auth, direction, request->parameter,
-                             request_query(request, "expires"), request_query(request, "sig"),
-                             location, error);
+    enum status status = signed_url_verify(services_of(request)->auth, direction,
+                                           request->parameter, request_query(request, "expires"),
+                                           request_query(request, "sig"), location, error);
+    request->is_authenticated = status == STATUS_OK;
+    return status;
 }
 
 static enum status read_blob_type(const struct request *request, enum operation *operation,
@@ -115,7 +122,8 @@ static enum status prepare_for_body(struct request *request, struct put *put, st
     case PUT_BLOCK:
         return call_begin_block(request, put->call, error);
     default:
-        request_allow_body(request, put->operation == PUT_BLOCK_LIST ? BLOCK_LIST_MAX_BYTES : 0);
+        request_allow_body(request, put->operation == PUT_BLOCK_LIST ? BLOCK_LIST_MAX_BYTES : 0,
+                           BLOCK_LIST_EXPANSION);
         return STATUS_OK;
     }
 }

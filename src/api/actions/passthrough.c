@@ -15,6 +15,7 @@
 enum {
     /* Clients give up after 3 minutes. */
     TIMEOUT_MS = 2 * MINUTE_MS,
+    BODY_MAX_BYTES = 1 * MIB,
     REPLY_MAX_BYTES = 16 * MIB,
 };
 
@@ -53,6 +54,7 @@ enum status passthrough_admit(const struct request *request, struct error *error
 static enum status guard_origin(struct request *request, struct error *error)
 {
     request_note(request, LOG_TEXT("path", request->path));
+    request_allow_body(request, BODY_MAX_BYTES, 1);
     if (!is_plain_path(request))
         return fail(error, STATUS_ABSENT, "%s is not a Results call that is forwarded",
                     request->path);

@@ -4,6 +4,7 @@
 #include "store/remote/backlog.h"
 
 #include "base/memory.h"
+#include "base/process.h"
 #include "store/remote/multipart.h"
 
 #include <pthread.h>
@@ -170,7 +171,7 @@ static void ship(struct task *task)
 static bool may_acknowledge(const struct backlog *backlog)
 {
     return !backlog->is_failing && backlog->bytes <= BACKLOG_MAX_BYTES &&
-           backlog->part_count <= BACKLOG_MAX_PARTS &&
+           backlog->part_count <= pool_size_within_descriptor_limit(BACKLOG_MAX_PARTS) &&
            age_ms(backlog->under_way) <= BACKLOG_MAX_AGE_MS;
 }
 

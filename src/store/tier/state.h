@@ -20,6 +20,7 @@ struct tier {
     int64_t capacity_bytes;
     int64_t kept_bytes;
     int64_t idle_bytes;
+    int64_t pinned_count;   /* of copies, each of which holds a descriptor */
     int64_t unfilled_bytes; /* of those kept: copies that may take no room on the volume yet */
     int64_t scratch_bytes;
     int64_t memory_bytes;

@@ -3,6 +3,7 @@
 #include "store/tier/state.h"
 
 #include "base/memory.h"
+#include "base/process.h"
 
 #include <sys/param.h>
 #include <unistd.h>
@@ -92,6 +93,7 @@ static void pin(struct tier *tier, struct copy *copy)
 {
     if (copy->pins++ > 0)
         return;
+    tier->pinned_count++;
     DL_DELETE(tier->idle, copy);
     tier->idle_bytes -= copy->length;
 }
@@ -100,6 +102,7 @@ static void unpin(struct tier *tier, struct copy *copy)
 {
     if (--copy->pins > 0)
         return;
+    tier->pinned_count--;
     if (copy->is_listed && is_whole(copy)) {
         local_file_close(&copy->file);
         DL_APPEND(tier->idle, copy);
@@ -149,6 +152,7 @@ static struct copy *new_copy(struct tier *tier, const struct object_key *of, int
         copy->length = MIN(copy->length, CHUNK_BYTES);
     copy->file = file;
     copy->pins = 1;
+    tier->pinned_count++;
     *tally_of(tier, copy) += copy->length;
     if (is_whole(copy))
         tier->unfilled_bytes += copy->length;
@@ -348,6 +352,7 @@ bool tier_has_scratch_room(struct tier *tier)
     bool has_room = avoids_disk(tier)
                         ? tier->memory_bytes < MEMORY_AHEAD_BYTES
                         : tier->scratch_bytes < MIN(SCRATCH_MAX_BYTES, tier->spare_bytes);
+    has_room &= tier->pinned_count < descriptor_limit() / READ_AHEAD_SHARE;
     tier_unlock(tier);
     return has_room;
 }

@@ -63,7 +63,7 @@ void tier_close(struct tier *tier);
 
 /* A quarter of the volume's free space, as last measured: a bound for short-lived files. */
 int64_t tier_spare_bytes(const struct tier *tier);
-/* Whether scratch copies leave room for one that nobody needs yet. */
+/* Whether there is room, and a descriptor, for a copy that nobody needs yet. */
 bool tier_has_scratch_room(struct tier *tier);
 
 /* Pins a copy that covers `offset` of the object, making an empty one if there is none. */
