@@ -12,6 +12,7 @@ from harness import blob
 from harness.client import VERSION, Upload
 from harness.payloads import KIB, MIB, make_payload
 from harness.server import Server
+from harness.together import together
 from harness.volume import store_on_small_volume, volume_root
 from harness.waiting import wait_until
 from harness.web import SlowDownload
@@ -114,6 +115,22 @@ def try_to_save(client, key: str, payload: bytes) -> bool:
         return False
     client.finalize(upload, len(payload))
     return True
+
+
+def test_ranges_that_fill_the_volume_together_are_refused_and_leave_nothing(small_server):
+    small_server.settings["CACHE_MAX_SIZE_BYTES"] = "1GiB"
+    small_server.restart()
+    client, volume = small_server.client("v1"), volume_root(small_server)
+    upload = client.reserve("key")
+
+    def send(number: int):
+        return client.send_chunk(upload, number * 6 * MIB, bytes(6 * MIB))
+
+    refused = [reply for reply in together(send, range(4)) if reply.status == 400]
+    assert "space" in client.refusal(refused[0], 400)
+    wait_until(lambda: shutil.disk_usage(volume).used < MIB, "the Part to go")
+    client.save("key", make_payload(4 * MIB), block_size=MIB)
+    assert client.restore("key") == make_payload(4 * MIB)
 
 
 @pytest.mark.slow

@@ -1,7 +1,9 @@
 """The data of each release, kept in tests/samples, still opens."""
 
 import json
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -12,9 +14,11 @@ from harness.samples import SAMPLES_FOLDER
 from harness.server import Server
 from harness.together import together
 from harness.tokens import READ_WRITE
+from harness.waiting import wait_until
 
 SAMPLES = sorted(listing.parent for listing in SAMPLES_FOLDER.glob("*/entries.json"))
 NO_EXPIRY = {"CACHE_CLEANUP_OLDER_THAN_DAYS": 0}
+MERGES = 'cache_merges_total{result="merged"}'
 
 pytestmark = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 
@@ -39,6 +43,28 @@ def test_a_data_folder_opens_with_every_entry(sample, issuer, tmp_path):
     data_folder = shutil.copytree(sample / "sqlite", tmp_path / "data")
     with Server(issuer, DATA_DIR=data_folder, **NO_EXPIRY) as server:
         assert_in_working_order(sample, server)
+
+
+def test_its_files_are_merged_swept_and_deleted(sample, issuer, tmp_path):
+    data_folder = shutil.copytree(sample / "sqlite", tmp_path / "data")
+    with Server(issuer, DATA_DIR=data_folder, **NO_EXPIRY) as server:
+        orphan = server.storage_folder / ("ab" * 16) / "parts" / ("1" * 16)
+        orphan.parent.mkdir(parents=True)
+        orphan.write_bytes(b"orphaned")
+        for file in server.stored_files():
+            with suppress(FileNotFoundError):  # The Merge has begun.
+                os.utime(file, (0, 1))
+        wait_until(lambda: server.metrics()[MERGES], "the Merge")
+        assert server.run("cleanup").returncode == 0
+        assert not orphan.parents[1].exists()
+        assert_in_working_order(sample, server)
+
+        def is_emptied():
+            assert server.run("cleanup").returncode == 0
+            return not any(server.storage_folder.glob("?" * 32)) and not server.stored_files()
+
+        assert server.run("delete", "--all", "--yes").returncode == 0
+        wait_until(is_emptied, "every file and every location's folder to go")
 
 
 def test_two_replicas_open_a_postgres_dump_at_once_with_every_entry(sample, cluster):

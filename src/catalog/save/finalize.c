@@ -164,7 +164,8 @@ static enum status finalize(struct session *session, void *context)
     insert_location(session, entry);
     if (upload->small_block && upload->small_block != entry->object)
         small_block_delete(session, upload->id);
-    part_checksums_join(session, entry->payload, entry->number);
+    if (!is_in_database(entry->object))
+        part_checksums_join(session, entry->payload, entry->number);
     sql_write(session,
               "INSERT INTO cached_entries (location, " ENTRY_COLUMNS ")"
               " SELECT $2, " ENTRY_COLUMNS " FROM cached_uploads WHERE id = $1",

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/space/eviction.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -173,20 +174,23 @@ static int by_start(const struct part_range *one, const struct part_range *other
     return (one->start > other->start) - (one->start < other->start);
 }
 
-static enum status claim(struct store *store, const struct range_request *request,
+static enum status claim(struct engine *engine, const struct range_request *request,
                          struct part_range *range, struct store_writer **writer,
                          struct error *error)
 {
     struct shared_part *part = range->part;
     range->start = guess_offset(part, request);
-    if (range->start >= PAYLOAD_MAX_BYTES || (!part->ranges && !request->may_create_part))
+    if (!part->ranges && !request->may_create_part)
+        return STATUS_CONFLICT;
+    /* Some filesystems have no holes, and would fill the gap before a wild guess. */
+    if (budget_admit(engine, range->start, error) != STATUS_OK)
         return STATUS_CONFLICT;
     range->end = range->start + (request->size == SIZE_UNKNOWN ? PAYLOAD_MAX_BYTES : request->size);
     if (!is_free(part, range->start, range->end))
         return STATUS_CONFLICT;
 
     const struct shared_range opened = {request->upload, range->start, !part->ranges};
-    enum status status = store_open_range(store, opened, writer, error);
+    enum status status = store_open_range(engine->store, opened, writer, error);
     if (status == STATUS_OK)
         DL_INSERT_INORDER(part->ranges, range, by_start);
     return status == STATUS_EXISTS || status == STATUS_ABSENT ? STATUS_CONFLICT : status;
@@ -199,7 +203,7 @@ enum status part_range_open(struct engine *engine, const struct range_request *r
     struct part_range *opened = allocate(sizeof *opened);
     struct shared_part *part = opened->part = hold(engine->shared_parts, request->upload);
     pthread_mutex_lock(&part->lock);
-    enum status status = claim(engine->store, request, opened, writer, error);
+    enum status status = claim(engine, request, opened, writer, error);
     pthread_mutex_unlock(&part->lock);
     if (status != STATUS_OK) {
         release(engine->shared_parts, part);
