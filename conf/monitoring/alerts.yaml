@@ -44,10 +44,10 @@ groups:
           summary: Entries are evicted within 6 hours of their last use. Raise the Storage Budget.
 
       - alert: CacheLosingBytes
-        expr: sum by (job) (increase(cache_removals_total{reason="dangling"}[1h])) > 10
+        expr: sum by (job) (increase(cache_removals_total{reason=~"dangling|damaged"}[1h])) > 10
         labels: {severity: warning}
         annotations:
-          summary: Payloads are vanishing from the store. Look for a lifecycle rule or a cleaner.
+          summary: Payloads are vanishing or damaged. Look for a lifecycle rule, a cleaner or a bad disk.
 
       - alert: CacheUploadsAbandoned
         expr: >-

@@ -41,7 +41,7 @@ static bool can_copy(const struct remote *remote, const struct payload *payload)
 }
 
 static enum status join_in_bucket(struct remote *remote, struct object_write merged,
-                                  const struct copy *local, struct error *error)
+                                  struct error *error)
 {
     if (can_copy(remote, merged.payload)) {
         enum status status = multipart_copy(remote, merged, error);
@@ -49,10 +49,7 @@ static enum status join_in_bucket(struct remote *remote, struct object_write mer
         if (status != STATUS_UNAVAILABLE || can_copy(remote, merged.payload))
             return status;
     }
-    if (local) {
-        merged.payload = NULL;
-        merged.descriptor = local->file.descriptor;
-    }
+    /* Not from the local merged copy: each piece is checked just before it is sent. */
     return multipart_send(remote, merged, error);
 }
 
@@ -64,7 +61,7 @@ enum status remote_join(struct store *store, const struct payload *payload,
                                   .payload = payload,
                                   .cancellation = cancellation};
     struct copy *local = join_locally(remote, merged);
-    enum status status = join_in_bucket(remote, merged, local, error);
+    enum status status = join_in_bucket(remote, merged, error);
     if (local) {
         if (status == STATUS_OK)
             tier_complete(remote->tier, local);
