@@ -108,7 +108,8 @@ static void a_lease_that_could_not_be_written_is_written_later(void **state)
     struct site *site = *state;
     struct location_id layer = site_save(site, "layer", SIZE, 1);
     struct transfer transfer;
-    faults_arm(&site->faults, 1, FAULT_REFUSED);
+    /* The first call looks for the payload in the database. */
+    faults_arm(&site->faults, 2, FAULT_REFUSED);
     assert_site(site, transfer_open(site, layer, &transfer), STATUS_OK);
     assert_true(faults_clear(&site->faults));
     assert_int_equal(site_live_leases(site), 0);

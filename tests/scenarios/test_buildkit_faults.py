@@ -131,21 +131,25 @@ def test_a_token_that_may_not_write_is_refused_as_github_refuses_it(repository, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("block_size", [None, MIB])
-def test_a_hit_is_served_after_postgres_turns_read_only(
-    issuer, own_postgres, cleanup, protocol, block_size
-):
+def test_hits_are_served_after_postgres_turns_read_only(issuer, own_postgres, cleanup, protocol):
     server = Server(issuer, DB_DRIVER="postgres", DB_POSTGRES_URL=own_postgres.url)
-    client, payload = cleanup.enter_context(server).client(protocol), make_payload(3 * MIB)
-    client.save("layer", payload, BUILDKIT_VERSION, block_size)
-    hit = client.lookup("layer", version=BUILDKIT_VERSION)
-    server.restart()  # Like another replica, it remembers nothing of the hit.
+    client, payloads = cleanup.enter_context(server).client(protocol), {}
+    for key, size, block_size in [
+        ("first", MIB, None),
+        ("whole", MIB, None),
+        ("blocks", 3 * MIB, MIB),
+        ("small", 100, None),
+    ]:
+        payload = make_payload(size)
+        client.save(key, payload, BUILDKIT_VERSION, block_size)
+        payloads[client.lookup(key, version=BUILDKIT_VERSION).url] = payload
+    server.restart()  # Like another replica, it remembers nothing of the hits.
 
     run_sql(own_postgres.url, "ALTER SYSTEM SET default_transaction_read_only = on")
     run_sql(own_postgres.url, "SELECT pg_reload_conf()")
     wait_until(
         lambda: run_sql(own_postgres.url, "SHOW transaction_read_only") == "on", "the reload"
     )
-    assert blob.download(hit.url) == payload
-    server.wait_for_log("waiting for the database")
-    assert blob.download(hit.url) == payload
+    for url, payload in payloads.items():
+        assert blob.download(url) == payload
+        server.wait_for_log("waiting for the database")

@@ -70,6 +70,7 @@ struct small_search {
     struct location *location;
     struct object object;
     struct buffer *bytes;
+    bool is_found;
 };
 
 /* Copies the bytes, which are in the column after their checksum. */
@@ -91,15 +92,16 @@ static enum status copy_checked(struct session *session, int column, int64_t siz
 
 static enum status find_small_payload(struct session *session, void *context)
 {
-    const struct small_search *search = context;
-    if (!sql_find(
-            session,
-            "SELECT location.*, checksum, bytes FROM"
-            " (SELECT " LOCATION_COLUMNS " FROM cached_locations"
-            "  WHERE id = $1 AND object < -1 AND (reap_at IS NULL OR reap_at > 0)) AS location"
-            " LEFT JOIN cached_small_payloads AS small ON small.number = -1 - object",
-            BYTES(BYTES_OF(search->id))))
-        return sql_fail(session, STATUS_ABSENT, "the payload is not in the database");
+    struct small_search *search = context;
+    search->is_found =
+        sql_find(session,
+                 "SELECT location.*, checksum, bytes FROM"
+                 " (SELECT " LOCATION_COLUMNS " FROM cached_locations"
+                 "  WHERE id = $1 AND object < -1 AND (reap_at IS NULL OR reap_at > 0)) AS location"
+                 " LEFT JOIN cached_small_payloads AS small ON small.number = -1 - object",
+                 BYTES(BYTES_OF(search->id)));
+    if (!search->is_found)
+        return STATUS_OK;
     *search->location = sql_location(session);
     return copy_checked(session, LOCATION_COLUMN_COUNT, search->location->size, search->bytes);
 }
@@ -108,9 +110,14 @@ enum status catalog_find_small_payload(struct catalog *catalog, struct location_
                                        struct location *location, struct buffer *bytes,
                                        struct error *error)
 {
-    return catalog_run(catalog, WORK_PATIENT_READ, find_small_payload,
-                       &(struct small_search){.id = id, .location = location, .bytes = bytes},
-                       error);
+    struct small_search search = {.id = id, .location = location, .bytes = bytes};
+    enum status status =
+        catalog_run(catalog, WORK_READ_ANYWHERE, find_small_payload, &search, error);
+    if (status == STATUS_UNAVAILABLE)
+        status = catalog_run(catalog, WORK_PATIENT_READ, find_small_payload, &search, error);
+    if (status == STATUS_OK && !search.is_found)
+        return fail(error, STATUS_ABSENT, "the payload is not in the database");
+    return status;
 }
 
 static enum status read_small_payload(struct session *session, void *context)
