@@ -20,6 +20,10 @@ FILL = """
 ROWS_READ = """
     SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
         + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)"""
+MOST_READ = """
+    SELECT indexrelname, idx_scan, idx_tup_read AS rows FROM pg_stat_user_indexes
+    UNION ALL SELECT relname, seq_scan, seq_tup_read FROM pg_stat_user_tables
+    ORDER BY rows DESC LIMIT 3"""
 UPLOADS_ENDED = "SELECT n_tup_del FROM pg_stat_user_tables WHERE relname = 'cached_uploads'"
 OTHER_SESSIONS = """
     SELECT pid FROM pg_stat_activity
@@ -59,4 +63,4 @@ def test_no_statement_reads_a_whole_table_after_it_has_grown(cluster, analyzed):
     wait_until(lambda: not cluster.sql(OTHER_SESSIONS), "its sessions to report what they read")
     # Low figures mean something only if they count all 12 saves.
     wait_until(lambda: int(cluster.sql(UPLOADS_ENDED)) == 12, "the statistics of every save")
-    assert 12 < int(cluster.sql(ROWS_READ)) < filler_count / 2
+    assert 12 < int(cluster.sql(ROWS_READ)) < filler_count / 2, cluster.sql(MOST_READ)
