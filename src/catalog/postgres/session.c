@@ -107,15 +107,16 @@ static struct postgres_statement *remembered_statement(struct postgres_session *
                                                        const struct query *query)
 {
     struct statement_key key = {query->sql, query->mode};
+    unsigned hash = (unsigned)((uintptr_t)query->sql / sizeof(void *));
     struct postgres_statement *statement;
 
-    HASH_FIND(hh, session->statements, &key, sizeof key, statement);
+    HASH_FIND_BYHASHVALUE(hh, session->statements, &key, sizeof key, hash, statement);
     if (statement)
         return statement;
 
     statement = make_statement(query, session->base.driver->runtime->clock);
     statement->key = key;
-    HASH_ADD(hh, session->statements, key, sizeof key, statement);
+    HASH_ADD_BYHASHVALUE(hh, session->statements, key, sizeof key, hash, statement);
     if (!session->connection.is_behind_pooler)
         text_format(statement->name, sizeof statement->name, "s%u",
                     HASH_COUNT(session->statements));
