@@ -22,7 +22,7 @@ enum {
 };
 
 /* A round trip under way. After the first failure every further step does nothing. */
-struct walk {
+struct attempt {
     const struct round_trip *trip;
     const char *step;
     json_t *answer; /* the latest reply, if it was JSON */
@@ -30,12 +30,13 @@ struct walk {
     struct error *error;
 };
 
-static void stop(struct walk *walk, const char *what_happened, const char *likely_cause)
+static void fail_step(struct attempt *attempt, const char *what_happened, const char *likely_cause)
 {
-    if (walk->status != STATUS_OK)
+    if (attempt->status != STATUS_OK)
         return;
-    walk->status = fail(walk->error, STATUS_UNAVAILABLE, "%s failed: %.200s\nLikely cause: %s",
-                        walk->step, what_happened, likely_cause);
+    attempt->status =
+        fail(attempt->error, STATUS_UNAVAILABLE, "%s failed: %.200s\nLikely cause: %s",
+             attempt->step, what_happened, likely_cause);
 }
 
 static const char *cause_of_status(long status)
@@ -64,11 +65,11 @@ static const char *cause_of_status(long status)
 }
 
 /* The peer's own words, made safe for a terminal. */
-static void describe_reply(const struct walk *walk, long status, char text[LINE_BYTES])
+static void describe_reply(const struct attempt *attempt, long status, char text[LINE_BYTES])
 {
-    const char *message = json_string_value(json_object_get(walk->answer, "message"));
+    const char *message = json_string_value(json_object_get(attempt->answer, "message"));
     if (!message)
-        message = json_string_value(json_object_get(walk->answer, "msg"));
+        message = json_string_value(json_object_get(attempt->answer, "msg"));
     text_format(text, LINE_BYTES, "status %ld%s%s", status, message ? ", " : "",
                 message ? message : "");
     for (; *text; text++)
@@ -77,41 +78,41 @@ static void describe_reply(const struct walk *walk, long status, char text[LINE_
 }
 
 /* Leaves `reply` for the caller to free. */
-static void exchange(struct walk *walk, struct http_exchange request, struct http_reply *reply,
-                     const char *cause_of_silence)
+static void send_request(struct attempt *attempt, struct http_exchange request,
+                         struct http_reply *reply, const char *cause_if_no_reply)
 {
-    if (text_after(request.url, walk->trip->base_url)) {
-        request.without_proxy = walk->trip->is_local;
-        request.pinned_key = walk->trip->pinned_key;
+    if (text_after(request.url, attempt->trip->base_url)) {
+        request.without_proxy = attempt->trip->is_local;
+        request.pinned_key = attempt->trip->pinned_key;
     }
-    struct error silence;
-    if (http_client_send(walk->trip->client, &request, reply, &silence) != STATUS_OK) {
-        stop(walk, silence.message, cause_of_silence);
+    struct error failure;
+    if (http_client_send(attempt->trip->client, &request, reply, &failure) != STATUS_OK) {
+        fail_step(attempt, failure.message, cause_if_no_reply);
         return;
     }
 
-    json_decref(walk->answer);
-    walk->answer = json_loadb(buffer_text(&reply->body), reply->body.size, 0, NULL);
-    bool refused = json_is_false(json_object_get(walk->answer, "ok")) &&
-                   json_object_get(walk->answer, "message");
+    json_decref(attempt->answer);
+    attempt->answer = json_loadb(buffer_text(&reply->body), reply->body.size, 0, NULL);
+    bool refused = json_is_false(json_object_get(attempt->answer, "ok")) &&
+                   json_object_get(attempt->answer, "message");
     if (reply->status / 100 != 2 || refused) {
         char text[LINE_BYTES];
-        describe_reply(walk, reply->status, text);
-        stop(walk, text, cause_of_status(refused ? 403 : reply->status));
+        describe_reply(attempt, reply->status, text);
+        fail_step(attempt, text, cause_of_status(refused ? 403 : reply->status));
     }
 }
 
-static void call(struct walk *walk, const char *step, const char *method, const char *path,
+static void call(struct attempt *attempt, const char *step, const char *method, const char *path,
                  const char *header, struct bytes body)
 {
-    if (walk->status != STATUS_OK)
+    if (attempt->status != STATUS_OK)
         return;
-    walk->step = step;
+    attempt->step = step;
 
     struct buffer url = buffer_with_limit(HEADER_MAX_BYTES);
     struct buffer authorization = buffer_with_limit(HEADER_MAX_BYTES);
-    buffer_format(&url, "%s%s", walk->trip->base_url, path);
-    buffer_format(&authorization, "Authorization: Bearer %s", walk->trip->token);
+    buffer_format(&url, "%s%s", attempt->trip->base_url, path);
+    buffer_format(&authorization, "Authorization: Bearer %s", attempt->trip->token);
     bool transfer = strcmp(method, "PATCH") == 0;
     /* Marked as forwarded already, so that a job that is not admitted is told so. Otherwise this
      * would be a check of GitHub's cache. */
@@ -124,25 +125,27 @@ static void call(struct walk *walk, const char *step, const char *method, const 
                                     .timeout_ms = transfer ? 0 : CALL_TIMEOUT_MS,
                                     .body = body};
     struct http_reply reply = {0};
-    exchange(walk, request, &reply,
-             transfer ? BROKEN_TRANSFER
-                      : "the server is not running, listens on loopback only (see HOST), is behind "
-                        "a firewall, or has a certificate that this machine does not trust.");
+    send_request(attempt, request, &reply,
+                 transfer
+                     ? BROKEN_TRANSFER
+                     : "the server is not running, listens on loopback only (see HOST), is behind "
+                       "a firewall, or has a certificate that this machine does not trust.");
     http_reply_free(&reply);
     buffer_free(&authorization);
     buffer_free(&url);
 }
 
 /* Posts the key, the version and the payload's size, which are all that any call needs. */
-static void post(struct walk *walk, const char *step, const char *path, const char *size_member)
+static void post(struct attempt *attempt, const char *step, const char *path,
+                 const char *size_member)
 {
     char size[LINE_BYTES] = "";
     if (size_member)
-        text_format(size, sizeof size, ",\"%s\":%zu", size_member, walk->trip->payload.size);
+        text_format(size, sizeof size, ",\"%s\":%zu", size_member, attempt->trip->payload.size);
     char body[LINE_BYTES];
     text_format(body, sizeof body, "{\"key\":\"%s\",\"version\":\"" VERSION "\"%s}",
-                walk->trip->key, size);
-    call(walk, step, "POST", path, JSON_TYPE, bytes_of_text(body));
+                attempt->trip->key, size);
+    call(attempt, step, "POST", path, JSON_TYPE, bytes_of_text(body));
 }
 
 static size_t origin_size(const char *url)
@@ -153,13 +156,13 @@ static size_t origin_size(const char *url)
 }
 
 /* Sends `request` to the URL in the latest answer's `member`. */
-static void follow(struct walk *walk, const char *member, struct http_exchange request,
+static void follow(struct attempt *attempt, const char *member, struct http_exchange request,
                    struct http_reply *reply)
 {
-    request.url = json_string_value(json_object_get(walk->answer, member));
+    request.url = json_string_value(json_object_get(attempt->answer, member));
     size_t size = origin_size(request.url);
-    bool elsewhere = size != origin_size(walk->trip->base_url) ||
-                     memcmp(request.url, walk->trip->base_url, size) != 0;
+    bool elsewhere = size != origin_size(attempt->trip->base_url) ||
+                     memcmp(request.url, attempt->trip->base_url, size) != 0;
     char cause[LINE_BYTES];
     if (elsewhere) {
         text_format(cause, sizeof cause,
@@ -167,98 +170,99 @@ static void follow(struct walk *walk, const char *member, struct http_exchange r
                     "API_BASE_URL, or the proxy's Host and X-Forwarded-Proto headers.",
                     (int)size, request.url);
     }
-    exchange(walk, request, reply, elsewhere ? cause : BROKEN_TRANSFER);
+    send_request(attempt, request, reply, elsewhere ? cause : BROKEN_TRANSFER);
 }
 
-static bool answer_has_url(struct walk *walk, const char *member, const char *likely_cause)
+static bool answer_has_url(struct attempt *attempt, const char *member, const char *likely_cause)
 {
-    const char *url = json_string_value(json_object_get(walk->answer, member));
+    const char *url = json_string_value(json_object_get(attempt->answer, member));
     if (!url || !(text_after(url, "http://") || text_after(url, "https://")))
-        stop(walk, "the reply has no URL", likely_cause);
-    return walk->status == STATUS_OK;
+        fail_step(attempt, "the reply has no URL", likely_cause);
+    return attempt->status == STATUS_OK;
 }
 
-static void upload_blob(struct walk *walk)
+static void upload_blob(struct attempt *attempt)
 {
-    if (!answer_has_url(walk, "signed_upload_url", cause_of_status(404)))
+    if (!answer_has_url(attempt, "signed_upload_url", cause_of_status(404)))
         return;
-    walk->step = "upload";
+    attempt->step = "upload";
     const char *headers[] = {"x-ms-blob-type: BlockBlob", "Content-Type: application/octet-stream",
                              NULL};
     struct http_exchange request = {
-        .method = "PUT", .headers = headers, .body = walk->trip->payload};
+        .method = "PUT", .headers = headers, .body = attempt->trip->payload};
     struct http_reply reply = {0};
-    follow(walk, "signed_upload_url", request, &reply);
+    follow(attempt, "signed_upload_url", request, &reply);
     http_reply_free(&reply);
 }
 
-static void download(struct walk *walk, const char *member)
+static void download(struct attempt *attempt, const char *member)
 {
-    if (!answer_has_url(walk, member,
+    if (!answer_has_url(attempt, member,
                         "the entry just saved is a miss: the token may not read, replicas do not "
                         "share one database and store, or the store is failing."))
         return;
-    walk->step = "download";
-    struct bytes payload = walk->trip->payload;
+    attempt->step = "download";
+    struct bytes payload = attempt->trip->payload;
     struct http_exchange request = {.method = "GET", .reply_limit_bytes = 2 * payload.size};
     struct http_reply reply = {0};
-    follow(walk, member, request, &reply);
+    follow(attempt, member, request, &reply);
     if (reply.body.size != payload.size ||
         memcmp(buffer_text(&reply.body), payload.data, payload.size) != 0) {
-        stop(walk, "the bytes differ from those saved",
-             "a proxy alters bodies, or answers in the server's place.");
+        fail_step(attempt, "the bytes differ from those saved",
+                  "a proxy alters bodies, or answers in the server's place.");
     }
     http_reply_free(&reply);
 }
 
-static void save_v1(struct walk *walk)
+static void save_v1(struct attempt *attempt)
 {
-    post(walk, "reserve", V1_PATH "caches", "cacheSize");
-    int64_t id = json_integer_value(json_object_get(walk->answer, "cacheId"));
+    post(attempt, "reserve", V1_PATH "caches", "cacheSize");
+    int64_t id = json_integer_value(json_object_get(attempt->answer, "cacheId"));
     if (id == 0)
-        stop(walk, "the reply has no cacheId", cause_of_status(404));
+        fail_step(attempt, "the reply has no cacheId", cause_of_status(404));
 
     char path[LINE_BYTES];
     char range[LINE_BYTES];
     text_format(path, sizeof path, V1_PATH "caches/%" PRId64, id);
-    text_format(range, sizeof range, "Content-Range: bytes 0-%zu/*", walk->trip->payload.size - 1);
-    call(walk, "upload", "PATCH", path, range, walk->trip->payload);
-    post(walk, "finalize", path, "size");
+    text_format(range, sizeof range, "Content-Range: bytes 0-%zu/*",
+                attempt->trip->payload.size - 1);
+    call(attempt, "upload", "PATCH", path, range, attempt->trip->payload);
+    post(attempt, "finalize", path, "size");
 }
 
-static void restore_v1(struct walk *walk)
+static void restore_v1(struct attempt *attempt)
 {
     char path[LINE_BYTES];
-    text_format(path, sizeof path, V1_PATH "cache?keys=%s&version=" VERSION, walk->trip->key);
-    call(walk, "lookup", "GET", path, NULL, (struct bytes){0});
-    download(walk, "archiveLocation");
+    text_format(path, sizeof path, V1_PATH "cache?keys=%s&version=" VERSION, attempt->trip->key);
+    call(attempt, "lookup", "GET", path, NULL, (struct bytes){0});
+    download(attempt, "archiveLocation");
 }
 
-static void save_v2(struct walk *walk)
+static void save_v2(struct attempt *attempt)
 {
-    post(walk, "reserve", V2_PATH "CreateCacheEntry", NULL);
-    upload_blob(walk);
-    post(walk, "finalize", V2_PATH "FinalizeCacheEntryUpload", "size_bytes");
+    post(attempt, "reserve", V2_PATH "CreateCacheEntry", NULL);
+    upload_blob(attempt);
+    post(attempt, "finalize", V2_PATH "FinalizeCacheEntryUpload", "size_bytes");
 }
 
-static void restore_v2(struct walk *walk)
+static void restore_v2(struct attempt *attempt)
 {
-    post(walk, "lookup", V2_PATH "GetCacheEntryDownloadURL", NULL);
-    download(walk, "signed_download_url");
+    post(attempt, "lookup", V2_PATH "GetCacheEntryDownloadURL", NULL);
+    download(attempt, "signed_download_url");
 }
 
-static enum status run(const struct round_trip *trip, void (*save)(struct walk *),
-                       void (*restore)(struct walk *), struct round_trip_times *times,
+static enum status run(const struct round_trip *trip, void (*save)(struct attempt *),
+                       void (*restore)(struct attempt *), struct round_trip_times *times,
                        struct error *error)
 {
-    struct walk walk = {.trip = trip, .error = error};
+    struct attempt attempt = {.trip = trip, .error = error};
     int64_t started = monotonic_us();
-    save(&walk);
+    save(&attempt);
     int64_t saved = monotonic_us();
-    restore(&walk);
+    restore(&attempt);
     *times = (struct round_trip_times){saved - started, monotonic_us() - saved};
-    json_decref(walk.answer);
-    return walk.status;
+    json_decref(attempt.answer);
+    return attempt.status;
 }
 
 enum status round_trip_v1(const struct round_trip *trip, struct round_trip_times *times,

@@ -10,10 +10,11 @@ struct arena_block {
 
 void *arena_allocate(struct arena *arena, size_t size)
 {
-    struct arena_block *block = allocate(sizeof *block + size);
+    /* Not calloc, which takes a lock where malloc has a cache for each thread. */
+    struct arena_block *block = reallocate(NULL, 1, sizeof *block + size);
     block->older = arena->newest;
     arena->newest = block;
-    return block->data;
+    return memset(block->data, 0, size);
 }
 
 char *arena_text(struct arena *arena, struct bytes bytes)

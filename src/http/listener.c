@@ -1,3 +1,6 @@
+/* One thread polls the socket and accepts a client whenever the server has room. While a client is
+ * waiting and cannot be accepted, the listener is "crowded", and tries again every few
+ * milliseconds. The same thread calls the server's tick. */
 #include "http/listener.h"
 
 #include "base/clock.h"
