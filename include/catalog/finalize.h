@@ -42,6 +42,7 @@ struct new_entry {
     int64_t object;         /* the one that is the whole payload, or UNMERGED */
     bool has_parts_to_drop; /* after the Merge, or strays beside a whole Part */
     int64_t merge_delay_ms;
+    bool is_on_other_ref; /* than the default branch */
 
     int64_t number;
     int64_t repository_bytes;

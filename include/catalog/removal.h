@@ -37,12 +37,18 @@ enum removal_reason {
 /* An entry as it was examined. It is spared if what the decision rested on has changed. */
 struct victim {
     int64_t location;
-    int64_t size;          /* 0 if not known, which costs its removal a query */
+    int64_t size;          /* its removal sets it too */
     int64_t recency;       /* unless 0, it must still have this Cache Recency */
     bool only_if_unmerged; /* its Parts were found missing */
     bool removed;
     char repository[REPOSITORY_MAX_BYTES + 1];
     char version[VERSION_MAX_BYTES + 1];
+
+    /* Only catalog_least_recent sets these. */
+    int64_t idle_ms;
+    bool is_on_other_ref; /* than the default branch */
+    int64_t repository_bytes;
+    int64_t repository_other_ref_bytes;
 };
 
 enum {
@@ -54,6 +60,7 @@ struct victims {
     struct victim items[VICTIM_BATCH];
     size_t count;
     int64_t stretch_end; /* a Cache Recency at which a walk stopped looking, or 0 */
+    bool more;           /* set by eviction_order_next */
 };
 
 /* Reorders the victims, and sets `removed` in each. */
@@ -65,11 +72,19 @@ MUST_CHECK enum status catalog_remove_entries(struct catalog *catalog, struct vi
 MUST_CHECK enum status catalog_find_victim(struct catalog *catalog, int64_t location,
                                            struct victim *victim, struct error *error);
 
+enum walk_kind {
+    WALK_ALL,
+    WALK_LIVE,
+    WALK_DEAD,
+};
+
 /* A walk over entries in order of Cache Recency. Start it zeroed. */
 struct recency_walk {
+    enum walk_kind kind;
     char repository[REPOSITORY_MAX_BYTES + 1]; /* empty for all */
     int64_t idle_ms;                           /* only entries unused for this long */
     bool spares_buildkit_hits;                 /* those within BUILDKIT_HOLD_MS */
+    bool takes_leased;
     int64_t after_recency;
     int64_t after_location;
 };

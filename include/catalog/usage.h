@@ -10,7 +10,8 @@ struct access {
     int64_t hits;
 };
 
-/* Give them in order of location, so that replicas lock rows in one order. */
+/* Give them in order of location, so that replicas lock rows in one order. An access revives
+ * an entry that died before it. */
 MUST_CHECK enum status catalog_record_accesses(struct catalog *catalog,
                                                const struct access *accesses, size_t count,
                                                struct error *error);
@@ -18,6 +19,17 @@ MUST_CHECK enum status catalog_record_accesses(struct catalog *catalog,
 /* The bytes of finalized payloads in a repository, or in all if it is empty. */
 MUST_CHECK enum status catalog_usage(struct catalog *catalog, const char *repository,
                                      int64_t *bytes, struct error *error);
+
+/* Of the repositories that hold any bytes. */
+struct repository_totals {
+    int64_t count;
+    int64_t bytes;
+    int64_t largest_bytes;
+};
+
+MUST_CHECK enum status catalog_total_repositories(struct catalog *catalog,
+                                                  struct repository_totals *totals,
+                                                  struct error *error);
 
 /* The first repository by name after `repository` with more than `bytes`, written over it. */
 MUST_CHECK enum status catalog_next_repository_over(struct catalog *catalog, int64_t bytes,

@@ -11,6 +11,7 @@ enum background_task {
     TASK_FLUSH_ACCESSES,
     TASK_SYNC,
     TASK_MERGE,
+    TASK_MARK_DEAD,
     TASK_EXPIRE,
     TASK_EVICT,
     TASK_DROP_PARTS,

@@ -39,6 +39,12 @@ void extents_decode(struct bytes encoded, struct buffer *extents);
 int64_t repository_adjust(struct session *session, const char *repository, int64_t bytes,
                           int64_t entries);
 
+/* Changes the bytes that other refs than the default branch hold, in this entry's repository. */
+void other_refs_adjust(struct session *session, int64_t location, int64_t bytes);
+
+/* Marks what a new entry has superseded, and the entry itself if its ref has ended. */
+void dead_entries_note_save(struct session *session, int64_t location, const char *version);
+
 /* These two need the repository's lock. */
 void generation_raise(struct session *session, const char *repository, const char *version);
 /* Sets each victim's `removed` and `size`, and leaves totals and generation to the caller. */

@@ -237,6 +237,29 @@ static const char *const format_3[] = {
     " confirmed_at BIGINT NOT NULL) {clustered}",
     "ALTER TABLE cached_callers ADD COLUMN owner TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE cached_callers ADD COLUMN name_asked_at BIGINT NOT NULL DEFAULT 0",
+
+    /* For the order of eviction. What earlier formats stored counts as the default branch's. */
+    "ALTER TABLE cached_entries ADD COLUMN on_other_ref BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE cached_repositories ADD COLUMN other_ref_bytes BIGINT NOT NULL DEFAULT 0",
+    /* Dead entries (catalog/dead_entries.h). Their index alone gives their total size. */
+    "ALTER TABLE cached_accesses ADD COLUMN died_at BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE cached_accesses ADD COLUMN dead_size BIGINT NOT NULL DEFAULT 0",
+    "CREATE INDEX cached_accesses_dead ON cached_accesses (recency, location, dead_size)"
+    " WHERE died_at > 0",
+    "CREATE TABLE cached_restores ("
+    " job {bytes} NOT NULL,"
+    " shelf {bytes} NOT NULL,"
+    " location BIGINT NOT NULL,"
+    " restored_at BIGINT NOT NULL,"
+    " PRIMARY KEY (job, shelf)) {clustered}",
+    "CREATE INDEX cached_restores_by_time ON cached_restores (restored_at)",
+    /* `marked_through` is the last key that was looked at, and NULL once all have been. */
+    "CREATE TABLE cached_ended_refs ("
+    " repository TEXT NOT NULL,"
+    " scope TEXT NOT NULL,"
+    " ended_at BIGINT NOT NULL,"
+    " marked_through {bytes},"
+    " PRIMARY KEY (repository, scope)) {clustered}",
     NULL,
 };
 

@@ -18,6 +18,7 @@
 #include "engine/restore/accesses.h"
 #include "engine/restore/leases.h"
 #include "engine/save/merge.h"
+#include "engine/space/dead_entries.h"
 #include "engine/space/eviction.h"
 #include "engine/space/free_space.h"
 #include "engine/space/removal.h"
@@ -54,6 +55,7 @@ static const struct {
     [TASK_FLUSH_ACCESSES] = {"flush-accesses", accesses_flush_due, SECOND_MS, ONE_THREAD},
     [TASK_SYNC] = {"sync", payloads_sync, 5 * SECOND_MS, ONE_THREAD},
     [TASK_MERGE] = {"merge", merge_next, SECOND_MS, MERGE_THREADS},
+    [TASK_MARK_DEAD] = {"mark-dead", dead_entries_mark, SECOND_MS, ONE_THREAD},
     [TASK_EXPIRE] = {"expire", entries_expire, MINUTE_MS, CLEANUP_THREAD},
     [TASK_EVICT] = {"evict", entries_evict, 5 * SECOND_MS, ONE_THREAD},
     [TASK_DROP_PARTS] = {"drop-parts", parts_drop, SECOND_MS, DELETER_THREADS},

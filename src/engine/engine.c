@@ -9,6 +9,7 @@
 #include "engine/restore/accesses.h"
 #include "engine/restore/leases.h"
 #include "engine/save/shared_parts.h"
+#include "engine/space/dead_entries.h"
 #include "engine/space/free_space.h"
 
 #include <stdlib.h>
@@ -21,7 +22,9 @@ static void engine_free(struct engine *engine)
     free_space_close(engine->free_space);
     shared_parts_close(engine->shared_parts);
     leases_close(engine->leases);
+    restores_close(engine->restores);
     accesses_close(engine->accesses);
+    eviction_order_restart(&engine->eviction_order);
     free(engine);
 }
 
@@ -51,6 +54,7 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     opened->store = store;
     opened->cache = cache;
     opened->accesses = accesses_open();
+    opened->restores = restores_open();
     opened->leases = leases_open();
     opened->shared_parts = shared_parts_open();
     opened->free_space = free_space_open();
@@ -70,8 +74,8 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
 
 void engine_close(struct engine *engine)
 {
-    static const enum background_task last_steps[] = {TASK_FLUSH_ACCESSES, TASK_RENEW_LEASES,
-                                                      TASK_SYNC, TASK_WRITE_JOURNAL};
+    static const enum background_task last_steps[] = {
+        TASK_FLUSH_ACCESSES, TASK_MARK_DEAD, TASK_RENEW_LEASES, TASK_SYNC, TASK_WRITE_JOURNAL};
     if (!engine)
         return;
 

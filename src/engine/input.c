@@ -33,6 +33,13 @@ enum status job_write_scope(const struct job *job, const char **scope, struct er
     return STATUS_OK;
 }
 
+/* A token does not mark the default branch. But every job may read it, so a job with one scope is
+ * on it, unless an operator has made the token for a pull request. */
+bool job_is_on_default_branch(const struct job *job)
+{
+    return job->scope_count == 1 && !text_after(job->scopes[0].name, "refs/pull/");
+}
+
 enum status job_read_scopes(const struct job *job, const char *scopes[JOB_MAX_SCOPES],
                             size_t *count, struct error *error)
 {

@@ -11,6 +11,7 @@ MUST_CHECK enum status version_check(const char *version, struct error *error);
 /* The scope that the job saves to. */
 MUST_CHECK enum status job_write_scope(const struct job *job, const char **scope,
                                        struct error *error);
+bool job_is_on_default_branch(const struct job *job);
 /* Fills `scopes`, in the order in which they are searched. */
 MUST_CHECK enum status job_read_scopes(const struct job *job, const char *scopes[JOB_MAX_SCOPES],
                                        size_t *count, struct error *error);

@@ -3,6 +3,7 @@
 
 #include "catalog/removal.h"
 #include "engine/background.h"
+#include "engine/space/eviction_order.h"
 
 struct engine {
     const struct runtime *runtime;
@@ -12,6 +13,7 @@ struct engine {
     struct cache *cache;
 
     struct accesses *accesses;
+    struct restores *restores;
     struct leases *leases;
     struct shared_parts *shared_parts;
     struct free_space *free_space;
@@ -20,7 +22,7 @@ struct engine {
     struct background *background;
 
     /* Each belongs to its task, of which one step runs at a time. */
-    struct recency_walk eviction_walk;
+    struct eviction_order eviction_order;
     int64_t eviction_target; /* negative between passes */
     struct recency_walk expiry_walk;
     int64_t disagreements; /* store checks in a row that found a replica with another store */

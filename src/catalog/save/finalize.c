@@ -167,9 +167,12 @@ static enum status finalize(struct session *session, void *context)
     if (!is_in_database(entry->object))
         part_checksums_join(session, entry->payload, entry->number);
     sql_write(session,
-              "INSERT INTO cached_entries (location, " ENTRY_COLUMNS ")"
-              " SELECT $2, " ENTRY_COLUMNS " FROM cached_uploads WHERE id = $1",
-              id, INTEGER(entry->number));
+              "INSERT INTO cached_entries (location, on_other_ref, " ENTRY_COLUMNS ")"
+              " SELECT $2, $3, " ENTRY_COLUMNS " FROM cached_uploads WHERE id = $1",
+              id, INTEGER(entry->number), INTEGER(entry->is_on_other_ref));
+    if (entry->is_on_other_ref)
+        other_refs_adjust(session, entry->number, entry->payload->size);
+    dead_entries_note_save(session, entry->number, upload->version);
     generation_raise(session, entry->repository, upload->version);
     upload_delete(session, upload->id);
     return STATUS_OK;

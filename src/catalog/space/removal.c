@@ -21,18 +21,21 @@ static bool keeps_hold(enum removal_reason reason)
     return reason == REMOVAL_EVICTED || reason == REMOVAL_EXPIRED || reason == REMOVAL_REPLACED;
 }
 
-/* False if the entry is gone, or has changed since the victim was chosen. */
+/* False if the entry is gone, or has changed since the victim was chosen. Otherwise the row has its
+ * size, whether it is on another ref than the default branch, and whether it is dead. */
 static bool schedule_reaping(struct session *session, const struct victim *victim, bool is_held)
 {
     int64_t hold_ms = is_buildkit_version(victim->version) ? BUILDKIT_HOLD_MS : HOLD_MS;
-    return sql_run(
-               session,
-               "UPDATE cached_locations SET hold_ms = $4, reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
-               "  {now} + $3, (SELECT accessed_at + $4 FROM cached_accesses WHERE location = $1))"
-               " END WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
-               "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))",
-               INTEGER(victim->location), INTEGER(is_held), INTEGER(LEAST_HOLD_MS),
-               INTEGER(hold_ms), INTEGER(victim->only_if_unmerged), INTEGER(victim->recency)) > 0;
+    return sql_find(
+        session,
+        "UPDATE cached_locations SET hold_ms = $4, reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
+        "  {now} + $3, (SELECT accessed_at + $4 FROM cached_accesses WHERE location = $1))"
+        " END WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
+        "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))"
+        " RETURNING size, (SELECT on_other_ref FROM cached_entries WHERE location = $1),"
+        "  (SELECT died_at FROM cached_accesses WHERE location = $1)",
+        INTEGER(victim->location), INTEGER(is_held), INTEGER(LEAST_HOLD_MS), INTEGER(hold_ms),
+        INTEGER(victim->only_if_unmerged), INTEGER(victim->recency));
 }
 
 void entries_retire(struct session *session, struct victim *victims, size_t count,
@@ -43,9 +46,14 @@ void entries_retire(struct session *session, struct victim *victims, size_t coun
         victim->removed = schedule_reaping(session, victim, keeps_hold(reason));
         if (!victim->removed)
             continue;
-        if (victim->size == 0 &&
-            sql_find(session, "SELECT size FROM cached_locations WHERE number = $1", location))
-            victim->size = sql_integer(session, 0);
+        victim->size = sql_integer(session, 0);
+        bool is_on_other_ref = sql_integer(session, 1);
+        bool is_dead = sql_integer(session, 2);
+        if (is_on_other_ref)
+            other_refs_adjust(session, victim->location, -victim->size);
+        if (is_dead)
+            sql_write(session, "UPDATE cached_accesses SET died_at = 0 WHERE location = $1",
+                      location);
         removal_record(session, victim, reason);
         sql_write(session, "DELETE FROM cached_entries WHERE location = $1", location);
     }
@@ -123,12 +131,6 @@ static void read_victim(struct session *session, struct victim *victim)
     sql_text(session, 3, victim->version, sizeof victim->version);
 }
 
-static void read_victims(struct session *session, struct victims *victims)
-{
-    for (victims->count = 0; victims->count < VICTIM_BATCH && sql_next(session); victims->count++)
-        read_victim(session, &victims->items[victims->count]);
-}
-
 struct victim_search {
     int64_t location;
     const struct recency_walk *walk;
@@ -167,16 +169,38 @@ static int64_t find_walk_start(struct session *session, const char *repository)
                                                                        : 0;
 }
 
+/* Dead entries have an index of their own, which needs its condition written out. */
+#define FOR_KIND(walk, statement) \
+    ((walk)->kind == WALK_DEAD ? statement("died_at > 0") : statement("TRUE"))
+
+#define STRETCH_END(condition)                                                                \
+    "SELECT recency FROM cached_accesses WHERE (recency, location) > ($1, $2) AND " condition \
+    " ORDER BY recency, location LIMIT 1 OFFSET $3"
+
 static int64_t find_stretch_end(struct session *session, const struct recency_walk *walk)
 {
     bool found = *walk->repository &&
-                 sql_find(session,
-                          "SELECT recency FROM cached_accesses WHERE (recency, location) > ($1, $2)"
-                          " ORDER BY recency, location LIMIT 1 OFFSET $3",
-                          INTEGER(walk->after_recency), INTEGER(walk->after_location),
-                          INTEGER(RECENCY_STRETCH));
+                 sql_find(session, FOR_KIND(walk, STRETCH_END), INTEGER(walk->after_recency),
+                          INTEGER(walk->after_location), INTEGER(RECENCY_STRETCH));
     return found ? sql_integer(session, 0) : 0;
 }
+
+#define OF_ITS_REPOSITORY(column) \
+    "(SELECT " column " FROM cached_repositories WHERE id = entry.repository)"
+
+/* SQLite keeps the order of a CROSS JOIN, and so walks the index on recency. */
+// clang-format off
+#define LEAST_RECENT(condition) \
+    "SELECT " VICTIM_COLUMNS ", recency, {now} - recency, on_other_ref, " \
+        OF_ITS_REPOSITORY("bytes") ", " OF_ITS_REPOSITORY("other_ref_bytes") \
+    " FROM cached_accesses AS access CROSS JOIN cached_entries AS entry" \
+    " WHERE entry.location = access.location AND (recency, access.location) > ($1, $2)" \
+    "  AND " condition " AND ($11 = 0 OR died_at = 0) AND ($3 = '' OR entry.repository = $3)" \
+    "  AND recency <= CASE WHEN $4 > 0 THEN {now} - $4 ELSE $5 END" \
+    "  AND ($7 = 0 OR entry.version <> $8 OR accessed_at <= {now} - $9)" \
+    "  AND NOT " LIVE_LEASE_ON("access.location", "$10 = 0") \
+    " ORDER BY recency, access.location LIMIT $6"
+// clang-format on
 
 static enum status find_least_recent(struct session *session, void *context)
 {
@@ -184,24 +208,22 @@ static enum status find_least_recent(struct session *session, void *context)
     struct recency_walk walk = *search->walk;
     struct victims *victims = search->found;
 
-    if (*walk.repository && walk.after_location == 0)
+    if (*walk.repository && walk.after_recency == 0 && walk.kind != WALK_DEAD)
         walk.after_recency = find_walk_start(session, walk.repository);
     victims->stretch_end = find_stretch_end(session, &walk);
-    /* SQLite keeps the order of a CROSS JOIN, and so walks the index on recency. */
-    sql_run(session,
-            "SELECT " VICTIM_COLUMNS ", recency"
-            " FROM cached_accesses AS access CROSS JOIN cached_entries AS entry"
-            " WHERE entry.location = access.location AND (recency, access.location) > ($1, $2)"
-            "  AND ($3 = '' OR entry.repository = $3)"
-            "  AND recency <= CASE WHEN $4 > 0 THEN {now} - $4 ELSE $5 END"
-            "  AND ($7 = 0 OR entry.version <> $8 OR accessed_at <= {now} - $9)"
-            "  AND NOT " LIVE_LEASE_ON("access.location", ANY_LEASE) //
-            " ORDER BY recency, access.location LIMIT $6",
-            INTEGER(walk.after_recency), INTEGER(walk.after_location), TEXT(walk.repository),
-            INTEGER(walk.idle_ms), INTEGER(victims->stretch_end ? victims->stretch_end : INT64_MAX),
-            INTEGER(VICTIM_BATCH), INTEGER(walk.spares_buildkit_hits), TEXT(BUILDKIT_VERSION),
-            INTEGER(BUILDKIT_HOLD_MS));
-    read_victims(session, victims);
+    sql_run(session, FOR_KIND(&walk, LEAST_RECENT), INTEGER(walk.after_recency),
+            INTEGER(walk.after_location), TEXT(walk.repository), INTEGER(walk.idle_ms),
+            INTEGER(victims->stretch_end ? victims->stretch_end : INT64_MAX), INTEGER(VICTIM_BATCH),
+            INTEGER(walk.spares_buildkit_hits), TEXT(BUILDKIT_VERSION), INTEGER(BUILDKIT_HOLD_MS),
+            INTEGER(walk.takes_leased), INTEGER(walk.kind == WALK_LIVE));
+    for (victims->count = 0; sql_next(session); victims->count++) {
+        struct victim *victim = &victims->items[victims->count];
+        read_victim(session, victim);
+        victim->idle_ms = sql_integer(session, 5);
+        victim->is_on_other_ref = sql_integer(session, 6);
+        victim->repository_bytes = sql_integer(session, 7);
+        victim->repository_other_ref_bytes = sql_integer(session, 8);
+    }
     return STATUS_OK;
 }
 
@@ -221,7 +243,9 @@ static enum status find_committed_after(struct session *session, void *context)
             "SELECT " VICTIM_COLUMNS ", 0 FROM cached_entries AS entry WHERE location > $1"
             " ORDER BY location LIMIT $2",
             INTEGER(search->location), INTEGER(VICTIM_BATCH));
-    read_victims(session, search->found);
+    struct victims *victims = search->found;
+    for (victims->count = 0; sql_next(session); victims->count++)
+        read_victim(session, &victims->items[victims->count]);
     return STATUS_OK;
 }
 

@@ -14,6 +14,14 @@ int64_t repository_adjust(struct session *session, const char *repository, int64
     return found ? sql_integer(session, 0) : 0;
 }
 
+void other_refs_adjust(struct session *session, int64_t location, int64_t bytes)
+{
+    sql_write(session,
+              "UPDATE cached_repositories SET other_ref_bytes = other_ref_bytes + $2"
+              " WHERE id = (SELECT repository FROM cached_entries WHERE location = $1)",
+              INTEGER(location), INTEGER(bytes));
+}
+
 struct access_list {
     const struct access *items;
     size_t count;
@@ -27,7 +35,8 @@ static enum status record_accesses(struct session *session, void *context)
     for (const struct access *access = list->items; access < list->items + list->count; access++)
         sql_write(session,
                   "UPDATE cached_accesses SET recency = {greatest}(recency, {now} - $2),"
-                  "  accessed_at = {greatest}(accessed_at, {now} - $2), hits = hits + $3"
+                  "  accessed_at = {greatest}(accessed_at, {now} - $2), hits = hits + $3,"
+                  "  died_at = CASE WHEN {now} - $2 > died_at THEN 0 ELSE died_at END"
                   " WHERE location = $1",
                   INTEGER(access->location), INTEGER(now - access->at), INTEGER(access->hits));
     return STATUS_OK;
@@ -46,6 +55,24 @@ enum status catalog_usage(struct catalog *catalog, const char *repository, int64
     return catalog_run_statement(
         catalog, WORK_READ, bytes, error,
         "SELECT sum(bytes) FROM cached_repositories WHERE $1 = '' OR id = $1", TEXT(repository));
+}
+
+static enum status total_repositories(struct session *session, void *context)
+{
+    struct repository_totals *totals = context;
+    sql_run_bare(
+        session,
+        "SELECT count(*), sum(bytes), max(bytes) FROM cached_repositories WHERE bytes > 0");
+    if (sql_next(session))
+        *totals = (struct repository_totals){sql_integer(session, 0), sql_integer(session, 1),
+                                             sql_integer(session, 2)};
+    return STATUS_OK;
+}
+
+enum status catalog_total_repositories(struct catalog *catalog, struct repository_totals *totals,
+                                       struct error *error)
+{
+    return catalog_run(catalog, WORK_READ, total_repositories, totals, error);
 }
 
 struct repository_search {

@@ -9,6 +9,7 @@
 #include "engine/restore/direct_download.h"
 #include "engine/restore/matching.h"
 #include "engine/restore/validation.h"
+#include "engine/space/dead_entries.h"
 
 /* How long one lookup goes on healing entries, as after a wiped store, before it is a miss. */
 #define HEALING_MS (3 * SECOND_MS)
@@ -117,6 +118,7 @@ enum status engine_lookup(struct engine *engine, const struct lookup *lookup, st
     hit->created_at = match.location.created_at;
     hit->direct_url = direct_url_for(engine, lookup, &match.location);
     text_copy(hit->key, sizeof hit->key, match.key);
+    restores_note(engine, lookup, hit, match.location.number);
     return STATUS_OK;
 }
 

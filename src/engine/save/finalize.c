@@ -121,6 +121,7 @@ static enum status commit(struct engine *engine, const struct finalization *fina
         .payload = &payload,
         .object = lone_object(upload, &payload),
         .merge_delay_ms = MERGE_DELAY_MS,
+        .is_on_other_ref = !job_is_on_default_branch(finalization->job),
     };
     saved.has_parts_to_drop = has_parts_to_drop(engine, &saved);
 

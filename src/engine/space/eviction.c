@@ -1,6 +1,6 @@
 /* Eviction works in passes: one for each repository that is over its budget, then one for the whole
- * cache. A pass walks the entries from the least recently used, removes a batch at each step, and
- * ends when usage is down to 90% of the budget.
+ * cache. A pass follows the order in eviction_order.c, removes a batch at each step, and ends when
+ * usage is down to 90% of the budget or all that is left is guarded.
  *
  * It takes no lock and reserves nothing ahead. Replicas that evict at once choose the same victims,
  * and each reads usage after choosing, so together they take no more than one would. */
@@ -59,7 +59,8 @@ void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repo
         background_wake(engine, TASK_EVICT);
 }
 
-void victims_trim(struct victims *victims, int64_t wanted_bytes)
+/* Keeps only the first victims, as many as it takes to add up to `wanted_bytes`. */
+static void victims_trim(struct victims *victims, int64_t wanted_bytes)
 {
     size_t count = 0;
     while (count < victims->count && wanted_bytes > 0)
@@ -79,15 +80,15 @@ static void walk_past(struct recency_walk *walk, const struct victims *victims)
 /* Chooses the next repository that is over its budget and, after the last, the whole cache. */
 static enum status begin_pass(struct engine *engine, struct error *error)
 {
-    struct recency_walk *walk = &engine->eviction_walk;
+    struct eviction_order *order = &engine->eviction_order;
     int64_t budget = engine->settings->cache_repository_max_size_bytes;
 
     enum status status =
-        budget > 0 ? catalog_next_repository_over(engine->catalog, budget, walk->repository, error)
+        budget > 0 ? catalog_next_repository_over(engine->catalog, budget, order->repository, error)
                    : STATUS_ABSENT;
     if (status == STATUS_ABSENT) {
         int64_t usage = 0;
-        walk->repository[0] = '\0';
+        order->repository[0] = '\0';
         budget = engine->budget_bytes;
         status = catalog_usage(engine->catalog, "", &usage, error);
         if (!is_over(usage, budget))
@@ -95,8 +96,8 @@ static enum status begin_pass(struct engine *engine, struct error *error)
     }
     if (status != STATUS_OK)
         return status;
-    walk->after_recency = 0;
-    walk->after_location = 0;
+    eviction_order_restart(order);
+    order->is_for_repository_budget = *order->repository;
     engine->eviction_target = budget / 100 * TARGET_PERCENT + budget % 100 * TARGET_PERCENT / 100;
     return removal_prepare(engine, error);
 }
@@ -104,32 +105,27 @@ static enum status begin_pass(struct engine *engine, struct error *error)
 static enum status continue_pass(struct engine *engine, struct progress *progress,
                                  struct error *error)
 {
-    struct recency_walk *walk = &engine->eviction_walk;
+    struct eviction_order *order = &engine->eviction_order;
     struct victims victims;
     int64_t usage = 0;
 
-    enum status status = catalog_least_recent(engine->catalog, walk, &victims, error);
+    enum status status = eviction_order_next(engine, order, INT64_MAX, &victims, error);
     if (status == STATUS_OK)
-        status = catalog_usage(engine->catalog, walk->repository, &usage, error);
+        status = catalog_usage(engine->catalog, order->repository, &usage, error);
     if (status != STATUS_OK)
         return status;
 
-    if (victims.count == 0 && victims.stretch_end > 0) {
-        walk->after_recency = victims.stretch_end;
-        walk->after_location = INT64_MAX;
-    }
-    if ((victims.count > 0 || victims.stretch_end > 0) && usage > engine->eviction_target) {
+    if (victims.more && usage > engine->eviction_target) {
         progress->more = true;
         victims_trim(&victims, usage - engine->eviction_target);
-        walk_past(walk, &victims);
         return entries_remove(engine, victims.items, victims.count, REMOVAL_EVICTED, progress,
                               error);
     }
     log_event(engine->runtime->log, LOG_INFO, "eviction ended",
-              LOG_TEXT("repository", *walk->repository ? walk->repository : NULL),
+              LOG_TEXT("repository", *order->repository ? order->repository : NULL),
               LOG_NUMBER("usage", usage), LOG_NUMBER("target", engine->eviction_target));
     engine->eviction_target = -1;
-    progress->more = *walk->repository != '\0';
+    progress->more = *order->repository != '\0';
     return STATUS_OK;
 }
 

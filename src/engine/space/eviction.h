@@ -10,8 +10,5 @@ MUST_CHECK enum status budget_admit(const struct engine *engine, int64_t payload
  * waits for one step of that eviction, unless its last step failed. */
 void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repository_bytes);
 
-/* Keeps only the first victims, as many as it takes to add up to `wanted_bytes`. */
-void victims_trim(struct victims *victims, int64_t wanted_bytes);
-
 MUST_CHECK background_step entries_evict;
 MUST_CHECK background_step entries_expire;

@@ -8,7 +8,6 @@
 
 #include "base/memory.h"
 #include "catalog/usage.h"
-#include "engine/space/eviction.h"
 #include "engine/space/removal.h"
 #include "engine/space/sweeps.h"
 
@@ -27,6 +26,9 @@ enum {
 struct free_space {
     _Atomic int64_t floor_bytes; /* 0 on a bucket */
     pthread_mutex_t regaining;
+    /* They keep their places, so that each save need not pass the guarded entries again. */
+    struct eviction_order sparing_buildkit;
+    struct eviction_order sparing_none;
     int64_t hour_started_at;
     int64_t hour_peak_usage;
     int64_t hour_evicted_bytes;
@@ -36,12 +38,15 @@ struct free_space *free_space_open(void)
 {
     struct free_space *free_space = allocate(sizeof *free_space);
     pthread_mutex_init(&free_space->regaining, NULL);
+    free_space->sparing_buildkit.spares_buildkit_hits = true;
     return free_space;
 }
 
 void free_space_close(struct free_space *free_space)
 {
     pthread_mutex_destroy(&free_space->regaining);
+    eviction_order_restart(&free_space->sparing_buildkit);
+    eviction_order_restart(&free_space->sparing_none);
     free(free_space);
 }
 
@@ -117,23 +122,23 @@ static enum status apply_hourly_allowance(struct engine *engine, struct victims 
 static enum status evict(struct engine *engine, struct hold_cut cut, struct progress *progress,
                          struct error *error)
 {
-    const struct recency_walk walk = {.spares_buildkit_hits =
-                                          cut.longest_hold_ms < BUILDKIT_HOLD_MS};
+    struct eviction_order *order = cut.longest_hold_ms < BUILDKIT_HOLD_MS
+                                       ? &engine->free_space->sparing_buildkit
+                                       : &engine->free_space->sparing_none;
     struct victims victims;
     struct progress evicted = {0};
 
-    enum status status = catalog_least_recent(engine->catalog, &walk, &victims, error);
+    enum status status = eviction_order_next(engine, order, cut.wanted_bytes, &victims, error);
+    bool is_still_looking = victims.count == 0 && victims.more;
     if (status == STATUS_OK)
         status = apply_hourly_allowance(engine, &victims, error);
-    if (status == STATUS_OK) {
-        victims_trim(&victims, cut.wanted_bytes);
+    if (status == STATUS_OK)
         status =
             entries_remove(engine, victims.items, victims.count, REMOVAL_NO_SPACE, &evicted, error);
-    }
     engine->free_space->hour_evicted_bytes += evicted.bytes;
     progress->items += evicted.items;
     /* Try again even if none was removed: another replica took them, or they were just hit. */
-    progress->more = status == STATUS_OK && victims.count > 0;
+    progress->more = status == STATUS_OK && (victims.count > 0 || is_still_looking);
     return status;
 }
 

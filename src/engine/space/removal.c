@@ -5,6 +5,7 @@
 #include "engine/restore/accesses.h"
 #include "engine/restore/leases.h"
 #include "engine/restore/matching.h"
+#include "engine/space/dead_entries.h"
 
 static bool share_generation(const struct victim *one, const struct victim *other)
 {
@@ -54,6 +55,8 @@ enum status entries_remove(struct engine *engine, struct victim *victims, size_t
 enum status removal_prepare(struct engine *engine, struct error *error)
 {
     enum status status = accesses_flush_all(engine, error);
+    if (status == STATUS_OK)
+        status = restores_flush(engine, error);
     return status == STATUS_OK ? leases_renew(engine, &(struct progress){0}, error) : status;
 }
 

@@ -10,8 +10,8 @@ MUST_CHECK enum status entries_remove(struct engine *engine, struct victim *vict
                                       enum removal_reason reason, struct progress *progress,
                                       struct error *error);
 
-/* Writes the accesses and lease releases that this process is holding back. Call it before
- * choosing what to delete. */
+/* Writes the accesses, restores and lease releases that this process is holding back. Call it
+ * before choosing what to delete. */
 MUST_CHECK enum status removal_prepare(struct engine *engine, struct error *error);
 
 /* Deletes a folder that the database no longer names, or all of it but `kept`. Logs a failure. */
