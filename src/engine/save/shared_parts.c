@@ -227,13 +227,12 @@ static void remove_range(struct part_range *range)
 
 static void join_finished_ranges(struct shared_part *part)
 {
-    for (struct part_range *range = part->ranges; range && range->next;) {
-        struct part_range *next = range->next;
-        if (range->is_finished && next->is_finished && range->end == next->start) {
-            range->end = next->end;
-            remove_range(next);
-        } else {
-            range = next;
+    struct part_range *range = NULL;
+    struct part_range *next = NULL;
+    DL_FOREACH_SAFE (part->ranges, range, next) {
+        if (next && range->is_finished && next->is_finished && range->end == next->start) {
+            next->start = range->start;
+            remove_range(range);
         }
     }
 }
