@@ -30,6 +30,7 @@
     SETTING("Access", ALLOWED_REPOSITORIES, allowed_repositories, TEXT, .help = "Whose jobs may use the cache, separated by commas: owner/*, owner/name, a numeric repository id, CLAIM=VALUE, * or none. Unset admits none, and must be set to listen beyond loopback.") \
     SETTING("Access", GITHUB_API_URL, github_api_url, URL, .preset = GITHUB_API, .help = "GitHub's REST API, which gives the ids for those names. The default is asked only if the issuer is github.com.") \
     SETTING("Access", GITHUB_API_TOKEN, github_api_token, SECRET, .help = "A token that can read the metadata of your private repositories. Without it they can be listed only by owner or id, and are shown by id.") \
+    SETTING("Access", GITHUB_WEBHOOK_SECRET, github_webhook_secret, SECRET, .help = "Turns on POST /webhooks/github, by which the entries of closed pull requests and deleted branches are evicted first.") \
     SETTING("Access", ACTIONS_TOKEN_ISSUER, actions_token_issuer, TEXT, .preset = GITHUB_ISSUER, .help = "Issuer of job tokens, as their iss claim gives it.") \
     SETTING("Access", ACTIONS_TOKEN_JWKS_URL, actions_token_jwks_url, URL, .is_whole_url = true, .otherwise = "by discovery, else <issuer>/.well-known/jwks", .help = "Address of the issuer's key set.") \
     SETTING("Access", ACTIONS_TOKEN_AUDIENCE, actions_token_audience, TEXT, .otherwise = "not checked", .help = "Audiences of which a job token must name one, separated by commas.") \

@@ -22,6 +22,7 @@ struct entry {
     char client[PROVENANCE_MAX_BYTES + 1];
     char runner[PROVENANCE_MAX_BYTES + 1];
     bool is_gzip; /* an archive that the toolkit made without zstd */
+    bool is_dead;
 };
 
 /* An entry must meet every condition. NULL and 0 set none. */
@@ -38,6 +39,8 @@ struct entry_filter {
     int64_t used_before; /* by Cache Recency */
     int64_t least_id;
     int64_t greatest_id;
+    const int64_t *ids; /* for a listing: a batch of victims at the most */
+    size_t id_count;
 };
 
 enum entry_order {
@@ -47,6 +50,7 @@ enum entry_order {
     ORDER_MOST_HIT,
     ORDER_MOST_RECENT,
     ORDER_LEAST_RECENT,
+    ORDER_NEXT_EVICTED, /* only the engine can list in this one */
     ORDER_COUNT,
 };
 

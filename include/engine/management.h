@@ -12,6 +12,8 @@ void engine_catch_up(struct engine *engine);
 
 MUST_CHECK enum status engine_list_entries(struct engine *engine, const struct entry_page *page,
                                            struct entry_list *list, struct error *error);
+MUST_CHECK enum status engine_total_dead(struct engine *engine, struct entry_totals *totals,
+                                         struct error *error);
 MUST_CHECK enum status engine_find_entry(struct engine *engine, int64_t id, struct entry *entry,
                                          struct error *error);
 /* Matches as a lookup does, but does not look in the store. */

@@ -64,6 +64,10 @@ static void print_usage(const json_t *usage)
         printf(", %.0f%% of the Storage Budget of %s", percent(bytes, budget),
                phrase_of_size(budget).text);
     putchar('\n');
+    if (number_in(usage, "deadEntries") > 0)
+        print_line("Dead      %s in %s, which will be evicted first",
+                   phrase_of_size(number_in(usage, "deadBytes")).text,
+                   phrase_of_entries(number_in(usage, "deadEntries")).text);
     if (number_in(usage, "capacityBytes") > 0)
         print_line("Volume    %s free of %s", phrase_of_size(number_in(usage, "freeBytes")).text,
                    phrase_of_size(number_in(usage, "capacityBytes")).text);

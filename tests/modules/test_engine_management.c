@@ -207,7 +207,7 @@ static void pages_and_purges_agree_with_the_model(void **state)
                 (struct entry_filter){.prefix = "key-", .scope = "main", .used_before = 700});
         struct entry_page page = {
             .filter = pick_filter(&dice), .capacity = PAGE, .wants_total = true};
-        page.order = round % ORDER_COUNT;
+        page.order = round % ORDER_NEXT_EVICTED;
         page.skipped = roll(&dice, 3) * (int64_t)PAGE;
         check_page(site, rows, &page);
     }

@@ -7,9 +7,10 @@ import re
 
 import pytest
 
-from harness import blob
+from harness import blob, webhooks
 from harness.client import CACHE_SERVICE, V1_API, VERSION
 from harness.credentials import invalid_tokens, invalid_urls
+from harness.management import Management
 from harness.tokens import MAIN, READ, READ_WRITE, WRITE
 from harness.tools import PROJECT_ROOT
 from harness.web import request
@@ -83,7 +84,8 @@ OPEN_ROUTES = {
 }
 # The origin judges these tokens; test_passthrough.py shows where they may go.
 FORWARDED_ROUTES = {"NULL /twirp/**"}
-ROWS = {*JOB_ROUTES, *SIGNED_ROUTES, *OPEN_ROUTES, *FORWARDED_ROUTES}
+WEBHOOK_ROUTES = {"POST /webhooks/github"}
+ROWS = {*JOB_ROUTES, *WEBHOOK_ROUTES, *SIGNED_ROUTES, *OPEN_ROUTES, *FORWARDED_ROUTES}
 
 
 def routes_in_the_source() -> set[str]:
@@ -150,6 +152,20 @@ def test_a_blob_route_serves_only_the_url_that_was_signed_for_it(repository):
     for key in ("open", "other-open"):
         client.finalize(uploads[key], 7)
     assert {client.restore(key) for key in uploads} == {b"payload"}
+
+
+@pytest.mark.one_backend
+def test_the_webhook_serves_only_a_body_that_was_signed_with_its_secret(start_server, issuer):
+    server = start_server(GITHUB_WEBHOOK_SECRET=webhooks.SECRET)
+    key, body = Management(server).key, b"{}"
+    wrong = [{}, {"Authorization": f"Bearer {issuer.token()}"}, {"X-Api-Key": key}]
+    signatures = ["", "sha256=", webhooks.signature(b"{ }"), webhooks.signature(body)[:-2]]
+    signatures += [webhooks.signature(body, secret) for secret in ("", key)]
+    wrong += [{"X-Hub-Signature-256": signature} for signature in signatures]
+    for headers in wrong:
+        headers["X-GitHub-Event"] = "ping"
+        request("POST", f"{server.url}/webhooks/github", body, headers).expect(401)
+    webhooks.deliver(server, "ping", body).expect(200)
 
 
 @pytest.mark.one_backend

@@ -26,6 +26,7 @@ const describe = (entry) => facts({
   Saved: moment(entry.updatedAt),
   "Last used": entry.accessedAt && moment(entry.accessedAt),
   Hits: count(entry.hits),
+  Dead: entry.dead ? "yes, so it is evicted first" : null,
   Run: entry.run,
   Workflow: entry.workflow,
   Actor: entry.actor,

@@ -49,6 +49,7 @@ function showStorage(usage, repositories) {
   byId("volume").textContent = [
     entryCount(usage.entries),
     usage.uploads && `${count(usage.uploads)} uploading`,
+    usage.deadBytes && `${size(usage.deadBytes)} dead`,
     usage.repositoryBudgetBytes && `at most ${size(usage.repositoryBudgetBytes)} a repository`,
     usage.capacityBytes && `${size(usage.freeBytes)} free on the volume`,
   ].filter(Boolean).join(" · ");

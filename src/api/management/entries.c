@@ -26,9 +26,13 @@ enum {
 // clang-format on
 
 static const char *const order_names[ORDER_COUNT + 1] = {
-    [ORDER_NEWEST] = "newest",           [ORDER_OLDEST] = "oldest",
-    [ORDER_LARGEST] = "largest",         [ORDER_MOST_HIT] = "most-hit",
-    [ORDER_MOST_RECENT] = "most-recent", [ORDER_LEAST_RECENT] = "least-recent",
+    [ORDER_NEWEST] = "newest",
+    [ORDER_OLDEST] = "oldest",
+    [ORDER_LARGEST] = "largest",
+    [ORDER_MOST_HIT] = "most-hit",
+    [ORDER_MOST_RECENT] = "most-recent",
+    [ORDER_LEAST_RECENT] = "least-recent",
+    [ORDER_NEXT_EVICTED] = "next-evicted",
 };
 
 static json_t *entry_json(const struct entry *entry)
@@ -36,7 +40,7 @@ static json_t *entry_json(const struct entry *entry)
     char location[HEX_TEXT_BYTES(sizeof entry->location)];
     hex_encode(BYTES_OF(entry->location), location);
     // clang-format off
-    return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b}",
+    return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b}",
                      "id", json_sprintf("%" PRId64, entry->id),
                      "key", entry->key,
                      "version", entry->version,
@@ -53,7 +57,8 @@ static json_t *entry_json(const struct entry *entry)
                      "actor", json_unless_empty(entry->actor),
                      "client", json_unless_empty(entry->client),
                      "runner", json_unless_empty(entry->runner),
-                     "gzip", entry->is_gzip);
+                     "gzip", entry->is_gzip,
+                     "dead", entry->is_dead);
     // clang-format on
 }
 

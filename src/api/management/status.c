@@ -64,14 +64,17 @@ static json_t *name_problems_json(struct engine *engine)
     return items;
 }
 
-static json_t *usage_json(const struct runtime *runtime, const struct totals *totals)
+static json_t *usage_json(const struct runtime *runtime, const struct totals *totals,
+                          const struct entry_totals *dead)
 {
     const struct metrics *metrics = runtime->metrics;
     int64_t capacity = metric_value(metrics, METRIC_CAPACITY_BYTES);
     // clang-format off
-    return json_pack("{s:I, s:I, s:o, s:o, s:o, s:o?, s:I, s:I, s:I, s:I}",
+    return json_pack("{s:I, s:I, s:I, s:I, s:o, s:o, s:o, s:o?, s:I, s:I, s:I, s:I}",
         "entries", (json_int_t)totals->entries,
         "sizeBytes", (json_int_t)totals->bytes,
+        "deadEntries", (json_int_t)dead->count,
+        "deadBytes", (json_int_t)dead->bytes,
         "budgetBytes", json_unless_zero(metric_value(metrics, METRIC_BUDGET_BYTES)),
         "repositoryBudgetBytes", json_unless_zero(runtime->settings->cache_repository_max_size_bytes),
         "capacityBytes", json_unless_zero(capacity),
@@ -114,10 +117,13 @@ static enum status add_database_facts(const struct services *services, int64_t n
 {
     struct engine *engine = services->engine;
     struct totals totals;
+    struct entry_totals dead;
     enum status status = engine_read_totals(engine, &totals, error);
+    if (status == STATUS_OK)
+        status = engine_total_dead(engine, &dead, error);
     if (status != STATUS_OK)
         return status;
-    json_object_set_new(status_json, "usage", usage_json(services->runtime, &totals));
+    json_object_set_new(status_json, "usage", usage_json(services->runtime, &totals, &dead));
     status = add_last_day(engine, now, status_json, error);
     if (status == STATUS_OK)
         status = add_report(engine, (struct report_query){.kind = REPORT_REPOSITORIES},

@@ -135,6 +135,10 @@ static void append_filter(struct statement *statement, const struct entry_filter
     require_number(statement, BY_NO_INDEX, "created_at < ?", filter->created_before);
     require_number(statement, BY_NO_INDEX, "recency < ?", filter->used_before);
     require_number(statement, BY_ID, "entry.location <= ?", filter->greatest_id);
+    for (size_t index = 0; index < filter->id_count; index++)
+        buffer_format(&statement->sql, "%s%" PRId64 "%s",
+                      index == 0 ? " AND entry.location IN (" : "", filter->ids[index],
+                      index + 1 < filter->id_count ? "," : ")");
     /* Even a bound of 0 keeps SQLite reading in order of id, in which the joins are fastest. */
     if (filter->least_id || statement->index == BY_ID)
         require(statement, BY_ID, "entry.location >= ?", INTEGER(filter->least_id));
@@ -178,6 +182,8 @@ static enum index choose_index(struct session *session, const struct entry_filte
                                         .prefix = filter->prefix,
                                         .repository = filter->repository,
                                         .repository_name = filter->repository_name};
+    if (filter->id_count > 0)
+        return BY_ID;
     if (names_key_or_repository(filter) &&
         count_up_to(session, &of_key, BY_KEY, FEW_ENTRIES) < FEW_ENTRIES)
         return BY_KEY;
@@ -268,6 +274,7 @@ static void read_entry(struct session *session, struct entry *entry)
     sql_text(session, 14, entry->client, sizeof entry->client);
     sql_text(session, 15, entry->runner, sizeof entry->runner);
     entry->is_gzip = sql_integer(session, 16) != 0;
+    entry->is_dead = sql_integer(session, 17) != 0;
 }
 
 /* Only the page's own entries are joined in full. */
@@ -284,7 +291,7 @@ static void select_page(struct session *session, const struct entry_page *page)
         &statement, index,
         "SELECT number, id, size, created_at, accessed_at, hits, key, version, scope, repository,"
         " coalesce((SELECT name FROM cached_callers WHERE id = repository AND name <> ''), repository_name),"
-        " run, workflow, actor, client, runner, gzip FROM (");
+        " run, workflow, actor, client, runner, gzip, died_at FROM (");
     /* Adding 0 keeps the database off the order's index. */
     buffer_format(&statement.sql, "SELECT %s AS chosen, %s%s AS rank", order->id, order->rank,
                   index == order->index ? "" : " + 0");
@@ -331,6 +338,7 @@ static enum status list_entries(struct session *session, void *context)
 enum status catalog_list_entries(struct catalog *catalog, const struct entry_page *page,
                                  struct entry_list *list, struct error *error)
 {
+    REQUIRE(page->order != ORDER_NEXT_EVICTED);
     list->count = 0;
     return catalog_run(catalog, WORK_READ, list_entries, &(struct listing){page, list}, error);
 }

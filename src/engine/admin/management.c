@@ -2,7 +2,9 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "catalog/dead_entries.h"
 #include "catalog/totals.h"
+#include "engine/admin/next_evicted.h"
 #include "engine/space/removal.h"
 
 #include <inttypes.h>
@@ -25,7 +27,16 @@ enum status engine_list_entries(struct engine *engine, const struct entry_page *
                                 struct entry_list *list, struct error *error)
 {
     engine_catch_up(engine);
+    if (page->order == ORDER_NEXT_EVICTED)
+        return next_evicted_list(engine, page, list, error);
     return catalog_list_entries(engine->catalog, page, list, error);
+}
+
+enum status engine_total_dead(struct engine *engine, struct entry_totals *totals,
+                              struct error *error)
+{
+    engine_catch_up(engine);
+    return catalog_total_dead(engine->catalog, totals, error);
 }
 
 enum status engine_find_entry(struct engine *engine, int64_t id, struct entry *entry,
