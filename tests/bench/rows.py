@@ -1,6 +1,6 @@
 """Every speed target, in groups. Ratios are of ours to nginx unless a row says otherwise."""
 
-from bench import bucket_sides, client_rows, disk_rows, route_rows, sides
+from bench import bucket_sides, client_rows, disk_rows, month_rows, route_rows, sides
 from bench.generator import GIB, KIB, MIB, Work
 from bench.job_rows import job_rows
 from bench.servers import Seed
@@ -114,6 +114,7 @@ GROUPS = {
         ),
     ],
     "disk": disk_rows.ROWS,
+    "month": month_rows.ROWS,
     "restores": [
         _restore("restore-first", "8 first restores of 128 MiB at once", _first, RESTORE_EIGHT),
         _restore("restore-later", "8 later restores of 128 MiB at once", _later, RESTORE_EIGHT),

@@ -18,6 +18,7 @@ _UNITS = {
     "bytes_written_a_byte": " bytes",
     "kibibytes": " KiB",
     "inodes": " inodes",
+    "percent_missed": "%",
 }
 _COLUMNS = (
     *("Row", "Work", "Ours", "Against", "Ratio", "Target", "Met"),
