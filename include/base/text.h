@@ -17,6 +17,8 @@ PRINTF_LIKE(3) bool text_format(char *destination, size_t capacity, const char *
 
 /* What follows `prefix` in `text`, or NULL if it does not start so. */
 const char *text_after(const char *text, const char *prefix);
+/* In `pattern`, a * stands for any text, slashes included. Nothing else is special. */
+bool text_matches(const char *text, const char *pattern);
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
 /* Well-formed UTF-8 with no NUL. */

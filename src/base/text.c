@@ -70,6 +70,28 @@ const char *text_after(const char *text, const char *prefix)
     return strncmp(text, prefix, size) == 0 ? text + size : NULL;
 }
 
+bool text_matches(const char *text, const char *pattern)
+{
+    /* After a mismatch, only the latest star needs to take one more byte. */
+    const char *after_star = NULL;
+    const char *star_end = NULL;
+    while (*text) {
+        if (*pattern == '*') {
+            after_star = ++pattern;
+            star_end = text;
+        } else if (*pattern == *text) {
+            pattern++;
+            text++;
+        } else if (after_star) {
+            pattern = after_star;
+            text = ++star_end;
+        } else {
+            return false;
+        }
+    }
+    return pattern[strspn(pattern, "*")] == '\0';
+}
+
 char *text_trim(char *text)
 {
     while (isspace((uint8_t)*text))

@@ -163,9 +163,21 @@ static void random_bytes_never_repeat_and_bounds_hold(void **state)
     assert_int_equal(seen, 0x1f);
 }
 
+static void a_star_stands_for_any_text(void **state)
+{
+    (void)state;
+    assert_true(text_matches("refs/pull/7/merge", "refs/pull/*"));
+    assert_true(text_matches("refs/pull/7/merge/merge", "*/merge"));
+    assert_true(text_matches("refs/heads/a", "refs/*/a**"));
+    assert_false(text_matches("refs/heads/main-2", "refs/*/main"));
+    assert_false(text_matches("refs/heads/a", "refs/heads/?"));
+    assert_false(text_matches("refs/heads/Main", "refs/heads/main*"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_star_stands_for_any_text),
         cmocka_unit_test(a_buffer_keeps_whole_appends_up_to_its_limit),
         cmocka_unit_test(text_is_never_cut_inside_a_character),
         cmocka_unit_test(only_well_formed_utf8_is_valid),
