@@ -29,7 +29,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-                  libmicrohttpd gnutls libpq hiredis jansson libcurl libcrypto sqlite3 expat libprotobuf-c
+                  libmicrohttpd gnutls libpq hiredis jansson libcurl openssl sqlite3 expat libprotobuf-c
                   libxxhash)
 find_program(PROTOC_C protoc-c REQUIRED)
 
@@ -50,7 +50,7 @@ if(XXH_DISPATCH AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set_property(SOURCE src/base/checksum.c PROPERTY COMPILE_DEFINITIONS HAVE_XXH_DISPATCH)
 endif()
 
-pkg_check_modules(VALKEY_TLS QUIET IMPORTED_TARGET hiredis_ssl libssl)
+pkg_check_modules(VALKEY_TLS QUIET IMPORTED_TARGET hiredis_ssl)
 if(VALKEY_TLS_FOUND)
   target_compile_definitions(product PRIVATE HAVE_HIREDIS_SSL)
   target_link_libraries(product PUBLIC PkgConfig::VALKEY_TLS)

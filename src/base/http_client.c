@@ -2,6 +2,7 @@
  * kept as "Name:value", each ended by a NUL. */
 #include "base/http_client.h"
 
+#include "base/authorities.h"
 #include "base/clock.h"
 #include "base/limits.h"
 #include "base/memory.h"
@@ -23,9 +24,7 @@ enum {
 
 struct http_client {
     struct pool *handles;
-    /* libcurl, unlike the curl program, does not read these variables itself. */
-    const char *authorities_file;
-    const char *authorities_folder;
+    struct authorities *authorities;
 };
 
 struct transfer {
@@ -47,21 +46,13 @@ static enum status create_handle(void *context, void **handle, struct error *err
     return *handle ? STATUS_OK : fail(error, STATUS_UNAVAILABLE, "cannot start libcurl");
 }
 
-static const char *variable(const char *name, const char *otherwise)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : otherwise;
-}
-
 struct http_client *http_client_open(size_t connections)
 {
     static const struct pool_type handle_type = {create_handle, curl_easy_cleanup};
     struct http_client *client = allocate(sizeof *client);
     curl_global_init(CURL_GLOBAL_DEFAULT);
     client->handles = pool_open(&handle_type, NULL, pool_size_within_descriptor_limit(connections));
-    client->authorities_file =
-        variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE", variable("AWS_CA_BUNDLE", NULL)));
-    client->authorities_folder = variable("SSL_CERT_DIR", NULL);
+    client->authorities = authorities_open();
     return client;
 }
 
@@ -69,6 +60,7 @@ void http_client_close(struct http_client *client)
 {
     if (client) {
         pool_close(client->handles);
+        authorities_close(client->authorities);
         curl_global_cleanup();
         free(client);
     }
@@ -162,14 +154,12 @@ static void set_connection(CURL *handle, const struct http_client *client,
     curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     if (exchange->without_proxy)
         curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");
-    if (client->authorities_file)
-        curl_easy_setopt(handle, CURLOPT_CAINFO, client->authorities_file);
-    if (client->authorities_folder)
-        curl_easy_setopt(handle, CURLOPT_CAPATH, client->authorities_folder);
     if (exchange->pinned_key) {
         curl_easy_setopt(handle, CURLOPT_PINNEDPUBLICKEY, exchange->pinned_key);
         curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, 0L);
         curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, 0L);
+    } else {
+        authorities_apply(client->authorities, handle);
     }
 }
 
@@ -226,6 +216,9 @@ static enum status describe_failure(const struct transfer *transfer, CURLcode re
         reason = "the reply is too large";
     else if (transfer->has_stalled)
         reason = "the peer fell silent";
+    else if (result == CURLE_SSL_CACERT_BADFILE)
+        reason =
+            "cannot read the trusted authorities: check CURL_CA_BUNDLE, SSL_CERT_FILE and AWS_CA_BUNDLE";
     CURLU *url = curl_url();
     char *host = NULL;
     if (curl_url_set(url, CURLUPART_URL, transfer->exchange->url, 0) == CURLUE_OK)
