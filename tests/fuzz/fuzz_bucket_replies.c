@@ -54,7 +54,7 @@ static void read_credentials(struct bytes body, char *text)
         aws_read_assumed_role(body, &credentials, &error),
         aws_read_role_keys(body, "the agent", &credentials, &error),
         aws_profile_read(text, "default", &credentials, &error),
-        gcs_read_token(body, 0, "the service", &credentials, &error),
+        credentials_read_token(body, 0, "the service", &credentials, &error),
         gcs_read_signature(body, &signature, &error),
     };
     for (size_t index = 0; index < COUNT_OF(statuses); index++)

@@ -72,6 +72,28 @@ static void what_is_not_a_whole_listing_is_never_an_empty_one(void **state)
     }
 }
 
+static enum status note_upload(void *context, const struct unfinished_upload *upload,
+                               struct error *error)
+{
+    (void)error;
+    note_object(context, &(struct bucket_object){upload->id, 0, upload->began_ms});
+    return STATUS_OK;
+}
+
+static void an_upload_with_no_time_counts_as_new_and_the_rest_are_read(void **state)
+{
+    (void)state;
+    struct bytes body = bytes_of_text(
+        "<ListMultipartUploadsResult><Upload><Key>k</Key><UploadId>a</UploadId></Upload>"
+        "<Upload><Key>k</Key><UploadId>b</UploadId><Initiated>1970-01-01T00:00:01Z</Initiated>"
+        "</Upload></ListMultipartUploadsResult>");
+    char space[64];
+    struct buffer seen = buffer_over(space, sizeof space);
+    struct error error;
+    assert_ok(s3_read_uploads(body, note_upload, &seen, &(struct page){0}, &error), &error);
+    assert_string_equal(space, "a 0 9223372036854775807;b 0 1000;");
+}
+
 static void a_refusal_is_found_in_every_form(void **state)
 {
     (void)state;
@@ -131,11 +153,12 @@ static void keys_need_an_end_and_must_fit_in_a_header(void **state)
         STATUS_INVALID, &error);
 
     struct bytes token = bytes_of_text("{\"access_token\": \"g\", \"expires_in\": 60}");
-    assert_ok(gcs_read_token(token, HOUR_MS, "x", &credentials, &error), &error);
+    assert_ok(credentials_read_token(token, HOUR_MS, "x", &credentials, &error), &error);
     assert_string_equal(credentials.token, "g");
     assert_int_equal(credentials.expires_ms, HOUR_MS + MINUTE_MS);
     token = bytes_of_text("{\"access_token\": \"g\", \"expires_in\": 9223372036854775807}");
-    assert_status(gcs_read_token(token, 0, "x", &credentials, &error), STATUS_INVALID, &error);
+    assert_status(credentials_read_token(token, 0, "x", &credentials, &error), STATUS_INVALID,
+                  &error);
 }
 
 int main(void)
@@ -143,6 +166,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_listing_gives_its_objects_and_where_it_goes_on),
         cmocka_unit_test(what_is_not_a_whole_listing_is_never_an_empty_one),
+        cmocka_unit_test(an_upload_with_no_time_counts_as_new_and_the_rest_are_read),
         cmocka_unit_test(a_refusal_is_found_in_every_form),
         cmocka_unit_test(a_content_range_must_be_whole_and_possible),
         cmocka_unit_test(keys_need_an_end_and_must_fit_in_a_header),

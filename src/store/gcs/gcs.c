@@ -31,11 +31,7 @@ static void prepare(const struct wire *wire, struct attempt *attempt)
         text_format(hash, sizeof hash, "md5=%s", call->md5.text);
         attempt_add_header(attempt, "x-goog-hash", hash);
     }
-    char bearer[sizeof "Bearer " + sizeof attempt->credentials.token];
-    if (*attempt->credentials.token) {
-        text_format(bearer, sizeof bearer, "Bearer %s", attempt->credentials.token);
-        attempt_add_header(attempt, "authorization", bearer);
-    }
+    attempt_add_bearer(attempt, "authorization");
 }
 
 /* Google refuses bytes that do not match our MD5. An emulator stores them, and reports theirs. */
@@ -68,6 +64,11 @@ static void explain(const struct wire *wire, const struct call *call, const stru
         buffer_format(advice, "the service account needs the right %s", call->right);
     else if (status == 404 && (!call->name || call->route == GCS_UPLOAD))
         buffer_append_text(advice, "the bucket does not exist: check STORAGE_GCS_BUCKET");
+}
+
+static bool found_nothing(const struct answer *answer)
+{
+    return answer->reply.status == 404;
 }
 
 static enum status append_signature(struct gcs *gcs, const struct credentials *credentials,
@@ -163,14 +164,13 @@ static enum status choose_endpoints(struct gcs *gcs, const struct settings *sett
 
 static void close_gcs(struct bucket *bucket)
 {
-    thread_pool_close(gcs_of(bucket)->deleters);
     google_identity_close(&gcs_of(bucket)->identity);
     wire_close(&gcs_of(bucket)->wire);
     free(bucket);
 }
 
 static const struct wire_type gcs_wire_type = {
-    .prepare = prepare, .judge = judge, .explain = explain};
+    .prepare = prepare, .judge = judge, .explain = explain, .found_nothing = found_nothing};
 
 static const struct bucket_type gcs_type = {
     .name = "gcs",
@@ -199,7 +199,6 @@ enum status gcs_open(const struct runtime *runtime, struct bucket **bucket, stru
     wire->type = &gcs_wire_type;
     enum status status =
         wire_open(wire, runtime, settings->storage_gcs_bucket, fetch_credentials, error);
-    gcs->deleters = thread_pool_open("bucket-delete", GCS_DELETERS);
     gcs->identity.clock = &wire->clock;
     gcs->identity.http = wire->credential_http;
     gcs->identity.log = wire->log;

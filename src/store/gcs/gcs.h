@@ -3,12 +3,7 @@
 #pragma once
 
 #include "store/gcs/identity.h"
-#include "store/thread_pool.h"
 #include "store/wire/wire.h"
-
-enum {
-    GCS_DELETERS = 16
-};
 
 enum gcs_route {
     GCS_OBJECTS, /* one object's description, or with no name the listing */
@@ -21,7 +16,6 @@ enum gcs_route {
 struct gcs {
     struct wire wire;
     struct google_identity identity;
-    struct thread_pool *deleters;
 };
 
 static inline struct gcs *gcs_of(struct bucket *bucket)

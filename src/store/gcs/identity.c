@@ -144,7 +144,8 @@ static enum status fetch_with_key(const struct google_identity *identity,
     if (status == STATUS_OK)
         status = credentials_post(identity->http, identity->token_url, form, source, &reply, error);
     if (status == STATUS_OK)
-        status = gcs_read_token(buffer_bytes(&reply.body), asked_ms, source, credentials, error);
+        status =
+            credentials_read_token(buffer_bytes(&reply.body), asked_ms, source, credentials, error);
     if (status == STATUS_OK)
         status = credentials_fill(credentials, identity->email, NULL, NULL, "the key file", error);
     http_reply_free(&reply);
@@ -191,8 +192,8 @@ static enum status fetch_from_metadata(const struct google_identity *identity,
     struct http_reply reply;
     enum status status = ask_metadata_server(identity, "token", &reply, error);
     if (status == STATUS_OK)
-        status = gcs_read_token(buffer_bytes(&reply.body), asked_ms, METADATA_SERVER, credentials,
-                                error);
+        status = credentials_read_token(buffer_bytes(&reply.body), asked_ms, METADATA_SERVER,
+                                        credentials, error);
     http_reply_free(&reply);
     if (status != STATUS_OK)
         return fail(error, status,

@@ -107,33 +107,13 @@ enum status gcs_stat(struct bucket *bucket, const char *name, int64_t timeout_ms
     return status;
 }
 
-struct removal {
-    struct wire *wire;
-    const char *const *names;
-    atomic_bool deleted_any;
-};
-
-static enum status remove_one(void *context, size_t index, struct error *error)
-{
-    struct removal *removal = context;
-    struct call call = {
-        .method = "DELETE", .name = removal->names[index], .right = "storage.objects.delete"};
-    struct answer answer;
-    enum status status = wire_call(removal->wire, &call, &answer, error);
-    http_reply_free(&answer.reply);
-    if (status == STATUS_OK)
-        removal->deleted_any = true;
-    return answer.reply.status == 404 ? STATUS_OK : status;
-}
-
-/* Google deletes one object a call, so the calls are made side by side. */
 enum status gcs_remove(struct bucket *bucket, const char *const *names, size_t count,
                        struct error *error)
 {
-    struct removal removal = {.wire = &gcs_of(bucket)->wire, .names = names};
-    struct parallel_loop loop = {remove_one, &removal, count, GCS_DELETERS};
-    enum status status = thread_pool_run(gcs_of(bucket)->deleters, loop, error);
-    if (status != STATUS_OK || count == 0 || removal.deleted_any)
+    bool removed_any = false;
+    enum status status = wire_remove_each(&gcs_of(bucket)->wire, "storage.objects.delete", names,
+                                          count, &removed_any, error);
+    if (status != STATUS_OK || count == 0 || removed_any)
         return status;
     /* Every answer was 404, so the bucket itself may be missing. */
     return gcs_list(bucket, names[0], look_at_first, &(struct search){names[0], -1}, error);

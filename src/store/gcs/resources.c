@@ -2,16 +2,6 @@
 
 #include "base/text.h"
 
-#include <jansson.h>
-
-/* Google writes 64-bit numbers as strings, and other numbers as they are. */
-static bool read_count(const json_t *value, int64_t *count)
-{
-    *count = json_integer_value(value);
-    return json_is_string(value) ? parse_count(json_string_value(value), count)
-                                 : json_is_integer(value) && *count >= 0;
-}
-
 static bool read_object(const json_t *item, struct bucket_object *object)
 {
     const char *updated = json_string_value(json_object_get(item, "updated"));
@@ -19,7 +9,7 @@ static bool read_object(const json_t *item, struct bucket_object *object)
     if (!updated || !time_parse(updated, &object->modified_ms))
         object->modified_ms = INT64_MAX;
     object->name = json_string_value(json_object_get(item, "name"));
-    return object->name && read_count(json_object_get(item, "size"), &object->size);
+    return object->name && reply_read_count(json_object_get(item, "size"), &object->size);
 }
 
 static bool read_listing(json_t *listing, bucket_visitor *visit, void *context, struct page *next)
@@ -57,7 +47,7 @@ enum status gcs_read_objects(struct bytes body, bucket_visitor *visit, void *con
 enum status gcs_read_size(struct bytes body, int64_t *size, struct error *error)
 {
     json_t *object = json_loadb(body.data, body.size, 0, NULL);
-    bool is_sound = read_count(json_object_get(object, "size"), size);
+    bool is_sound = reply_read_count(json_object_get(object, "size"), size);
     json_decref(object);
     return is_sound ? STATUS_OK
                     : fail(error, STATUS_UNAVAILABLE,
@@ -71,24 +61,6 @@ bool gcs_reports_other_md5(struct bytes body, const char *md5)
     bool differs = reported && *reported && strcmp(reported, md5) != 0;
     json_decref(object);
     return differs;
-}
-
-enum status gcs_read_token(struct bytes body, int64_t asked_ms, const char *source,
-                           struct credentials *credentials, struct error *error)
-{
-    json_t *reply = json_loadb(body.data, body.size, 0, NULL);
-    const char *token = json_string_value(json_object_get(reply, "access_token"));
-    int64_t seconds;
-    enum status status;
-    if (token && *token && read_count(json_object_get(reply, "expires_in"), &seconds) &&
-        seconds <= INT32_MAX) {
-        credentials->expires_ms = asked_ms + seconds * SECOND_MS;
-        status = credentials_fill(credentials, NULL, NULL, token, source, error);
-    } else {
-        status = fail(error, STATUS_INVALID, "%s gave no access_token and expires_in", source);
-    }
-    json_decref(reply);
-    return status;
 }
 
 enum status gcs_read_signature(struct bytes body, struct buffer *signature, struct error *error)

@@ -1,7 +1,6 @@
 /* Reads Google's JSON. */
 #pragma once
 
-#include "store/wire/credentials.h"
 #include "store/wire/replies.h"
 
 MUST_CHECK page_reader gcs_read_objects;
@@ -11,10 +10,6 @@ MUST_CHECK enum status gcs_read_size(struct bytes body, int64_t *size, struct er
 
 /* Whether an object's description gives an MD5, and not this one. */
 bool gcs_reports_other_md5(struct bytes body, const char *md5);
-
-/* An OAuth access token that was asked for at `asked_ms`. */
-MUST_CHECK enum status gcs_read_token(struct bytes body, int64_t asked_ms, const char *source,
-                                      struct credentials *credentials, struct error *error);
 
 /* Appends the signature that IAM's signBlob has made. */
 MUST_CHECK enum status gcs_read_signature(struct bytes body, struct buffer *signature,

@@ -1,7 +1,5 @@
 #include "store/s3/aws_credentials.h"
 
-#include "base/files.h"
-#include "base/limits.h"
 #include "base/text.h"
 #include "store/wire/endpoint.h"
 #include "store/wire/replies.h"
@@ -12,10 +10,6 @@
 #define ECS_AGENT_URL "http://169.254.170.2"
 /* Away from EC2 nothing answers at that address, and start-up waits for this long. */
 #define IMDS_TIMEOUT_MS (2 * SECOND_MS)
-
-enum {
-    TOKEN_MAX_BYTES = 64 * KIB
-};
 
 const char *aws_domain(const char *region)
 {
@@ -67,18 +61,6 @@ enum status aws_read_role_keys(struct bytes body, const char *source,
     return status;
 }
 
-/* Gives the file's one line, which lives in `contents`. */
-static enum status read_token_file(const char *path, const char *setting, struct buffer *contents,
-                                   const char **token, struct error *error)
-{
-    if (file_read(path, contents, error) != STATUS_OK)
-        return fail(error, STATUS_INVALID, "%s: %s", setting, error->message);
-    *token = contents->data ? text_trim(contents->data) : "";
-    if (!**token || strpbrk(*token, "\r\n"))
-        return fail(error, STATUS_INVALID, "%s: %s does not hold one token", setting, path);
-    return STATUS_OK;
-}
-
 static enum status assume_role(const struct aws_credentials *sources, const char *token,
                                struct credentials *credentials, struct error *error)
 {
@@ -111,7 +93,7 @@ static enum status fetch_by_web_identity(const struct aws_credentials *sources,
         return fail(error, STATUS_INVALID, "AWS_WEB_IDENTITY_TOKEN_FILE needs AWS_ROLE_ARN");
     struct buffer contents = buffer_with_limit(TOKEN_MAX_BYTES);
     const char *token = NULL;
-    enum status status = read_token_file(sources->settings->aws_web_identity_token_file,
+    enum status status = token_file_read(sources->settings->aws_web_identity_token_file,
                                          "AWS_WEB_IDENTITY_TOKEN_FILE", &contents, &token, error);
     if (status == STATUS_OK)
         status = assume_role(sources, token, credentials, error);
@@ -185,7 +167,7 @@ static enum status fetch_from_container(const struct aws_credentials *sources,
     struct buffer contents = buffer_with_limit(TOKEN_MAX_BYTES);
     enum status status = aws_container_url(sources->settings, &url, error);
     if (status == STATUS_OK && token_file)
-        status = read_token_file(token_file, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", &contents,
+        status = token_file_read(token_file, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", &contents,
                                  &token, error);
     if (status == STATUS_OK)
         status = ask_container_agent(sources, url.data, token, credentials, error);

@@ -97,7 +97,7 @@ enum status s3_put_piece(struct bucket_upload *upload, size_t index, struct buck
 
 bool s3_can_copy(struct bucket *bucket, const struct extent *extents, size_t count)
 {
-    if (s3_of(bucket)->lacks_copy)
+    if (s3_of(bucket)->wire.lacks_copy)
         return false;
     int64_t length = extents[0].length;
     if (length > PIECE_MAX_BYTES || (count > 1 && length < PIECE_MIN_BYTES))
@@ -138,10 +138,8 @@ enum status s3_copy_piece(struct bucket_upload *upload, size_t index, struct buc
     long code;
     struct xml_field tag = XML_FIELD("ETag", upload->pieces[index].tag);
     status = call_for_field(&s3->wire, &call, tag, &code, error);
-    /* Sending the bytes ourselves always works, so after any such refusal we do that instead. */
-    if (status != STATUS_OK &&
-        (code == 200 || code == 400 || code == 403 || code == 405 || code == 501))
-        s3->lacks_copy = true;
+    if (status != STATUS_OK)
+        wire_note_failed_copy(&s3->wire, code);
     buffer_free(&source);
     return status;
 }
@@ -170,7 +168,7 @@ static enum status complete(struct bucket_upload *upload, struct error *error)
     struct error ignored;
     enum status status = wire_call(wire, &call, &answer, error);
     /* An attempt whose reply was lost may have been the one that ended the upload. */
-    if (answer.was_repeated && s3_refused_with(&answer, "NoSuchUpload") &&
+    if (answer.was_repeated && answer_has_code(&answer, "NoSuchUpload") &&
         wire_check(wire, upload->name, upload->size, &ignored) == STATUS_OK)
         status = STATUS_OK;
     http_reply_free(&answer.reply);
@@ -201,7 +199,7 @@ static enum status abort_by_id(struct wire *wire, const char *name, const char *
     struct answer answer;
     enum status status = wire_call(wire, &call, &answer, error);
     http_reply_free(&answer.reply);
-    return s3_refused_with(&answer, "NoSuchUpload") ? STATUS_OK : status;
+    return answer_has_code(&answer, "NoSuchUpload") ? STATUS_OK : status;
 }
 
 void s3_abort_upload(struct bucket_upload *upload)

@@ -51,9 +51,9 @@ static enum status stat_by_reading(struct wire *wire, struct call call, int64_t 
     call.method = "GET";
     pairs_add(call.headers, "range", "bytes=0-0");
     enum status status = wire_call(wire, &call, &answer, error);
-    if (answer.reply.status == 404 && s3_refused_with(&answer, "NoSuchKey")) {
+    if (answer.reply.status == 404 && answer_has_code(&answer, "NoSuchKey")) {
         status = fail(error, STATUS_ABSENT, "%s is not in the bucket", call.name);
-    } else if (answer.reply.status == 416 && s3_refused_with(&answer, "InvalidRange")) {
+    } else if (answer.reply.status == 416 && answer_has_code(&answer, "InvalidRange")) {
         *size = 0;
         status = STATUS_OK;
     } else if (status == STATUS_OK && !read_size(&answer.reply, size)) {
@@ -94,16 +94,7 @@ enum status s3_list(struct bucket *bucket, const char *prefix, bucket_visitor *v
 static enum status remove_singly(struct s3 *s3, const char *const *names, size_t count,
                                  struct error *error)
 {
-    enum status status = STATUS_OK;
-    for (size_t index = 0; index < count && status == STATUS_OK; index++) {
-        struct call call = {.method = "DELETE", .name = names[index], .right = "s3:DeleteObject"};
-        struct answer answer;
-        status = wire_call(&s3->wire, &call, &answer, error);
-        if (s3_refused_with(&answer, "NoSuchKey"))
-            status = STATUS_OK;
-        http_reply_free(&answer.reply);
-    }
-    return status;
+    return wire_remove_each(&s3->wire, "s3:DeleteObject", names, count, NULL, error);
 }
 
 static enum status remove_batch(struct s3 *s3, const char *const *names, size_t count,

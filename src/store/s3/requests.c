@@ -90,12 +90,7 @@ enum status s3_sign_url(struct bucket *bucket, const char *name, int64_t *lifeti
     return url->overflowed ? fail(error, STATUS_CONFLICT, "the signed URL is too long") : STATUS_OK;
 }
 
-/* Codes that say more than the status that they come with. */
-static const struct meaning {
-    const char *code;
-    enum verdict verdict;
-    const char *advice;
-} meanings[] = {
+static const struct meaning meanings[] = {
     {"InternalError", VERDICT_TRY_AGAIN, NULL},
     {"OperationAborted", VERDICT_TRY_AGAIN, NULL},
     {"RequestTimeout", VERDICT_TRY_AGAIN, NULL},
@@ -112,15 +107,8 @@ static const struct meaning {
     {"RequestTimeTooSkewed", VERDICT_REFUSED, "this host's clock is wrong"},
     {"SignatureDoesNotMatch", VERDICT_REFUSED,
      "the secret key is wrong, or a proxy changes the host or the path"},
+    {0},
 };
-
-static const struct meaning *meaning_of(const struct answer *answer)
-{
-    for (size_t index = 0; index < COUNT_OF(meanings); index++)
-        if (s3_refused_with(answer, meanings[index].code))
-            return &meanings[index];
-    return NULL;
-}
 
 /* S3 sends 200 as soon as it starts on a long operation, and may then report an error or break off.
  */
@@ -141,7 +129,7 @@ static enum verdict judge(const struct call *call, struct answer *answer, enum v
 {
     if (suggested == VERDICT_DONE && call->result)
         suggested = judge_success(call, answer);
-    const struct meaning *meaning = meaning_of(answer);
+    const struct meaning *meaning = meaning_of(meanings, answer);
     return meaning ? meaning->verdict : suggested;
 }
 
@@ -150,7 +138,7 @@ static void explain(const struct wire *wire, const struct call *call, const stru
 {
     const char *ours = ((const struct s3 *)wire)->region;
     const char *theirs = http_reply_header(&answer->reply, "x-amz-bucket-region");
-    const struct meaning *meaning = meaning_of(answer);
+    const struct meaning *meaning = meaning_of(meanings, answer);
     long status = answer->reply.status;
     if (!theirs)
         theirs = answer->refusal.region;
@@ -161,8 +149,14 @@ static void explain(const struct wire *wire, const struct call *call, const stru
         buffer_format(advice, "the bucket is in region %s, not %s: set AWS_REGION", theirs, ours);
     else if (status / 100 == 3)
         buffer_append_text(advice, "the bucket is elsewhere: check AWS_REGION and the endpoint");
-    else if (status == 403 || s3_refused_with(answer, "AccessDenied"))
+    else if (status == 403 || answer_has_code(answer, "AccessDenied"))
         buffer_format(advice, "the credentials need the right %s", call->right);
 }
 
-const struct wire_type s3_wire_type = {.prepare = prepare, .judge = judge, .explain = explain};
+static bool found_nothing(const struct answer *answer)
+{
+    return answer_has_code(answer, "NoSuchKey");
+}
+
+const struct wire_type s3_wire_type = {
+    .prepare = prepare, .judge = judge, .explain = explain, .found_nothing = found_nothing};

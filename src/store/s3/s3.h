@@ -8,19 +8,13 @@ struct s3 {
     struct wire wire; /* its endpoint includes the bucket */
     const char *region;
     struct aws_credentials sources;
-    /* Calls that not every look-alike has, once they have been refused. */
-    atomic_bool lacks_copy;
+    /* Not every look-alike has it. */
     atomic_bool lacks_batch_delete;
 };
 
 static inline struct s3 *s3_of(struct bucket *bucket)
 {
     return (struct s3 *)bucket;
-}
-
-static inline bool s3_refused_with(const struct answer *answer, const char *code)
-{
-    return strcmp(answer->refusal.code, code) == 0;
 }
 
 extern const struct wire_type s3_wire_type;

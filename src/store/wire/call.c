@@ -47,6 +47,28 @@ void attempt_add_header(struct attempt *attempt, const char *name, const char *v
     buffer_append(&attempt->headers, "", 1);
 }
 
+void attempt_add_bearer(struct attempt *attempt, const char *name)
+{
+    char bearer[sizeof "Bearer " + sizeof attempt->credentials.token];
+    if (*attempt->credentials.token) {
+        text_format(bearer, sizeof bearer, "Bearer %s", attempt->credentials.token);
+        attempt_add_header(attempt, name, bearer);
+    }
+}
+
+bool answer_has_code(const struct answer *answer, const char *code)
+{
+    return strcmp(answer->refusal.code, code) == 0;
+}
+
+const struct meaning *meaning_of(const struct meaning *meanings, const struct answer *answer)
+{
+    for (const struct meaning *meaning = meanings; meaning->code; meaning++)
+        if (answer_has_code(answer, meaning->code))
+            return meaning;
+    return NULL;
+}
+
 static int64_t give_piece(void *context, int64_t position, void *data, size_t capacity)
 {
     struct transfer *transfer = context;
@@ -119,6 +141,8 @@ static enum status exchange_once(struct wire *wire, const struct attempt *attemp
     }
     struct buffer url = buffer_with_limit(SIZE_MAX);
     buffer_append_url(&url, &wire->endpoint, buffer_text(&attempt->path), call->query);
+    if (attempt->signed_query)
+        buffer_format(&url, "%c%s", call->query[0].name ? '&' : '?', attempt->signed_query);
 
     struct http_exchange exchange = {
         .method = call->method,
@@ -152,6 +176,7 @@ static enum status send_attempt(struct wire *wire, struct attempt *attempt,
     }
     attempt->path = buffer_with_limit(SIZE_MAX);
     attempt->headers = buffer_with_limit(SIZE_MAX);
+    attempt->signed_query = NULL;
     for (const struct pair *header = call->headers; header->name; header++)
         if (header->value)
             attempt_add_header(attempt, header->name, header->value);

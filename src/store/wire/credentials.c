@@ -1,5 +1,6 @@
 #include "store/wire/credentials.h"
 
+#include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "store/wire/replies.h"
@@ -166,6 +167,18 @@ enum status credentials_limit_lifetime(const struct credentials *credentials, in
     return STATUS_OK;
 }
 
+/* STS sends these with a 400. It may refuse a sound token while it cannot get the issuer's keys. */
+static bool is_passing_refusal(const char *code)
+{
+    static const char *const codes[] = {"IDPCommunicationError", "InvalidIdentityToken",
+                                        "RequestLimitExceeded", "Throttling",
+                                        "ThrottlingException"};
+    for (size_t index = 0; index < COUNT_OF(codes); index++)
+        if (strcmp(code, codes[index]) == 0)
+            return true;
+    return false;
+}
+
 enum status credentials_ask(struct http_client *http, struct http_exchange exchange,
                             const char *source, struct http_reply *reply, struct error *error)
 {
@@ -178,8 +191,8 @@ enum status credentials_ask(struct http_client *http, struct http_exchange excha
 
     struct bucket_refusal refusal;
     refusal_read(buffer_bytes(&reply->body), &refusal);
-    bool may_pass = reply->status >= 500 || reply->status == 429 ||
-                    strcmp(refusal.code, "IDPCommunicationError") == 0;
+    bool may_pass =
+        reply->status >= 500 || reply->status == 429 || is_passing_refusal(refusal.code);
     return fail(error, may_pass ? STATUS_UNAVAILABLE : STATUS_DENIED, "%s answered %ld%s%s%s%s",
                 source, reply->status, *refusal.code ? " " : "", refusal.code,
                 *refusal.message ? ": " : "", refusal.message);
@@ -197,4 +210,41 @@ enum status credentials_post(struct http_client *http, const char *url,
     enum status status = credentials_ask(http, exchange, source, reply, error);
     buffer_free(&body);
     return status;
+}
+
+/* Azure's metadata services give the time of expiry, which also holds for a token from their cache.
+ */
+static bool read_expiry(const json_t *reply, int64_t asked_ms, int64_t *expires_ms)
+{
+    int64_t seconds;
+    bool is_time = reply_read_count(json_object_get(reply, "expires_on"), &seconds);
+    if ((!is_time && !reply_read_count(json_object_get(reply, "expires_in"), &seconds)) ||
+        seconds > UINT32_MAX)
+        return false;
+    *expires_ms = (is_time ? 0 : asked_ms) + seconds * SECOND_MS;
+    return true;
+}
+
+enum status credentials_read_token(struct bytes body, int64_t asked_ms, const char *source,
+                                   struct credentials *credentials, struct error *error)
+{
+    json_t *reply = json_loadb(body.data, body.size, 0, NULL);
+    const char *token = json_string_value(json_object_get(reply, "access_token"));
+    enum status status =
+        token && *token && read_expiry(reply, asked_ms, &credentials->expires_ms)
+            ? credentials_fill(credentials, NULL, NULL, token, source, error)
+            : fail(error, STATUS_INVALID, "%s gave no access_token, or no expiry", source);
+    json_decref(reply);
+    return status;
+}
+
+enum status token_file_read(const char *path, const char *setting, struct buffer *contents,
+                            const char **token, struct error *error)
+{
+    if (file_read(path, contents, error) != STATUS_OK)
+        return fail(error, STATUS_INVALID, "%s: %s", setting, error->message);
+    *token = contents->data ? text_trim(contents->data) : "";
+    if (!**token || strpbrk(*token, "\r\n"))
+        return fail(error, STATUS_INVALID, "%s: %s does not hold one token", setting, path);
+    return STATUS_OK;
 }

@@ -6,10 +6,15 @@
 
 #include "base/clock.h"
 #include "base/http_client.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "store/wire/endpoint.h"
 
 #define NEVER_EXPIRES INT64_MAX
+
+enum {
+    TOKEN_MAX_BYTES = 64 * KIB
+};
 
 struct credentials {
     char id[256];
@@ -57,3 +62,12 @@ MUST_CHECK enum status credentials_ask(struct http_client *http, struct http_exc
 MUST_CHECK enum status credentials_post(struct http_client *http, const char *url,
                                         const struct pair form[PAIRS_MAX], const char *source,
                                         struct http_reply *reply, struct error *error);
+/* Reads an OAuth access token that was asked for at `asked_ms`. */
+MUST_CHECK enum status credentials_read_token(struct bytes body, int64_t asked_ms,
+                                              const char *source, struct credentials *credentials,
+                                              struct error *error);
+/* Gives the one line of the file that `setting` names. The caller frees `contents`, which holds it.
+ */
+MUST_CHECK enum status token_file_read(const char *path, const char *setting,
+                                       struct buffer *contents, const char **token,
+                                       struct error *error);

@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "base/xml.h"
 
-#include <jansson.h>
-
 /* The first error of a reply, which in a batch delete may follow many that are none. */
 struct refusal_reading {
     struct bucket_refusal *first;
@@ -66,6 +64,8 @@ void refusal_read(struct bytes body, struct bucket_refusal *refusal)
     if (body.size > 0 && !read_json_refusal(body, refusal) &&
         xml_read(body, visit_refusal, &reading, &ignored) != STATUS_OK)
         *refusal = (struct bucket_refusal){0};
+    /* Microsoft's services add lines of ids and times. */
+    refusal->message[strcspn(refusal->message, "\r\n")] = '\0';
 }
 
 struct field_reading {
@@ -101,6 +101,13 @@ enum status xml_read_fields(struct bytes document, const char *root, const struc
         if (fields[index].text[0] == '\0')
             return fail(error, STATUS_UNAVAILABLE, "the %s has no %s", root, fields[index].path);
     return STATUS_OK;
+}
+
+bool reply_read_count(const json_t *value, int64_t *count)
+{
+    *count = json_integer_value(value);
+    return json_is_string(value) ? parse_count(json_string_value(value), count)
+                                 : json_is_integer(value) && *count >= 0;
 }
 
 bool served_range_parse(const char *header, struct served_range *range)

@@ -1,8 +1,10 @@
-/* Reads what S3, GCS and the services that hand out their credentials send back. All of it is
+/* Reads what buckets and the services that hand out their credentials send back. All of it is
  * untrusted: a reply that cannot be read is a failure, never an empty result. */
 #pragma once
 
 #include "store/bucket.h"
+
+#include <jansson.h>
 
 enum {
     PAGE_TOKEN_BYTES = 2048,
@@ -16,7 +18,7 @@ struct bucket_refusal {
     char region[64];
 };
 
-/* Takes Amazon's XML and Google's JSON alike. */
+/* Takes Amazon's and Azure's XML, and Google's and OAuth's JSON. */
 void refusal_read(struct bytes body, struct bucket_refusal *refusal);
 
 struct xml_field {
@@ -34,6 +36,9 @@ struct xml_field {
 MUST_CHECK enum status xml_read_fields(struct bytes document, const char *root,
                                        const struct xml_field *fields, size_t count,
                                        struct error *error);
+
+/* Services write some numbers as strings. `value` may be NULL. */
+MUST_CHECK bool reply_read_count(const json_t *value, int64_t *count);
 
 struct served_range {
     int64_t first;

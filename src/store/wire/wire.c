@@ -6,6 +6,7 @@
 
 enum {
     CREDENTIAL_CONNECTIONS = 16,
+    DELETERS = 16,
     BUCKET_NAME_MAX_BYTES = 255,
     /* A read whose attempts stall runs out of time before it has made this many. */
     EMPTY_REPLIES_OF_DAMAGE = 8,
@@ -30,6 +31,7 @@ enum status wire_open(struct wire *wire, const struct runtime *runtime, const ch
     wire->http = http_client_open(BUCKET_CONNECTIONS);
     wire->credential_http = http_client_open(CREDENTIAL_CONNECTIONS);
     wire->credentials = credential_cache_open(fetch, wire, &wire->clock, wire->log);
+    wire->deleters = thread_pool_open("bucket-delete", DELETERS);
     if (is_bucket_name(bucket_name))
         return STATUS_OK;
     return fail(error, STATUS_INVALID,
@@ -40,6 +42,7 @@ enum status wire_open(struct wire *wire, const struct runtime *runtime, const ch
 
 void wire_close(struct wire *wire)
 {
+    thread_pool_close(wire->deleters);
     credential_cache_close(wire->credentials);
     http_client_close(wire->credential_http);
     http_client_close(wire->http);
@@ -111,4 +114,45 @@ enum status wire_list(struct wire *wire, struct call call, const char *token_par
         http_reply_free(&answer.reply);
     }
     return status;
+}
+
+struct removal {
+    struct wire *wire;
+    const char *right;
+    const char *const *names;
+    atomic_bool removed_any;
+};
+
+static enum status remove_one(void *context, size_t index, struct error *error)
+{
+    struct removal *removal = context;
+    struct call call = {.method = "DELETE", .name = removal->names[index], .right = removal->right};
+    struct answer answer;
+    enum status status = wire_call(removal->wire, &call, &answer, error);
+    if (status == STATUS_OK)
+        removal->removed_any = true;
+    else if (removal->wire->type->found_nothing(&answer))
+        status = STATUS_OK;
+    http_reply_free(&answer.reply);
+    return status;
+}
+
+enum status wire_remove_each(struct wire *wire, const char *right, const char *const *names,
+                             size_t count, bool *removed_any, struct error *error)
+{
+    struct removal removal = {.wire = wire, .right = right, .names = names};
+    struct parallel_loop loop = {remove_one, &removal, count, DELETERS};
+    enum status status = thread_pool_run(wire->deleters, loop, error);
+    if (removed_any)
+        *removed_any = removal.removed_any;
+    return status;
+}
+
+void wire_note_failed_copy(struct wire *wire, long status)
+{
+    /* S3 reports some refusals inside a 200. */
+    static const long lasting[] = {200, 400, 401, 403, 405, 413, 501};
+    for (size_t index = 0; index < COUNT_OF(lasting); index++)
+        if (status == lasting[index])
+            wire->lacks_copy = true;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "store/bucket.h"
+#include "store/thread_pool.h"
 #include "store/wire/checksum.h"
 #include "store/wire/credentials.h"
 #include "store/wire/endpoint.h"
@@ -47,15 +48,29 @@ enum verdict {
     VERDICT_RENEW_CREDENTIALS,
 };
 
+/* A code that says more than the status that it comes with. A list ends at a NULL code. */
+struct meaning {
+    const char *code;
+    enum verdict verdict;
+    const char *advice; /* may be NULL */
+};
+
+bool answer_has_code(const struct answer *answer, const char *code);
+/* NULL if the list lacks the answer's code. */
+const struct meaning *meaning_of(const struct meaning *meanings, const struct answer *answer);
+
 /* One attempt, as it is about to be sent. */
 struct attempt {
     struct call call;
     struct credentials credentials;
     struct buffer path;
-    struct buffer headers; /* "name: value", each ended by a NUL */
+    struct buffer headers;    /* "name: value", each ended by a NUL */
+    const char *signed_query; /* already escaped, to follow the call's own; may be NULL */
 };
 
 void attempt_add_header(struct attempt *attempt, const char *name, const char *value);
+/* Adds the credentials' token, if they have one. */
+void attempt_add_bearer(struct attempt *attempt, const char *name);
 
 struct wire;
 
@@ -67,6 +82,8 @@ struct wire_type {
     /* Appends what an operator could do about a refusal, if anything. */
     void (*explain)(const struct wire *wire, const struct call *call, const struct answer *answer,
                     struct buffer *advice);
+    /* Whether a refused DELETE found no such object. */
+    bool (*found_nothing)(const struct answer *answer);
 };
 
 /* Each client's own structure starts with this, so a bucket can be cast to it. */
@@ -83,6 +100,8 @@ struct wire {
     /* Apart, so that a refresh never waits behind transfers. */
     struct http_client *credential_http;
     struct credential_cache *credentials;
+    struct thread_pool *deleters;
+    atomic_bool lacks_copy; /* set by wire_note_failed_copy */
 };
 
 /* `fetch` is handed the wire. Fails only if `bucket_name` cannot be one; close it even then. */
@@ -110,3 +129,10 @@ MUST_CHECK enum status wire_list(struct wire *wire, struct call call, const char
 /* As bucket_check, with a generous timeout. */
 MUST_CHECK enum status wire_check(struct wire *wire, const char *name, int64_t size,
                                   struct error *error);
+/* As bucket_type.remove, with a DELETE for each name, side by side. `removed_any` may be NULL. */
+MUST_CHECK enum status wire_remove_each(struct wire *wire, const char *right,
+                                        const char *const *names, size_t count, bool *removed_any,
+                                        struct error *error);
+/* Sets `lacks_copy` if a copy that failed with this status will not work next time either. Sending
+ * the bytes ourselves always works. */
+void wire_note_failed_copy(struct wire *wire, long status);
