@@ -47,7 +47,7 @@
     SETTING("Retention", DISABLE_CLEANUP_JOBS, disable_cleanup_jobs, FLAG, .preset = "false", .help = "Run no expiry, sweeps or background verification on this replica. Eviction still runs.") \
     SETTING("Retention", ALLOW_OVERWRITE, allow_overwrite, FLAG, .preset = "false", .help = "Let a save replace the entry that has its key. On GitHub, entries never change.") \
     \
-    SETTING("Storage", STORAGE_DRIVER, storage_driver, CHOICE, .choices = "filesystem, s3, gcs", .preset = "filesystem", .help = "Where payloads are kept.") \
+    SETTING("Storage", STORAGE_DRIVER, storage_driver, CHOICE, .choices = "filesystem, s3, gcs, azblob", .preset = "filesystem", .help = "Where payloads are kept.") \
     SETTING("Storage", STORAGE_FILESYSTEM_PATH, storage_filesystem_path, TEXT, .otherwise = "DATA_DIR/storage", .help = "Root folder of the filesystem store.") \
     SETTING("Storage", STORAGE_ADOPT, storage_adopt, FLAG, .preset = "false", .help = "Start on a store that is not this database's. Another database's payloads in it become Orphaned Storage, and entries that it lacks are lost.") \
     SETTING("Storage", MAX_CONCURRENT_MERGES, max_concurrent_merges, COUNT, .preset = "2", .least = 1, .most = 64, .help = "Most Merges that one replica runs at once.") \
@@ -56,7 +56,7 @@
     SETTING("Buckets", LOCAL_CACHE_MAX_SIZE_BYTES, local_cache_max_size_bytes, SIZE, .preset = "10GiB", .help = "Size of the local tier, which keeps copies of the bucket's payloads under DATA_DIR. It never takes more than half of the space that it finds free. 0 turns it off.") \
     SETTING("Buckets", SPOOL_MAX_SIZE_BYTES, spool_max_size_bytes, SIZE, .preset = "8GiB", .least = 1, .help = "Bytes of uploads that may wait under DATA_DIR for the bucket before clients are slowed down. No single block may be larger.") \
     SETTING("Buckets", ENABLE_DIRECT_DOWNLOADS, enable_direct_downloads, FLAG, .preset = "false", .help = "Send clients to the bucket for downloads, with signed URLs.") \
-    SETTING("Buckets", DIRECT_DOWNLOAD_URL_TTL_SECONDS, direct_download_url_ttl_seconds, COUNT, .preset = "3600", .least = 1, .most = 604800, .help = "How long such a URL lives. BuildKit may use one long after its lookup.") \
+    SETTING("Buckets", DIRECT_DOWNLOAD_URL_TTL_SECONDS, direct_download_url_ttl_seconds, COUNT, .preset = "3600", .least = 1, .most = 604800, .help = "How long a payload is kept for such a download, and the longest that its URL lives.") \
     SETTING("Buckets", DIRECT_DOWNLOAD_ENDPOINT, direct_download_endpoint, URL, .otherwise = "the one that the server uses", .help = "Address at which runners reach the bucket's service.") \
     \
     SETTING("S3", STORAGE_S3_BUCKET, storage_s3_bucket, TEXT, .help = "Name of the bucket.") \
@@ -89,6 +89,19 @@
     SETTING("Google Cloud Storage", GOOGLE_APPLICATION_CREDENTIALS, google_application_credentials, TEXT, .help = "Path of the key, if STORAGE_GCS_SERVICE_ACCOUNT_KEY is unset.") \
     SETTING("Google Cloud Storage", GCE_METADATA_HOST, gce_metadata_host, TEXT, .preset = "metadata.google.internal", .help = "The metadata server, which gives tokens when there is no key. With an endpoint that is not Google's, it is asked only if this is set.") \
     SETTING("Google Cloud Storage", STORAGE_GCS_IAM_ENDPOINT, storage_gcs_iam_endpoint, URL, .preset = "https://iamcredentials.googleapis.com", .help = "The service that signs direct download URLs when there is no key.") \
+    \
+    SETTING("Azure Blob Storage", STORAGE_AZBLOB_CONTAINER, storage_azblob_container, TEXT, .help = "Name of the container.") \
+    SETTING("Azure Blob Storage", STORAGE_AZBLOB_CONNECTION_STRING, storage_azblob_connection_string, SECRET, .help = "A connection string, with an account key or a SAS.") \
+    SETTING("Azure Blob Storage", STORAGE_AZBLOB_ACCOUNT, storage_azblob_account, TEXT, .help = "Name of the storage account, if there is no connection string. The server then signs in with Entra.") \
+    SETTING("Azure Blob Storage", STORAGE_AZBLOB_ENDPOINT, storage_azblob_endpoint, URL, .otherwise = "the connection string's, else the account's at Azure", .help = "Address of the account's blob service.") \
+    SETTING("Azure Blob Storage", AZURE_TENANT_ID, azure_tenant_id, TEXT, .help = "Tenant of the application, for a client secret or workload identity.") \
+    SETTING("Azure Blob Storage", AZURE_CLIENT_ID, azure_client_id, TEXT, .help = "The application, or a user-assigned managed identity.") \
+    SETTING("Azure Blob Storage", AZURE_CLIENT_SECRET, azure_client_secret, SECRET, .help = "Secret of that application.") \
+    SETTING("Azure Blob Storage", AZURE_FEDERATED_TOKEN_FILE, azure_federated_token_file, TEXT, .help = "File with a token that stands in for that secret. AKS workload identity sets it.") \
+    SETTING("Azure Blob Storage", AZURE_AUTHORITY_HOST, azure_authority_host, URL, .preset = "https://login.microsoftonline.com", .help = "Address of Entra.") \
+    SETTING("Azure Blob Storage", IDENTITY_ENDPOINT, identity_endpoint, URL, .is_whole_url = true, .help = "Address at which App Service and Container Apps give a managed identity's tokens. They set it.") \
+    SETTING("Azure Blob Storage", IDENTITY_HEADER, identity_header, SECRET, .help = "Secret to show there.") \
+    SETTING("Azure Blob Storage", AZURE_POD_IDENTITY_AUTHORITY_HOST, azure_pod_identity_authority_host, URL, .preset = "http://169.254.169.254", .help = "The metadata service, which gives those tokens on a virtual machine.") \
     \
     SETTING("Database", DB_DRIVER, db_driver, CHOICE, .choices = "sqlite, postgres", .preset = "sqlite", .help = "Where entries are listed. Several replicas need postgres.") \
     SETTING("Database", DB_SQLITE_PATH, db_sqlite_path, TEXT, .otherwise = "DATA_DIR/catalog.sqlite", .help = "The SQLite file, on a local disk.") \

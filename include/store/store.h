@@ -10,7 +10,7 @@
  * The wrappers count store errors.
  *
  * There are two stores. filesystem/ is one. remote/ is the other: it keeps local copies in tier/,
- * and reaches a bucket (bucket.h) through s3/ or gcs/, which share wire/. */
+ * and reaches a bucket (bucket.h) through s3/, gcs/ or azure/, which share wire/. */
 #pragma once
 
 #include "base/buffer.h"

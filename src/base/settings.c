@@ -156,6 +156,7 @@ static enum status check_drivers_are_chosen(const struct settings *settings, str
         {"DB_POSTGRES_", SETTING_DB_DRIVER, "postgres"},
         {"STORAGE_S3_", SETTING_STORAGE_DRIVER, "s3"},
         {"STORAGE_GCS_", SETTING_STORAGE_DRIVER, "gcs"},
+        {"STORAGE_AZBLOB_", SETTING_STORAGE_DRIVER, "azblob"},
     };
     for (size_t index = 0; index < COUNT_OF(signs); index++) {
         const char *name = first_given(settings, signs[index].prefix);
@@ -190,10 +191,15 @@ static enum status check_combinations(const struct settings *settings, struct er
          "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither"},
         {strcmp(store, "gcs") == 0 && !settings->storage_gcs_bucket,
          "STORAGE_DRIVER=gcs needs STORAGE_GCS_BUCKET"},
+        {strcmp(store, "azblob") == 0 && !settings->storage_azblob_container,
+         "STORAGE_DRIVER=azblob needs STORAGE_AZBLOB_CONTAINER"},
+        {strcmp(store, "azblob") == 0 && !settings->storage_azblob_connection_string &&
+             !settings->storage_azblob_account,
+         "STORAGE_DRIVER=azblob needs STORAGE_AZBLOB_CONNECTION_STRING or STORAGE_AZBLOB_ACCOUNT"},
         {settings->enable_direct_downloads && settings->skip_token_validation,
          "ENABLE_DIRECT_DOWNLOADS cannot go with SKIP_TOKEN_VALIDATION: anyone could get signed URLs of the bucket"},
         {settings->enable_direct_downloads && strcmp(store, "filesystem") == 0,
-         "ENABLE_DIRECT_DOWNLOADS needs a bucket: set STORAGE_DRIVER to s3 or gcs"},
+         "ENABLE_DIRECT_DOWNLOADS needs a bucket: set STORAGE_DRIVER to s3, gcs or azblob"},
         {!settings->tls_cert_file != !settings->tls_key_file,
          "set both TLS_CERT_FILE and TLS_KEY_FILE, or neither"},
         {settings->management_port && settings->management_port == settings->port,

@@ -80,7 +80,8 @@ void start_up_report(const struct runtime *runtime)
         {on_sqlite && (settings->db_postgres_url || settings->db_postgres_host), LOG_WARNING,
          "the DB_POSTGRES_ settings are ignored, since DB_DRIVER is sqlite"},
         {strcmp(settings->storage_driver, "filesystem") == 0 &&
-             (settings->storage_s3_bucket || settings->storage_gcs_bucket),
+             (settings->storage_s3_bucket || settings->storage_gcs_bucket ||
+              settings->storage_azblob_container),
          LOG_WARNING, "the bucket is ignored, since STORAGE_DRIVER is filesystem"},
     };
     log_summary(runtime);

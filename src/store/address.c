@@ -1,6 +1,7 @@
 #include "store/address.h"
 
 #include "base/text.h"
+#include "store/azure/account.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,10 +15,25 @@ static struct store_address address_of_folder(const char *path)
     return address;
 }
 
+static struct store_address address_of_container(const struct settings *settings)
+{
+    struct azure_account account;
+    struct error error;
+    enum status status = azure_account_read(settings, &account, &error);
+    REQUIRE(status == STATUS_OK);
+    struct store_address address;
+    text_format(address.text, sizeof address.text, "azblob://%s/%s at %s%s",
+                settings->storage_azblob_container, settings->storage_prefix, account.endpoint.host,
+                account.endpoint.path);
+    return address;
+}
+
 struct store_address store_address(const struct settings *settings)
 {
     if (strcmp(settings->storage_driver, "filesystem") == 0)
         return address_of_folder(settings->storage_filesystem_path);
+    if (strcmp(settings->storage_driver, "azblob") == 0)
+        return address_of_container(settings);
     const char *bucket = settings->storage_gcs_bucket;
     const char *endpoint = settings->storage_gcs_endpoint;
     if (strcmp(settings->storage_driver, "s3") == 0) {

@@ -3,6 +3,16 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+enum status bucket_open(const struct runtime *runtime, struct bucket **bucket, struct error *error)
+{
+    const char *driver = runtime->settings->storage_driver;
+    if (strcmp(driver, "s3") == 0)
+        return s3_open(runtime, bucket, error);
+    if (strcmp(driver, "gcs") == 0)
+        return gcs_open(runtime, bucket, error);
+    return azure_open(runtime, bucket, error);
+}
+
 enum status bucket_check(struct bucket *bucket, const char *name, int64_t size, int64_t timeout_ms,
                          struct error *error)
 {

@@ -1,4 +1,4 @@
-/* The plain object operations that S3 and GCS share. Everything above the wire (the prefix,
+/* The plain object operations that S3, GCS and Azure share. Everything above the wire (the prefix,
  * spooling, parallel transfers, the local tier) is written once, over this table.
  *
  * 1. Names are whole object names, prefix included. An object appears whole or not at all, and a
@@ -96,7 +96,7 @@ struct bucket_type {
     void (*abort_upload)(struct bucket_upload *upload);
 
     /* Aborts the unfinished uploads under `prefix` that began before `before_ms` and whose name
-     * `is_ours`. NULL if unfinished uploads are plain objects, which `list` finds. */
+     * `is_ours`. NULL if they are plain objects, which `list` finds, or end by themselves. */
     enum status (*abort_abandoned)(struct bucket *bucket, const char *prefix, int64_t before_ms,
                                    bucket_name_filter *is_ours, void *context, struct error *error);
 
@@ -125,3 +125,8 @@ MUST_CHECK enum status s3_open(const struct runtime *runtime, struct bucket **bu
                                struct error *error);
 MUST_CHECK enum status gcs_open(const struct runtime *runtime, struct bucket **bucket,
                                 struct error *error);
+MUST_CHECK enum status azure_open(const struct runtime *runtime, struct bucket **bucket,
+                                  struct error *error);
+/* Opens the one that STORAGE_DRIVER names. */
+MUST_CHECK enum status bucket_open(const struct runtime *runtime, struct bucket **bucket,
+                                   struct error *error);

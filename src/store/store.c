@@ -19,9 +19,7 @@ enum status store_open(const struct runtime *runtime, bool sync_parts, struct st
         return filesystem_open(runtime, settings->storage_filesystem_path, sync_parts, store,
                                error);
     struct bucket *bucket = NULL;
-    enum status status = strcmp(settings->storage_driver, "s3") == 0
-                             ? s3_open(runtime, &bucket, error)
-                             : gcs_open(runtime, &bucket, error);
+    enum status status = bucket_open(runtime, &bucket, error);
     return status == STATUS_OK ? remote_open(runtime, bucket, store, error) : status;
 }
 

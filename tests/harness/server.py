@@ -42,6 +42,8 @@ class Server(Service):
             "AWS_ENDPOINT_URL": f"http://{nowhere}",
             "AWS_ENDPOINT_URL_STS": f"http://{nowhere}",
             "GCE_METADATA_HOST": nowhere,
+            "AZURE_AUTHORITY_HOST": f"http://{nowhere}",
+            "AZURE_POD_IDENTITY_AUTHORITY_HOST": f"http://{nowhere}",
             **settings,
         }
 

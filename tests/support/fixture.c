@@ -22,7 +22,9 @@ struct fixture *fixture_open(enum fixture_clock clock)
     fixture->folder = duplicate_text(text);
 
     text_format(text, sizeof text, "DATA_DIR=%s", fixture->folder);
-    const char *environment[] = {text, "GITHUB_API_URL=http://127.0.0.1:1", NULL};
+    const char *environment[] = {text, "GITHUB_API_URL=http://127.0.0.1:1",
+                                 "AZURE_AUTHORITY_HOST=http://127.0.0.1:1",
+                                 "AZURE_POD_IDENTITY_AUTHORITY_HOST=http://127.0.0.1:1", NULL};
     assert_ok(settings_load(&fixture->settings, environment, NULL, &fixture->error),
               &fixture->error);
 
