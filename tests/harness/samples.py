@@ -39,6 +39,7 @@ _ENTRIES = [
 _SCRUB = """
     DELETE FROM cached_replicas;
     UPDATE cached_installation SET boot_id = 'an earlier boot' WHERE boot_id <> '';
+    UPDATE cached_installation SET store_address = NULL;
 """
 
 
