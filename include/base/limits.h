@@ -20,7 +20,7 @@ enum {
     PROVENANCE_MAX_BYTES = 512,
     LOOKUP_MAX_KEYS = 32,
     JOB_MAX_SCOPES = 16,
-    API_BODY_MAX_BYTES = 128 * KIB, /* twice the keys of the largest lookup */
+    API_BODY_MAX_BYTES = 256 * KIB, /* holds the largest lookup, with its non-ASCII text escaped */
     HEADERS_MAX_BYTES = 32 * KIB,
     UPLOAD_MAX_BLOCKS = 100000,
     BLOCK_ID_MAX_BYTES = 128, /* as sent, in base64 */

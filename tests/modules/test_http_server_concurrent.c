@@ -273,7 +273,7 @@ static void what_is_past_a_limit_or_ambiguous_is_refused_without_its_body(void *
     char padding[HEADERS_MAX_BYTES + 1];
     text_format(padding, sizeof padding, "X: %0*d\r\n", HEADERS_MAX_BYTES - 10, 0);
     const char *const cases[][4] = {
-        {"POST /echo", "Content-Length: 131073\r\n", " 413 ", "131072"},
+        {"POST /echo", "Content-Length: 262145\r\n", " 413 ", "262144"},
         {"POST /echo?deny=no", "Content-Length: 1\r\n", " 403 ", "no"},
         {"POST /echo", padding, " 431 ", "32768"},
         {"POST /echo?key=a%00b", "", " 400 ", ""},

@@ -66,7 +66,7 @@ def test_a_lookup_takes_32_keys(repository, protocol):
 
 @pytest.mark.one_backend
 @pytest.mark.parametrize("chunked", [False, True])
-def test_an_api_body_may_be_128_kibibytes(repository, chunked):
+def test_an_api_body_may_be_256_kibibytes(repository, chunked):
     client = repository.client()
 
     def send(size: int):
@@ -75,8 +75,8 @@ def test_an_api_body_may_be_128_kibibytes(repository, chunked):
         headers = client.headers | {"Content-Type": "application/json"}
         return request("POST", url, iter([body]) if chunked else body, headers)
 
-    assert str(128 * KIB) in client.refusal(send(128 * KIB + 1), 413)
-    assert send(128 * KIB).json()["ok"]
+    assert str(256 * KIB) in client.refusal(send(256 * KIB + 1), 413)
+    assert send(256 * KIB).json()["ok"]
 
 
 @pytest.mark.one_backend

@@ -136,7 +136,7 @@ def test_lookups_full_of_empty_objects_take_turns(capped_server):
         return request("POST", capped_server.url + LOOKUP, body, headers).status
 
     assert set(together(send, [MIB] * 8)) == {413}
-    assert set(together(send, [128 * KIB] * 40)) == {400}
+    assert set(together(send, [256 * KIB] * 40)) == {400}
 
 
 @pytest.mark.slow
