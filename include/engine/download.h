@@ -13,6 +13,10 @@ void download_close(struct download *download);
 
 int64_t download_size(const struct download *download);
 
+/* A URL of the bucket to send this client to, which the caller frees, or NULL. `client` is its
+ * User-Agent, or NULL. */
+char *download_direct_url(const struct download *download, const char *client);
+
 /* Chooses what to read, once: at least one byte, all within the payload. */
 MUST_CHECK enum status download_select(struct download *download, int64_t offset, int64_t length,
                                        struct error *error);

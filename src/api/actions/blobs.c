@@ -5,6 +5,7 @@
 #include "api/actions/calls.h"
 #include "api/actions/copy_source.h"
 #include "api/actions/dropped_saves.h"
+#include "api/base_url.h"
 #include "api/refusals.h"
 #include "api/routes.h"
 #include "auth/signed_url.h"
@@ -13,6 +14,7 @@
 #include "http/range.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <strings.h>
 
 enum {
@@ -273,6 +275,32 @@ static bool answer_by_etag(struct request *request)
     return true;
 }
 
+/* The toolkit refuses a redirect from HTTPS to HTTP. */
+static bool can_follow(const struct request *request, const char *url)
+{
+    struct buffer own = buffer_with_limit(SIZE_MAX);
+    struct error ignored;
+    bool came_by_http = request_base_url(request, &own, &ignored) == STATUS_OK &&
+                        strncasecmp(buffer_text(&own), "http:", strlen("http:")) == 0;
+    buffer_free(&own);
+    return came_by_http || text_after(url, "https:");
+}
+
+/* Returns true if it has sent the client to the bucket. */
+static bool answer_by_redirect(struct request *request, const struct download *download)
+{
+    if (strcmp(request->method, "GET") != 0)
+        return false;
+    char *url = download_direct_url(download, request_header(request, "User-Agent"));
+    bool is_sent = url && can_follow(request, url);
+    if (is_sent) {
+        reply_header(request, "Location", url);
+        reply_with(request, HTTP_FOUND, NULL);
+    }
+    free(url);
+    return is_sent;
+}
+
 static enum status get_blob(struct request *request, struct error *error)
 {
     struct download *download;
@@ -286,6 +314,8 @@ static enum status get_blob(struct request *request, struct error *error)
     const char *header = request_header(request, "x-ms-range");
     if (!header)
         header = request_header(request, "Range");
+    if (!header && answer_by_redirect(request, download))
+        return STATUS_OK;
     if (!header)
         return send_range(request, download, (struct range){0, size}, HTTP_OK, error);
 

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "catalog/small_payloads.h"
 #include "engine/health/verify.h"
+#include "engine/restore/direct_download.h"
 #include "engine/restore/leases.h"
 #include "engine/restore/validation.h"
 #include "store/checked_reader.h"
@@ -71,6 +72,11 @@ void download_close(struct download *download)
 int64_t download_size(const struct download *download)
 {
     return download->location.size;
+}
+
+char *download_direct_url(const struct download *download, const char *client)
+{
+    return direct_url_for_redirect(download->engine, client, &download->location);
 }
 
 enum status download_select(struct download *download, int64_t offset, int64_t length,

@@ -116,7 +116,7 @@ enum status engine_lookup(struct engine *engine, const struct lookup *lookup, st
     hit->scope = question.scopes[match.scope_index];
     hit->size = match.location.size;
     hit->created_at = match.location.created_at;
-    hit->direct_url = direct_url_for(engine, lookup, &match.location);
+    hit->direct_url = direct_url_for_lookup(engine, lookup, &match.location);
     text_copy(hit->key, sizeof hit->key, match.key);
     restores_note(engine, lookup, hit, match.location.number);
     return STATUS_OK;
