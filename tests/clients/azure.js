@@ -5,7 +5,7 @@
 // Uploads read standard input, and downloads write to standard output.
 import { createHash } from "node:crypto";
 import { buffer } from "node:stream/consumers";
-import { AppendBlobClient, BlockBlobClient } from "@azure/storage-blob";
+import { AppendBlobClient, BlockBlobClient, generateBlobSASQueryParameters } from "@azure/storage-blob";
 
 const BLOCK_SIZE = 256 * 1024;
 const [name, url, ...parameters] = process.argv.slice(2);
@@ -44,6 +44,23 @@ const calls = {
   },
   async "download-blocks"(offset = 0) {
     return blob.downloadToBuffer(Number(offset), undefined, { blockSize: BLOCK_SIZE });
+  },
+  // The signature that the URL's user delegation SAS should have.
+  async "sign-again"(account, value) {
+    const { pathname, searchParams } = new URL(url);
+    const [, containerName, blobName] = pathname.match(/^\/(.+?)\/(.+)/);
+    const { sp, se, sv, skoid, sktid, skt, ske, sks, skv } = Object.fromEntries(searchParams);
+    const grant = { containerName, blobName, permissions: sp, expiresOn: new Date(se), version: sv };
+    const key = {
+      signedObjectId: skoid,
+      signedTenantId: sktid,
+      signedStartsOn: new Date(skt),
+      signedExpiresOn: new Date(ske),
+      signedService: sks,
+      signedVersion: skv,
+      value,
+    };
+    return generateBlobSASQueryParameters(grant, key, account).signature;
   },
 };
 

@@ -1,8 +1,8 @@
-"""A front for MinIO or fake-gcs-server that is as strict as the clouds, and fails on request.
+"""A front for MinIO, fake-gcs-server or Azurite that is as strict as the clouds, and can fail.
 
-s3_front.py and gcs_front.py hold the rules of each. Both name the kind of every request: put, get,
-stat, list, delete, describe, direct (by a signed URL), and for uploads in pieces compose, or begin,
-piece, copy, complete, abort and uploads.
+s3_front.py, gcs_front.py and azure_front.py hold the rules of each. All name the kind of every
+request: put, get, stat, list, delete, describe, direct (by a signed URL), delegate, and for uploads
+in pieces compose, or begin, piece, copy, complete, abort and uploads.
 """
 
 import base64
@@ -109,7 +109,7 @@ class BucketFront(MockHttpServer):
     @staticmethod
     def relayed(reply: Response, body: bytes | None = None) -> Response:
         """The reply of the service behind, perhaps with another body."""
-        kept = ["Content-Range", "Content-Type", "ETag"]
+        kept = ["Content-Range", "Content-Type", "ETag", "x-ms-error-code", "x-ms-request-id"]
         if body is None:
             kept.append("Content-Length")
         headers = {name: reply.headers[name] for name in kept if name in reply.headers}

@@ -1,5 +1,6 @@
-"""Every service that hands out credentials, in one mock: STS, a container's agent, IMDSv2, and
-Google's token service, metadata server and IAM. A BucketFront believes only what it has issued."""
+"""Every service that hands out credentials, in one mock: STS, a container's agent, IMDSv2,
+Google's token service, metadata server and IAM, and Entra and Azure's two identity services.
+A BucketFront believes only what it has issued."""
 
 import base64
 import json
@@ -20,6 +21,9 @@ ACCOUNT = "cache@project.iam.gserviceaccount.com"
 ROLE = "arn:aws:iam::123456789012:role/cache"
 AWS_SOURCES = ["environment", "web-identity", "profile", "container", "instance"]
 GOOGLE_SOURCES = ["key-file", "metadata"]
+AZURE_SOURCES = ["client-secret", "workload-identity", "app-service", "virtual-machine"]
+_AZURE_CLIENT = {"AZURE_TENANT_ID": "tenant.test", "AZURE_CLIENT_ID": "a-client"}
+_AZURE_RESOURCE = "https://storage.azure.com/"
 _IMDS_ROLES = "/latest/meta-data/iam/security-credentials/"
 _METADATA = "/computeMetadata/v1/instance/service-accounts/default"
 
@@ -43,6 +47,8 @@ class CloudIdentity(MockHttpServer):
         super().__init__()
         self.lifetime_seconds = 3600
         self.may_sign = True
+        self.refusals: list[Response] = []  # These answer the next requests.
+        self._azure_secret = f"{secrets.token_urlsafe()}~&+="
         self.issued: dict[str, AccessKey] = {}  # A bearer token is the id of its key.
         self._folder = folder
         self._proof = ""
@@ -74,10 +80,11 @@ class CloudIdentity(MockHttpServer):
 
     def secrets(self) -> list[str]:
         keys = list(self.issued.values())
-        return [self._proof, *(text for key in keys for text in (key.secret, key.token) if text)]
+        texts = [text for key in keys for text in (key.secret, key.token) if text]
+        return [self._proof, self._azure_secret, *texts]
 
     def settings(self, source: str) -> dict:
-        """Makes a server take its credentials from one of AWS_SOURCES or GOOGLE_SOURCES."""
+        """Makes a server take its credentials from a source in one of the lists above."""
         match source:
             case "environment":
                 key = self._issue(is_temporary=False)
@@ -102,7 +109,19 @@ class CloudIdentity(MockHttpServer):
             case "metadata":
                 host = self.url.removeprefix("http://")
                 return {"GCE_METADATA_HOST": host, "STORAGE_GCS_IAM_ENDPOINT": self.url}
-        raise ValueError(source)
+        return self._azure_settings(source)
+
+    def _azure_settings(self, source: str) -> dict:
+        entra = _AZURE_CLIENT | {"AZURE_AUTHORITY_HOST": f"{self.url}/"}
+        return {
+            "client-secret": entra | {"AZURE_CLIENT_SECRET": self._azure_secret},
+            "workload-identity": entra | {"AZURE_FEDERATED_TOKEN_FILE": self._folder / "proof"},
+            "app-service": {
+                "IDENTITY_ENDPOINT": f"{self.url}/msi/token",
+                "IDENTITY_HEADER": self._azure_secret,
+            },
+            "virtual-machine": _AZURE_CLIENT | {"AZURE_POD_IDENTITY_AUTHORITY_HOST": self.url},
+        }[source]
 
     def _write_key_file(self) -> Path:
         pem = _account_key().private_bytes(
@@ -120,8 +139,8 @@ class CloudIdentity(MockHttpServer):
         path.write_text(json.dumps(key))
         return path
 
-    def accepts_bearer(self, request: Request) -> bool:
-        key = self.issued.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
+    def accepts_bearer(self, request: Request, header: str = "Authorization") -> bool:
+        key = self.issued.get(request.headers.get(header, "").removeprefix("Bearer "))
         return key is not None and key.expires > time.time()
 
     def _aws_keys(self, token_name: str) -> dict[str, str]:
@@ -133,7 +152,7 @@ class CloudIdentity(MockHttpServer):
             "Expiration": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(key.expires)),
         }
 
-    def _google_token(self) -> Response:
+    def _oauth_token(self) -> Response:
         token = {"access_token": self._issue().id, "expires_in": self.lifetime_seconds}
         return Response.of_json(token)
 
@@ -165,7 +184,7 @@ class CloudIdentity(MockHttpServer):
             and claims["scope"].endswith("/devstorage.read_write")
             and claims["iat"] <= time.time() < claims["exp"] <= claims["iat"] + 3600
         ):
-            return self._google_token()
+            return self._oauth_token()
         return Response.of_json({"error": "invalid_grant"}, 400)
 
     def _imds(self, request: Request) -> Response:
@@ -183,7 +202,31 @@ class CloudIdentity(MockHttpServer):
         signature = google_signature(base64.b64decode(json.loads(request.body)["payload"]))
         return Response.of_json({"signedBlob": base64.b64encode(signature).decode()})
 
+    def _entra(self, form: dict) -> Response:
+        common = {
+            "grant_type": "client_credentials",
+            "client_id": "a-client",
+            "scope": f"{_AZURE_RESOURCE}.default",
+        }
+        assertion = {
+            "client_assertion": self._proof,
+            "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
+        }
+        if form in (common | assertion, common | {"client_secret": self._azure_secret}):
+            return self._oauth_token()
+        refusal = {"error": "invalid_client", "error_description": "AADSTS7000215\r\nTrace ID: 1"}
+        return Response.of_json(refusal, 401)
+
+    def _managed_identity(self, request: Request, expected: dict) -> Response:
+        query = dict(parse_qsl(request.target.partition("?")[2]))
+        if query != expected | {"resource": _AZURE_RESOURCE}:
+            return Response.of_json({"error": "invalid_request"}, 400)
+        key = self._issue()
+        return Response.of_json({"access_token": key.id, "expires_on": str(key.expires)})
+
     def respond(self, request):
+        if self.refusals:
+            return self.refusals.pop()
         form = dict(parse_qsl(request.body.decode()))
         is_form = request.headers["Content-Type"] == "application/x-www-form-urlencoded"
         is_flavoured = request.headers["Metadata-Flavor"] == "Google"
@@ -197,9 +240,20 @@ class CloudIdentity(MockHttpServer):
         if path == "/oauth" and is_form:
             return self._oauth(form)
         if path == f"{_METADATA}/token" and is_flavoured:
-            return self._google_token()
+            return self._oauth_token()
         if path == f"{_METADATA}/email" and is_flavoured:
             return Response(200, ACCOUNT.encode())
         if path == f"/v1/projects/-/serviceAccounts/{ACCOUNT}:signBlob":
             return self._sign_blob(request)
+        return self._azure(request, form if is_form else {})
+
+    def _azure(self, request: Request, form: dict) -> Response:
+        path = request.path
+        if path == "/tenant.test/oauth2/v2.0/token":
+            return self._entra(form)
+        if path == "/msi/token" and request.headers["X-IDENTITY-HEADER"] == self._azure_secret:
+            return self._managed_identity(request, {"api-version": "2019-08-01"})
+        if path == "/metadata/identity/oauth2/token" and request.headers["Metadata"] == "true":
+            expected = {"api-version": "2018-02-01", "client_id": "a-client"}
+            return self._managed_identity(request, expected)
         return Response(403)

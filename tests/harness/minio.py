@@ -1,4 +1,4 @@
-"""A throwaway MinIO, and buckets in it."""
+"""A throwaway MinIO, what it shares with other S3 services, and buckets in them."""
 
 import secrets
 import signal
@@ -11,8 +11,8 @@ from harness.tools import find_tool
 from harness.web import Response, request
 
 
-class Minio(Service):
-    stop_signal = signal.SIGKILL  # It syncs what it acknowledges, and is slow to stop politely.
+class S3Service(Service):
+    stop_signal = signal.SIGKILL  # MinIO syncs what it acknowledges, and is slow to stop politely.
     region = "eu-test-1"
     key = AccessKey("test-access-key", "test/secret+key")
 
@@ -29,6 +29,8 @@ class Minio(Service):
         bucket.create()
         return bucket
 
+
+class Minio(S3Service):
     def keys_limited_to(self, policy: str) -> dict[str, str]:
         """The settings of temporary keys that have only the rights in this policy."""
         form = urlencode({"Action": "AssumeRole", "Version": "2011-06-15", "Policy": policy})
@@ -69,7 +71,7 @@ class Minio(Service):
 class S3Bucket:
     """`settings` point a Server at it. The methods go behind that server's back."""
 
-    def __init__(self, service: Minio, name: str):
+    def __init__(self, service: S3Service, name: str):
         self.service = service
         self.name = name
         self.settings = {

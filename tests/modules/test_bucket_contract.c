@@ -1,4 +1,4 @@
-/* What bucket.h promises, on MinIO and on fake-gcs-server. */
+/* What bucket.h promises, on an S3 service, fake-gcs-server and Azurite. */
 #include "store/bucket.h"
 
 #include "base/limits.h"
@@ -28,12 +28,12 @@ static struct name named(const struct subject *subject, const char *last)
     return name;
 }
 
-static int setup(void **state, bool (*use)(struct fixture *), typeof(s3_open) *open)
+static int setup(void **state, bool (*use)(struct fixture *))
 {
     struct subject *subject = allocate(sizeof *subject);
     subject->fixture = fixture_open(REAL_CLOCK);
     if (use(subject->fixture)) {
-        assert_ok(open(&subject->fixture->runtime, &subject->bucket, &subject->error),
+        assert_ok(bucket_open(&subject->fixture->runtime, &subject->bucket, &subject->error),
                   &subject->error);
         subject->type = subject->bucket->type;
     }
@@ -43,12 +43,17 @@ static int setup(void **state, bool (*use)(struct fixture *), typeof(s3_open) *o
 
 static int on_s3(void **state)
 {
-    return setup(state, fixture_use_s3, s3_open);
+    return setup(state, fixture_use_s3);
 }
 
 static int on_gcs(void **state)
 {
-    return setup(state, fixture_use_gcs, gcs_open);
+    return setup(state, fixture_use_gcs);
+}
+
+static int on_azure(void **state)
+{
+    return setup(state, fixture_use_azure);
 }
 
 static int teardown(void **state)
@@ -163,11 +168,12 @@ static void an_object_that_is_missing_or_has_another_size_is_absent(void **state
 static void in_a_missing_bucket_nothing_is_absent(void **state)
 {
     struct subject *subject = running(state);
-    typeof(s3_open) *open = strcmp(subject->type->name, "s3") == 0 ? s3_open : gcs_open;
     subject->type->close(subject->bucket);
     fixture_set(subject->fixture, SETTING_STORAGE_S3_BUCKET, "no-such-bucket");
     fixture_set(subject->fixture, SETTING_STORAGE_GCS_BUCKET, "no-such-bucket");
-    assert_ok(open(&subject->fixture->runtime, &subject->bucket, &subject->error), &subject->error);
+    fixture_set(subject->fixture, SETTING_STORAGE_AZBLOB_CONTAINER, "no-such-bucket");
+    assert_ok(bucket_open(&subject->fixture->runtime, &subject->bucket, &subject->error),
+              &subject->error);
 
     int64_t size = 0;
     assert_status(subject->type->stat(subject->bucket, "name", MINUTE_MS, &size, &subject->error),
@@ -206,6 +212,47 @@ static void sent_and_copied_pieces_make_one_object(void **state)
     assert_ok(type->finish_upload(upload, NEVER_CANCELLED, error), error);
     assert_holds(subject, "part + 7;whole 5242887;");
     assert_read(subject, (struct bucket_range){"whole", 5 * MIB + 7, 0, 5 * MIB + 7}, STATUS_OK);
+}
+
+/* The first reading is for the checksum, so the second is the first to be sent. */
+static int64_t damage_second_reading(void *context, int64_t position, void *data, size_t capacity)
+{
+    int *readings = context;
+    *readings += position == 0;
+    return give_pattern(&(int64_t){*readings == 2}, position, data, capacity);
+}
+
+static void the_service_catches_a_write_that_differs_from_its_checksum(void **state)
+{
+    struct subject *subject = running(state);
+    int readings = 0;
+    struct bucket_source source = {1000, damage_second_reading, &readings};
+    put(subject, "single", source);
+    assert_int_equal(readings, 3);
+    assert_read(subject, (struct bucket_range){"single", 1000, 0, 1000}, STATUS_OK);
+
+    readings = 0;
+    struct bucket_upload *upload = begin(subject, "whole", 1000, 1);
+    assert_ok(subject->type->put_piece(upload, 0, source, &subject->error), &subject->error);
+    assert_ok(subject->type->finish_upload(upload, NEVER_CANCELLED, &subject->error),
+              &subject->error);
+    assert_read(subject, (struct bucket_range){"whole", 1000, 0, 1000}, STATUS_OK);
+}
+
+static void two_writers_of_one_name_never_mix_their_pieces(void **state)
+{
+    struct subject *subject = running(state);
+    const struct bucket_type *type = subject->type;
+    struct error *error = &subject->error;
+    struct bucket_upload *first = begin(subject, "whole", 10, 2);
+    struct bucket_upload *second = begin(subject, "whole", 10, 2);
+    assert_ok(type->put_piece(first, 0, PATTERN(0, 5), error), error);
+    assert_ok(type->put_piece(second, 0, PATTERN(0, 7), error), error);
+    assert_ok(type->put_piece(second, 1, PATTERN(7, 3), error), error);
+    assert_ok(type->put_piece(first, 1, PATTERN(5, 5), error), error);
+    assert_ok(type->finish_upload(first, NEVER_CANCELLED, error), error);
+    assert_ok(type->finish_upload(second, NEVER_CANCELLED, error), error);
+    assert_read(subject, (struct bucket_range){"whole", 10, 0, 10}, STATUS_OK);
 }
 
 static bool cancel(void *context)
@@ -288,18 +335,21 @@ static void only_our_old_uploads_are_aborted(void **state)
     {                                                             \
 #test " on " #service, test, on_##service, teardown, NULL \
     }
-#define ON_BOTH(test) ON(s3, test), ON(gcs, test)
+#define ON_ALL(test) ON(s3, test), ON(gcs, test), ON(azure, test)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ON_BOTH(any_name_is_written_read_listed_and_removed),
-        ON_BOTH(an_object_that_is_missing_or_has_another_size_is_absent),
-        ON_BOTH(in_a_missing_bucket_nothing_is_absent),
-        ON_BOTH(sent_and_copied_pieces_make_one_object),
-        ON_BOTH(an_upload_that_may_not_go_on_leaves_nothing),
+        ON_ALL(any_name_is_written_read_listed_and_removed),
+        ON_ALL(an_object_that_is_missing_or_has_another_size_is_absent),
+        ON_ALL(in_a_missing_bucket_nothing_is_absent),
+        ON_ALL(sent_and_copied_pieces_make_one_object),
+        ON_ALL(an_upload_that_may_not_go_on_leaves_nothing),
+        ON_ALL(the_service_catches_a_write_that_differs_from_its_checksum),
         ON(gcs, a_tree_of_three_levels_keeps_the_order_and_cleans_up),
         ON(s3, a_range_of_a_large_object_is_copied),
+        ON(azure, a_range_of_a_large_object_is_copied),
+        ON(azure, two_writers_of_one_name_never_mix_their_pieces),
         ON(s3, only_our_old_uploads_are_aborted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

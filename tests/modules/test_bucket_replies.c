@@ -1,3 +1,4 @@
+#include "store/azure/documents.h"
 #include "store/gcs/resources.h"
 #include "store/s3/aws_credentials.h"
 #include "store/s3/listings.h"
@@ -12,6 +13,13 @@
 #define S3_GOES_ON(token) \
     "<IsTruncated>true</IsTruncated><NextContinuationToken>" token "</NextContinuationToken>"
 #define GCS_PAGE(members) "{\"kind\": \"storage#objects\"" members "}"
+#define AZURE_BLOB(name, size)                                                                             \
+    "<Blob><Name>" name                                                                                    \
+    "</Name><Properties><Last-Modified>Thu, 01 Jan 1970 00:00:03 GMT</Last-Modified><Content-Length>" size \
+    "</Content-Length></Properties></Blob>"
+#define AZURE_PAGE(blobs, marker)                                                 \
+    "\xef\xbb\xbf<EnumerationResults><Blobs>" blobs "</Blobs><NextMarker>" marker \
+    "</NextMarker></EnumerationResults>"
 
 static bool note_object(void *context, const struct bucket_object *object)
 {
@@ -46,6 +54,9 @@ static void a_listing_gives_its_objects_and_where_it_goes_on(void **state)
                 GCS_PAGE(", \"nextPageToken\": \"x\", \"items\": [{\"name\": \"a\", "
                          "\"size\": \"5000000000\", \"updated\": \"1970-01-01T01:00:02+01:00\"}]"),
                 "a 5000000000 2000;x");
+    assert_page(azure_read_blobs, AZURE_PAGE(AZURE_BLOB("a", "5000000000"), ""),
+                "a 5000000000 3000;end");
+    assert_page(azure_read_blobs, AZURE_PAGE("", "2!x"), "2!x");
 }
 
 static void what_is_not_a_whole_listing_is_never_an_empty_one(void **state)
@@ -65,10 +76,13 @@ static void what_is_not_a_whole_listing_is_never_an_empty_one(void **state)
         GCS_PAGE(", \"items\": 7"),
         GCS_PAGE(", \"items\": [{\"name\": \"a\"}]"),
         GCS_PAGE(", \"nextPageToken\": \"here\""),
+        AZURE_PAGE("", "here"),
+        AZURE_PAGE(AZURE_BLOB("a", "many"), ""),
     };
     for (size_t index = 0; index < COUNT_OF(bodies); index++) {
         assert_page(s3_read_objects, bodies[index], "refused");
         assert_page(gcs_read_objects, bodies[index], "refused");
+        assert_page(azure_read_blobs, bodies[index], "refused");
     }
 }
 
@@ -156,6 +170,10 @@ static void keys_need_an_end_and_must_fit_in_a_header(void **state)
     assert_ok(credentials_read_token(token, HOUR_MS, "x", &credentials, &error), &error);
     assert_string_equal(credentials.token, "g");
     assert_int_equal(credentials.expires_ms, HOUR_MS + MINUTE_MS);
+    token = bytes_of_text(
+        "{\"access_token\": \"a\", \"expires_in\": \"86399\", \"expires_on\": \"7200\"}");
+    assert_ok(credentials_read_token(token, HOUR_MS, "x", &credentials, &error), &error);
+    assert_int_equal(credentials.expires_ms, 2 * HOUR_MS);
     token = bytes_of_text("{\"access_token\": \"g\", \"expires_in\": 9223372036854775807}");
     assert_status(credentials_read_token(token, 0, "x", &credentials, &error), STATUS_INVALID,
                   &error);

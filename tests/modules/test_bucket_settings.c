@@ -1,8 +1,9 @@
-/* What the two clients make of their settings. Opening a client, and signing with keys that it
+/* What the clients make of their settings. Opening a client, and signing with keys that it
  * already has, send nothing. */
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "store/azure/account.h"
 #include "store/bucket.h"
 #include "store/s3/aws_credentials.h"
 #include "support/fixture.h"
@@ -25,6 +26,7 @@ static int setup(void **state)
     fixture_set(fixture, SETTING_GCE_METADATA_HOST, "127.0.0.1:1");
     fixture_set(fixture, SETTING_STORAGE_S3_BUCKET, "cache");
     fixture_set(fixture, SETTING_STORAGE_GCS_BUCKET, "cache");
+    fixture_set(fixture, SETTING_STORAGE_AZBLOB_CONTAINER, "cache");
     return 0;
 }
 
@@ -110,6 +112,58 @@ static void a_bad_google_key_is_named_and_never_shown(void **state)
     fixture_set(*state, SETTING_STORAGE_GCS_SERVICE_ACCOUNT_KEY,
                 "{\"k\": \"PRIVATE KEY hunter2\"}");
     assert_refused(*state, gcs_open, "STORAGE_GCS_SERVICE_ACCOUNT_KEY takes the path");
+}
+
+static void assert_account(struct fixture *fixture, const char *expected)
+{
+    struct azure_account account;
+    assert_ok(azure_account_read(&fixture->settings, &account, &fixture->error), &fixture->error);
+    char seen[256];
+    text_format(seen, sizeof seen, "%s %s://%s%s %zu %s", account.name, account.endpoint.scheme,
+                account.endpoint.host, account.endpoint.path, account.key_size, account.sas);
+    assert_string_equal(seen, expected);
+}
+
+static void an_azure_account_is_read_as_people_write_it(void **state)
+{
+    static const struct {
+        const char *string, *expected;
+    } cases[] = {
+        {"DefaultEndpointsProtocol=https;AccountName=a1;AccountKey=a2V5cw==;EndpointSuffix=core.chinacloudapi.cn",
+         "a1 https://a1.blob.core.chinacloudapi.cn 4 "},
+        {"accountkey = a2V5 ;\r\n ACCOUNTNAME=a;;QueueEndpoint=x;",
+         "a https://a.blob.core.windows.net 3 "},
+        {"BlobEndpoint=https://files.example/;SharedAccessSignature=?sp=r&sig=a%2B=",
+         " https://files.example 0 sp=r&sig=a%2B="},
+        {"UseDevelopmentStorage=True",
+         "devstoreaccount1 http://127.0.0.1:10000/devstoreaccount1 64 "},
+    };
+    fixture_set(*state, SETTING_STORAGE_AZBLOB_ACCOUNT, "other");
+    assert_account(*state, "other https://other.blob.core.windows.net 0 ");
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        fixture_set(*state, SETTING_STORAGE_AZBLOB_CONNECTION_STRING, cases[index].string);
+        assert_account(*state, cases[index].expected);
+    }
+}
+
+static void a_bad_azure_account_is_named_and_never_shown(void **state)
+{
+    static const struct {
+        const char *string, *reason;
+    } cases[] = {
+        {"hunter2", "needs an AccountName and an AccountKey"},
+        {"AccountKey=hunter2", "needs an AccountName and an AccountKey"},
+        {"AccountName=a;AccountKey=hunter2!", "AccountKey is not base64"},
+        {"AccountName=a;SharedAccessSignature=sig=hunter2 x", "not a query with a sig"},
+        {"AccountName=a;AccountKey=a2V5;BlobEndpoint=https://a.example/?sig=hunter2",
+         "the endpoint in STORAGE_AZBLOB_CONNECTION_STRING must be"},
+    };
+    fixture_set(*state, SETTING_STORAGE_AZBLOB_ACCOUNT, "a.blob.core.windows.net");
+    assert_refused(*state, azure_open, "STORAGE_AZBLOB_ACCOUNT: the name of an account");
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        fixture_set(*state, SETTING_STORAGE_AZBLOB_CONNECTION_STRING, cases[index].string);
+        assert_refused(*state, azure_open, cases[index].reason);
+    }
 }
 
 static void s3_copies_only_pieces_that_every_service_takes(void **state)
@@ -245,6 +299,8 @@ int main(void)
         TEST(another_service_gets_the_bucket_in_the_path_unless_told_otherwise),
         TEST(a_bad_endpoint_region_or_bucket_is_named),
         TEST(a_bad_google_key_is_named_and_never_shown),
+        TEST(an_azure_account_is_read_as_people_write_it),
+        TEST(a_bad_azure_account_is_named_and_never_shown),
         TEST(s3_copies_only_pieces_that_every_service_takes),
         TEST(the_first_source_that_is_configured_wins),
         TEST(a_profile_is_read_as_people_write_it),

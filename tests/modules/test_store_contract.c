@@ -36,6 +36,12 @@ static bool on_gcs(struct fixture *fixture)
     return fixture_use_gcs(fixture);
 }
 
+static bool on_azure(struct fixture *fixture)
+{
+    fixture_set(fixture, SETTING_LOCAL_CACHE_MAX_SIZE_BYTES, "0");
+    return fixture_use_azure(fixture);
+}
+
 struct backend {
     const char *name;
     store_choice *choose;
@@ -48,6 +54,7 @@ static const struct backend backends[] = {
     {"S3", on_s3, false},
     {"S3 with a local tier", fixture_use_s3, false},
     {"GCS", on_gcs, false},
+    {"Azure", on_azure, false},
 };
 
 static int open_subject(void **state)

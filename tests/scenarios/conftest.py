@@ -4,6 +4,8 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from harness.azure_front import AzureFront
+from harness.azurite import Azurite
 from harness.client import PROTOCOLS
 from harness.cloud_identity import CloudIdentity
 from harness.cluster import Cluster, ShippedValkey
@@ -84,9 +86,15 @@ def fake_gcs():
         yield service
 
 
+@pytest.fixture(scope="session")
+def azurite():
+    with Azurite() as service:
+        yield service
+
+
 @pytest.fixture(params=["minio", "fake_gcs"])
 def bucket(request):
-    """Repeats a test with an empty bucket of each kind: start_server(**bucket.settings)."""
+    """Repeats a test with an empty S3 and GCS bucket: start_server(**bucket.settings)."""
     return request.getfixturevalue(request.param).bucket()
 
 
@@ -108,7 +116,13 @@ def gcs_front(fake_gcs, identity):
         yield mock
 
 
-@pytest.fixture(params=["s3_front", "gcs_front"])
+@pytest.fixture
+def azure_front(azurite, identity):
+    with AzureFront(azurite.bucket(), identity) as mock:
+        yield mock
+
+
+@pytest.fixture(params=["s3_front", "gcs_front", "azure_front"])
 def front(request):
     """Repeats a test with each kind of bucket behind its strict front."""
     return request.getfixturevalue(request.param)

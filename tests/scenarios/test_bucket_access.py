@@ -4,10 +4,12 @@ import re
 
 import pytest
 
+from harness.azure_front import AzureFront
 from harness.bucket_contents import wait_for_merges
 from harness.bucket_front import ALWAYS, refuse, serve_a_web_page
 from harness.certificate import Certificate
-from harness.cloud_identity import AWS_SOURCES, GOOGLE_SOURCES
+from harness.cloud_identity import AWS_SOURCES, AZURE_SOURCES, GOOGLE_SOURCES
+from harness.gcs_front import GcsFront
 from harness.payloads import KIB, MIB, make_payload
 from harness.s3_front import S3Front
 from harness.server import Server
@@ -39,9 +41,16 @@ def assert_works(server, key: str = "key"):
     assert server.client().restore(key) == PAYLOAD
 
 
-@pytest.mark.parametrize("source", [*AWS_SOURCES[1:], *GOOGLE_SOURCES])
+FRONT_OF = {
+    **dict.fromkeys(AWS_SOURCES[1:], "s3_front"),
+    **dict.fromkeys(GOOGLE_SOURCES, "gcs_front"),
+    **dict.fromkeys(AZURE_SOURCES, "azure_front"),
+}
+
+
+@pytest.mark.parametrize("source", FRONT_OF)
 def test_credentials_that_end_early_are_renewed_unnoticed(start_server, request, source):
-    front = request.getfixturevalue("s3_front" if source in AWS_SOURCES else "gcs_front")
+    front = request.getfixturevalue(FRONT_OF[source])
     server = start_server(**front.settings(source), LOCAL_CACHE_MAX_SIZE_BYTES=0, DEBUG=1)
     assert_works(server)
     front.identity.rotate()
@@ -51,6 +60,52 @@ def test_credentials_that_end_early_are_renewed_unnoticed(start_server, request,
     assert len(front.identity.issued) <= 6
     server.stop()
     assert not [secret for secret in front.identity.secrets() if secret in server.log()]
+
+
+@pytest.mark.parametrize(
+    ("source", "status", "codes"),
+    [
+        ("web-identity", 400, ["Throttling", "InvalidIdentityToken"]),
+        ("virtual-machine", 410, ["Gone"]),
+    ],
+)
+def test_start_up_rides_out_a_passing_refusal_of_credentials(
+    start_server, request, source, status, codes
+):
+    front = request.getfixturevalue(FRONT_OF[source])
+    bodies = (
+        f"<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>" for code in codes
+    )
+    front.identity.refusals = [Response(status, body.encode()) for body in bodies]
+    assert_works(start_server(**front.settings(source)))
+    assert not front.identity.refusals
+
+
+@pytest.mark.parametrize("source", ["account-key", "sas", "workload-identity"])
+def test_azure_joins_parts_itself_under_each_kind_of_authority(start_server, azure_front, source):
+    server = start_server(**azure_front.settings(source), LOCAL_CACHE_MAX_SIZE_BYTES=0, DEBUG=1)
+    server.client().save("key", PAYLOAD, block_size=300)
+    wait_for_merges(azure_front.bucket)
+    assert (azure_front.counts["copy"], azure_front.counts["complete"]) == (4, 1)
+    assert server.client().restore("key") == PAYLOAD
+    assert not re.search("AccountKey|sig=| warning ", server.log())
+
+
+def test_what_azure_and_entra_refuse_is_explained(start_up_failure, azure_front):
+    string = azure_front.bucket.connection_string(azure_front.url).replace("Key=", "Key=AAAA")
+    assert "the key, SAS or token is wrong" in start_up_failure(
+        azure_front.settings(), STORAGE_AZBLOB_CONNECTION_STRING=string
+    )
+    assert "the bucket does not exist: check STORAGE_AZBLOB_CONTAINER" in start_up_failure(
+        azure_front.settings(), STORAGE_AZBLOB_CONTAINER="missing"
+    )
+    settings = azure_front.settings("client-secret")
+    message = start_up_failure(settings, AZURE_CLIENT_SECRET="wrong")
+    assert "Entra answered 401 invalid_client: AADSTS7000215" in message
+    assert "needs AZURE_TENANT_ID" in start_up_failure(settings, AZURE_TENANT_ID=None)
+    assert "no credentials: set STORAGE_AZBLOB_CONNECTION_STRING" in start_up_failure(
+        azure_front.settings("virtual-machine"), AZURE_CLIENT_ID="another"
+    )
 
 
 def test_the_documented_policy_is_enough(start_server, start_up_failure, minio):
@@ -95,15 +150,15 @@ def test_a_redirect_to_another_region_is_named_and_not_followed(start_up_failure
 @pytest.mark.parametrize(
     ("kinds", "rights"),
     [
-        (["put"], ("s3:PutObject", "storage.objects.create")),
-        (["stat", "get"], ("s3:GetObject", "storage.objects.get")),
-        (["list"], ("s3:ListBucket", "storage.objects.list")),
-        (["delete"], ("s3:DeleteObject", "storage.objects.delete")),
+        (["put"], ("s3:PutObject", "storage.objects.create", "to write")),
+        (["stat", "get"], ("s3:GetObject", "storage.objects.get", "to read")),
+        (["list"], ("s3:ListBucket", "storage.objects.list", "to list")),
+        (["delete"], ("s3:DeleteObject", "storage.objects.delete", "to delete")),
     ],
 )
 def test_a_missing_right_is_named(start_up_failure, front, kinds, rights):
     front.inject(refuse(403, "AccessDenied"), *kinds, times=ALWAYS)
-    right = rights[0 if isinstance(front, S3Front) else 1]
+    right = rights[[S3Front, GcsFront, AzureFront].index(type(front))]
     assert f"the right {right}" in start_up_failure(front.settings())
 
 
@@ -146,6 +201,13 @@ def test_gcs_warns_of_soft_delete(start_server, gcs_front):
     start_server(**gcs_front.settings()).wait_for_log("soft delete on")
 
 
+def test_azure_warns_of_soft_delete(start_server, azure_front):
+    policy = "<DeleteRetentionPolicy><Enabled>true</Enabled><Days>7</Days></DeleteRetentionPolicy>"
+    body = f"<StorageServiceProperties>{policy}</StorageServiceProperties>".encode()
+    azure_front.inject(lambda *_: Response(200, body, {"x-ms-request-id": "1"}), "describe")
+    start_server(**azure_front.settings()).wait_for_log("soft delete on")
+
+
 def test_the_bucket_can_be_named_in_the_host(start_server, s3_front):
     # libcurl takes every name under localhost for loopback, and looks none up.
     endpoint = {"AWS_ENDPOINT_URL": f"http://localhost:{s3_front.port}"}
@@ -169,3 +231,17 @@ def test_a_private_authority_is_trusted_once_named(start_server, minio, identity
     certificate = Certificate(tmp_path, "bucket")
     with S3Front(minio.bucket(), identity).over_tls(certificate) as front:
         assert_works(start_server(**front.settings(), AWS_CA_BUNDLE=certificate.file))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("other.pem", "SSL certificate problem"),
+        ("missing.pem", "cannot read the trusted authorities"),
+    ],
+)
+def test_no_other_authority_is_trusted(start_up_failure, minio, identity, tmp_path, name, cause):
+    Certificate(tmp_path, "other")
+    with S3Front(minio.bucket(), identity).over_tls(Certificate(tmp_path, "bucket")) as front:
+        assert cause in start_up_failure(front.settings(), SSL_CERT_FILE=tmp_path / name)

@@ -30,6 +30,9 @@ SMALL = make_payload(64 * KIB)
 LARGE = make_payload(17 * MIB)  # More than one piece.
 STORE_ERRORS = 'cache_errors_total{dependency="store"}'
 FAILED_MERGES = 'cache_merges_total{result="failed"}'
+on_every_service = pytest.mark.parametrize(
+    "bucket", ["minio", "fake_gcs", "azurite"], indirect=True
+)
 
 
 @pytest.fixture
@@ -188,6 +191,16 @@ def test_a_service_without_copies_or_batch_deletes_is_asked_only_once(server_on,
     assert server.client().restore("key") == server.client().restore("another") == payload
 
 
+def test_parts_that_azure_may_not_read_pass_through_us(server_on, azure_front):
+    server = server_on(azure_front)
+    azure_front.inject(refuse(403, "CannotVerifyCopySource"), "copy", times=ALWAYS)
+    save_in_blocks(server, SMALL, [KIB])
+    wait_for_merges(azure_front.bucket)
+    assert azure_front.faults_fired
+    assert server.metrics()[FAILED_MERGES] == 0
+    assert server.client().restore("key") == SMALL
+
+
 def test_a_stream_that_is_cut_again_and_again_resumes_by_range(server_on, front):
     server = server_on(front)
     server.client().save("key", SMALL)
@@ -337,6 +350,7 @@ def test_no_outage_deletes_an_entry(server_on, front):
         assert server.client().restore("key") == SMALL, name
 
 
+@on_every_service
 def test_a_bucket_that_is_gone_deletes_no_entry_but_an_emptied_one_heals(start_server, bucket):
     server = start_server(**bucket.settings)
     for key in ["restored", "lost"]:
@@ -351,6 +365,7 @@ def test_a_bucket_that_is_gone_deletes_no_entry_but_an_emptied_one_heals(start_s
     wait_until(lambda: server.client().send_reserve("lost").status == 200, "the key to be free")
 
 
+@on_every_service
 def test_a_truncated_object_is_a_miss_and_can_be_saved_again(start_server, bucket):
     server = start_server(**bucket.settings)
     server.client().save("key", SMALL)

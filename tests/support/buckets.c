@@ -36,3 +36,14 @@ bool fixture_use_gcs(struct fixture *fixture)
     fixture_set(fixture, SETTING_STORAGE_GCS_BUCKET, getenv("TEST_GCS_BUCKET"));
     return true;
 }
+
+bool fixture_use_azure(struct fixture *fixture)
+{
+    if (!getenv("TEST_AZBLOB_CONTAINER"))
+        return false;
+    use_driver(fixture, "azblob");
+    fixture_set(fixture, SETTING_STORAGE_AZBLOB_CONNECTION_STRING,
+                getenv("TEST_AZBLOB_CONNECTION_STRING"));
+    fixture_set(fixture, SETTING_STORAGE_AZBLOB_CONTAINER, getenv("TEST_AZBLOB_CONTAINER"));
+    return true;
+}

@@ -1,4 +1,4 @@
-/* Points a fixture at the MinIO or fake-gcs-server that harness.with_services has started. */
+/* Points a fixture at a bucket service that harness.with_services has started. */
 #pragma once
 
 #include "support/fixture.h"
@@ -6,3 +6,4 @@
 /* Each call takes a new STORAGE_PREFIX in the one bucket. False if that service is not running. */
 bool fixture_use_s3(struct fixture *fixture);
 bool fixture_use_gcs(struct fixture *fixture);
+bool fixture_use_azure(struct fixture *fixture);

@@ -1,0 +1,1 @@
+<EnumerationResults><Blobs><Blob><Name>a/merged</Name><Properties><Last-Modified>Fri, 01 Jan 2027 00:00:00 GMT</Last-Modified><Content-Length>7</Content-Length></Properties></Blob></Blobs><NextMarker>2!x</NextMarker></EnumerationResults>

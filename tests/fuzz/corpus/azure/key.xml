@@ -1,0 +1,1 @@
+<UserDelegationKey><SignedOid>o</SignedOid><SignedTid>t</SignedTid><SignedStart>2027-01-01T00:00:00Z</SignedStart><SignedExpiry>2027-01-02T00:00:00Z</SignedExpiry><SignedService>b</SignedService><SignedVersion>2021-08-06</SignedVersion><Value>a2V5</Value></UserDelegationKey>
