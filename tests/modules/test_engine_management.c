@@ -50,12 +50,16 @@ static enum status insert_rows(struct session *session, void *rows)
         "INSERT INTO cached_locations (number, id, size, object, created_at, part_count, reap_at)"
         " VALUES ($1, $7, $2, 0, $1, 1, CASE WHEN $10 = 0 THEN {now} + 60000 END)",
         rows);
-    insert_each(session, "INSERT INTO cached_accesses VALUES ($1, $4, $10, $3)", rows);
+    insert_each(session,
+                "INSERT INTO cached_accesses (location, recency, accessed_at, hits)"
+                " VALUES ($1, $4, $10, $3)",
+                rows);
     insert_each(session,
                 INSERT_ENTRIES " SELECT $1, $9, $7, $5, $8, 'version', $7, '', $6,"
                                " '', '', '' WHERE $10 = 1",
                 rows);
-    sql_run_bare(session, "INSERT INTO cached_repositories SELECT repository, sum(size), count(*)"
+    sql_run_bare(session, "INSERT INTO cached_repositories (id, bytes, entries)"
+                          " SELECT repository, sum(size), count(*)"
                           " FROM cached_entries, cached_locations WHERE number = location"
                           " GROUP BY repository");
     return STATUS_OK;

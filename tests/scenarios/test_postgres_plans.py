@@ -4,15 +4,19 @@ import pytest
 
 from harness.waiting import wait_until
 
-# Copies of the first entry under other keys, all with the prefix "filler-".
+# Copies of the first entry under other keys, all with the prefix "filler-". One is over the budget.
 FILL = """
     WITH located AS (
         INSERT INTO cached_locations (id, size, object, part_count, created_at)
-        SELECT decode(md5(copy::text), 'hex'), 1, 1, 1, 1 FROM generate_series(1, {count}) AS copy
-        RETURNING number),
+        SELECT decode(md5(copy::text), 'hex'), CASE copy WHEN 1 THEN 1000000 ELSE 1 END, 1, 1, 1
+        FROM generate_series(1, {count}) AS copy
+        RETURNING number, size),
     accessed AS (
         INSERT INTO cached_accesses (location, recency)
-        SELECT number, extract(epoch FROM now()) * 1000 FROM located)
+        SELECT number, extract(epoch FROM now()) * 1000 FROM located),
+    counted AS (
+        UPDATE cached_repositories
+        SET entries = entries + {count}, bytes = bytes + (SELECT sum(size) FROM located))
     INSERT INTO cached_entries
     SELECT number, shelf, ('filler-' || number)::bytea, repository, scope, version, job,
         repository_name, run, workflow, actor, client
@@ -34,7 +38,9 @@ OTHER_SESSIONS = """
 @pytest.mark.parametrize("analyzed", ["never", "while small", "when large"])
 def test_no_statement_reads_a_whole_table_after_it_has_grown(cluster, analyzed):
     filler_count = 20_000
-    replica = cluster.start_replica(DB_POSTGRES_POOL_SIZE=2, ALLOW_OVERWRITE=True)
+    replica = cluster.start_replica(
+        DB_POSTGRES_POOL_SIZE=2, ALLOW_OVERWRITE=True, CACHE_MAX_SIZE_BYTES=500_000
+    )
 
     def work(round_name):
         for protocol in ("v1", "v2"):
@@ -56,8 +62,9 @@ def test_no_statement_reads_a_whole_table_after_it_has_grown(cluster, analyzed):
         cluster.sql("VACUUM ANALYZE")
     work("third")
     cluster.sql("UPDATE cached_parts SET due_at = 0")
-    for job in ("merge", "tend-leases", "drop-parts", "reap"):
+    for job in ("merge", "tend-leases", "mark-dead", "evict", "drop-parts", "reap"):
         replica.manage("POST", f"/management-api/cleanup?job={job}").expect(200)
+    assert replica.metrics()['cache_removals_total{reason="evicted"}'] > 0
 
     replica.stop()
     wait_until(lambda: not cluster.sql(OTHER_SESSIONS), "its sessions to report what they read")
