@@ -38,6 +38,7 @@ def _start_valkey(stack: ExitStack) -> dict[str, str]:
 def _start_s3(stack: ExitStack, kind=Minio) -> dict[str, str]:
     service = stack.enter_context(kind())
     return {
+        "TEST_S3_SERVICE": service.name,
         "TEST_S3_ENDPOINT": service.url,
         "TEST_S3_BUCKET": service.bucket().name,
         "TEST_S3_REGION": service.region,

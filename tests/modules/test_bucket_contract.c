@@ -201,17 +201,21 @@ static void sent_and_copied_pieces_make_one_object(void **state)
     struct subject *subject = running(state);
     const struct bucket_type *type = subject->type;
     struct error *error = &subject->error;
+    const int64_t size = 4000; /* Garage copies nothing under 3 KiB. */
     struct name part = named(subject, "part +");
-    put(subject, "part +", PATTERN(5 * MIB, 7));
+    put(subject, "part +", PATTERN(5 * MIB, size));
 
-    struct bucket_upload *upload = begin(subject, "whole", 5 * MIB + 7, 2);
-    assert_status(type->copy_piece(upload, 1, (struct bucket_range){part.text, 8, 0, 8}, error),
-                  STATUS_ABSENT, error);
-    assert_ok(type->copy_piece(upload, 1, (struct bucket_range){part.text, 7, 0, 7}, error), error);
+    struct bucket_upload *upload = begin(subject, "whole", 5 * MIB + size, 2);
+    assert_status(
+        type->copy_piece(upload, 1, (struct bucket_range){part.text, size + 1, 0, size + 1}, error),
+        STATUS_ABSENT, error);
+    assert_ok(type->copy_piece(upload, 1, (struct bucket_range){part.text, size, 0, size}, error),
+              error);
     assert_ok(type->put_piece(upload, 0, PATTERN(0, 5 * MIB), error), error);
     assert_ok(type->finish_upload(upload, NEVER_CANCELLED, error), error);
-    assert_holds(subject, "part + 7;whole 5242887;");
-    assert_read(subject, (struct bucket_range){"whole", 5 * MIB + 7, 0, 5 * MIB + 7}, STATUS_OK);
+    assert_holds(subject, "part + 4000;whole 5246880;");
+    assert_read(subject, (struct bucket_range){"whole", 5 * MIB + size, 0, 5 * MIB + size},
+                STATUS_OK);
 }
 
 /* The first reading is for the checksum, so the second is the first to be sent. */
@@ -323,8 +327,15 @@ static void only_our_old_uploads_are_aborted(void **state)
     assert_ok(
         type->abort_abandoned(subject->bucket, folder.text, now_ms + HOUR_MS, is_ours, NULL, error),
         error);
-    assert_status(type->finish_upload(ours, NEVER_CANCELLED, error), STATUS_UNAVAILABLE, error);
-    assert_contains(error->message, "NoSuchUpload");
+    enum status status = type->finish_upload(ours, NEVER_CANCELLED, error);
+    /* SeaweedFS does not say when an upload began, so none of its uploads is known to be old. */
+    const char *service = getenv("TEST_S3_SERVICE");
+    if (service && strcmp(service, "SeaweedFs") == 0) {
+        assert_ok(status, error);
+    } else {
+        assert_status(status, STATUS_UNAVAILABLE, error);
+        assert_contains(error->message, "NoSuchUpload");
+    }
     for (size_t index = 0; index < COUNT_OF(spared); index++) {
         assert_ok(type->put_piece(spared[index], 0, PATTERN(0, 1), error), error);
         type->abort_upload(spared[index]);

@@ -97,6 +97,7 @@ static const struct meaning meanings[] = {
     {"ServiceUnavailable", VERDICT_TRY_AGAIN, NULL},
     {"SlowDown", VERDICT_TRY_AGAIN, NULL},
     {"BadDigest", VERDICT_TRY_AGAIN, DAMAGED_IN_TRANSIT},
+    {"InvalidDigest", VERDICT_TRY_AGAIN, DAMAGED_IN_TRANSIT}, /* Garage's word for it */
     {"XAmzContentSHA256Mismatch", VERDICT_TRY_AGAIN, DAMAGED_IN_TRANSIT},
     {"ExpiredToken", VERDICT_RENEW_CREDENTIALS, "the session token has expired"},
     {"TokenRefreshRequired", VERDICT_RENEW_CREDENTIALS, "the session token has expired"},
