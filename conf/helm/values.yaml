@@ -20,9 +20,9 @@ database:
   driver: sqlite
 
 storage:
-  # filesystem, s3 or gcs.
+  # filesystem, s3, gcs or azblob.
   driver: filesystem
-  # For s3 and gcs.
+  # The bucket, or for azblob the container.
   bucket: ""
   # For filesystem: a ReadWriteMany claim that all replicas share. Empty means `volume`.
   existingClaim: ""
@@ -34,10 +34,11 @@ volume:
   # With a bucket, the local tier's share. The rest is for uploads on their way to the bucket.
   localTierPercent: 70
 
-# Secrets whose keys are settings: DB_POSTGRES_URL, VALKEY_URL, MANAGEMENT_API_KEY, AWS_*.
+# Secrets whose keys are settings: DB_POSTGRES_URL, VALKEY_URL, MANAGEMENT_API_KEY, AWS_*,
+# STORAGE_AZBLOB_CONNECTION_STRING.
 existingSecrets: []
 
-# Any other setting, such as AWS_REGION or CACHE_MAX_SIZE_BYTES.
+# Any other setting, such as AWS_REGION, STORAGE_AZBLOB_ACCOUNT or CACHE_MAX_SIZE_BYTES.
 settings: {}
 
 tls:
@@ -56,7 +57,8 @@ service:
   annotations: {}
 
 serviceAccount:
-  # For IRSA or Workload Identity.
+  # For IRSA or Workload Identity. With azure.workload.identity/client-id, pods get the label that
+  # AKS needs too.
   annotations: {}
 
 resources:

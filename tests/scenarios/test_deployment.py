@@ -101,6 +101,17 @@ def test_a_cluster_on_a_bucket_renders_whole(render_chart, setting_names, tmp_pa
     assert manifests["PodDisruptionBudget"]["spec"]["maxUnavailable"] == 1
 
 
+def test_the_chart_names_a_container_and_asks_for_its_identity(render_chart, setting_names):
+    manifests = render_chart(
+        *("--set", "storage.driver=azblob,storage.bucket=cache,settings.STORAGE_AZBLOB_ACCOUNT=ci"),
+        *("--set-json", 'serviceAccount.annotations={"azure.workload.identity/client-id":"id"}'),
+    )
+    assert set(settings_of(manifests)) <= setting_names
+    assert settings_of(manifests)["STORAGE_AZBLOB_CONTAINER"] == "cache"
+    labels = manifests["StatefulSet"]["spec"]["template"]["metadata"]["labels"]
+    assert labels["azure.workload.identity/use"] == "true"
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [

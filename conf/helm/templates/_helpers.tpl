@@ -38,7 +38,7 @@ labels:
 {{- end -}}
 {{- $bucket := ne .Values.storage.driver "filesystem" -}}
 {{- if ne $bucket (not (empty .Values.storage.bucket)) -}}
-  {{- fail "storage.bucket and storage.driver=s3 or gcs go together" -}}
+  {{- fail "storage.bucket and storage.driver=s3, gcs or azblob go together" -}}
 {{- end -}}
 {{- if and $bucket .Values.storage.existingClaim -}}
   {{- fail "storage.existingClaim is for storage.driver=filesystem" -}}
@@ -66,7 +66,8 @@ labels:
   {{- $_ := set $settings "API_BASE_URL" . -}}
 {{- end -}}
 {{- with .Values.storage.bucket -}}
-  {{- $_ := set $settings (printf "STORAGE_%s_BUCKET" (upper $.Values.storage.driver)) . -}}
+  {{- $names := dict "s3" "STORAGE_S3_BUCKET" "gcs" "STORAGE_GCS_BUCKET" "azblob" "STORAGE_AZBLOB_CONTAINER" -}}
+  {{- $_ := set $settings (get $names $.Values.storage.driver) . -}}
   {{- $_ := set $settings "LOCAL_CACHE_MAX_SIZE_BYTES" (include "actions-cached.localTierBytes" $.Values.volume) -}}
 {{- end -}}
 {{- if .Values.storage.existingClaim -}}

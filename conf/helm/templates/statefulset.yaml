@@ -17,6 +17,9 @@ spec:
     metadata:
       labels:
         {{- include "actions-cached.selector" . | nindent 8 }}
+        {{- if hasKey (.Values.serviceAccount.annotations | default dict) "azure.workload.identity/client-id" }}
+        azure.workload.identity/use: "true"
+        {{- end }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ include "actions-cached.name" . }}
