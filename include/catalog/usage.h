@@ -24,7 +24,6 @@ MUST_CHECK enum status catalog_usage(struct catalog *catalog, const char *reposi
 struct repository_totals {
     int64_t count;
     int64_t bytes;
-    int64_t largest_bytes;
 };
 
 MUST_CHECK enum status catalog_total_repositories(struct catalog *catalog,

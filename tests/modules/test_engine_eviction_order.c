@@ -260,6 +260,25 @@ static void a_step_passes_only_so_many_guarded_entries_and_the_next_goes_on(void
     assert_int_equal(kept(site, "small", MAIN), guarded);
 }
 
+static void a_pass_does_not_read_on_once_every_repository_is_small(void **state)
+{
+    struct site *site = *state;
+    const int64_t each = 3L * RECENCY_STRETCH;
+    site_save(site, "large", each * SIZE - 1, 1);
+    save_many(site, "other", MAIN, 1);
+    copy_newest_entry(site, each + 1);
+    site->settings->cache_max_size_bytes = 2 * each * SIZE;
+    site_restart(site);
+
+    struct progress progress = {.more = true};
+    int steps = 0;
+    for (; progress.more; steps++)
+        assert_site(site, engine_step(site->engine, TASK_EVICT, &progress, &site->error),
+                    STATUS_OK);
+    assert_int_equal(progress.items, 3);
+    assert_int_equal(steps, 3); /* the victims, the end of their lap, and a lap with none */
+}
+
 static void other_refs_go_before_the_default_branch_while_they_hold_over_half(void **state)
 {
     struct site *site = *state;
@@ -385,6 +404,7 @@ int main(void)
         site_test(a_small_repository_keeps_what_it_used_in_the_last_week),
         site_test(a_repository_over_its_share_loses_no_more_than_takes_it_under),
         site_test(a_step_passes_only_so_many_guarded_entries_and_the_next_goes_on),
+        site_test(a_pass_does_not_read_on_once_every_repository_is_small),
         site_test(other_refs_go_before_the_default_branch_while_they_hold_over_half),
         site_test(the_default_branch_goes_by_recency_while_it_holds_half),
         site_test(a_full_volume_follows_the_same_order),

@@ -60,12 +60,9 @@ enum status catalog_usage(struct catalog *catalog, const char *repository, int64
 static enum status total_repositories(struct session *session, void *context)
 {
     struct repository_totals *totals = context;
-    sql_run_bare(
-        session,
-        "SELECT count(*), sum(bytes), max(bytes) FROM cached_repositories WHERE bytes > 0");
+    sql_run_bare(session, "SELECT count(*), sum(bytes) FROM cached_repositories WHERE bytes > 0");
     if (sql_next(session))
-        *totals = (struct repository_totals){sql_integer(session, 0), sql_integer(session, 1),
-                                             sql_integer(session, 2)};
+        *totals = (struct repository_totals){sql_integer(session, 0), sql_integer(session, 1)};
     return STATUS_OK;
 }
 

@@ -44,7 +44,7 @@ struct choice {
     struct victims *victims;
     int64_t wanted_bytes;
     int64_t share_bytes; /* 0 if no repository is guarded for being small */
-    bool are_all_small;
+    bool has_reached_last_week;
 };
 
 void eviction_order_restart(struct eviction_order *order)
@@ -87,22 +87,17 @@ static enum status measure_share(struct engine *engine, struct choice *choice, s
     if (totals.bytes < room && !free_space_has_room(engine, room - totals.bytes))
         room = totals.bytes;
     choice->share_bytes = room / totals.count;
-    choice->are_all_small = totals.largest_bytes < choice->share_bytes;
     return STATUS_OK;
 }
 
-static bool was_used_recently(const struct victim *entry)
-{
-    return entry->idle_ms < RECENT_USE_MS;
-}
-
-static enum guard guard_of_live(const struct choice *choice, struct holding *holding,
+static enum guard guard_of_live(struct choice *choice, struct holding *holding,
                                 const struct victim *entry)
 {
     int64_t bytes = entry->repository_bytes - holding->chosen_bytes;
     int64_t other_ref_bytes = entry->repository_other_ref_bytes - holding->chosen_other_ref_bytes;
 
-    if (was_used_recently(entry) && bytes < choice->share_bytes)
+    choice->has_reached_last_week = entry->idle_ms < RECENT_USE_MS;
+    if (choice->has_reached_last_week && bytes < choice->share_bytes)
         holding->is_small = true;
     if (holding->is_small)
         return GUARD_SMALL_REPOSITORY;
@@ -151,10 +146,6 @@ static enum status walk_one_batch(struct engine *engine, struct choice *choice,
         consider(choice, entry, is_dead);
         walk->after_recency = entry->recency;
         walk->after_location = entry->location;
-        /* All later entries are guarded too, and need not be read. */
-        if (choice->are_all_small && !is_dead && was_used_recently(entry) &&
-            !choice->order->is_preview)
-            choice->victims->more = false;
     }
     if (batch->count < VICTIM_BATCH && batch->stretch_end > 0) {
         walk->after_recency = batch->stretch_end;
@@ -190,6 +181,20 @@ static enum status walk_on(struct engine *engine, struct choice *choice, enum wa
     return status;
 }
 
+/* Among the last week's entries, the lap ends once every repository is small or was found so. */
+static enum status end_if_all_are_guarded(struct engine *engine, struct choice *choice,
+                                          struct error *error)
+{
+    char repository[REPOSITORY_MAX_BYTES + 1] = "";
+    enum status status = STATUS_OK;
+    do
+        status = catalog_next_repository_over(engine->catalog, choice->share_bytes - 1, repository,
+                                              error);
+    while (status == STATUS_OK && holding_of(choice->order, repository)->is_small);
+    choice->victims->more = status == STATUS_OK;
+    return status == STATUS_ABSENT ? STATUS_OK : status;
+}
+
 /* Since the last call, its victims have been removed or spared, and other entries may have died. */
 static void catch_up(struct engine *engine, struct eviction_order *order)
 {
@@ -221,10 +226,12 @@ enum status eviction_order_next(struct engine *engine, struct eviction_order *or
 
     if (victims->count > 0 && order->first_victim_at == 0)
         order->first_victim_at = engine_now(engine);
-    if (!victims->more) {
+    if (victims->count == 0 && victims->more && choice.has_reached_last_week)
+        status = end_if_all_are_guarded(engine, &choice, error);
+    if (status == STATUS_OK && !victims->more) {
         /* What this lap took may have lifted a guard, so it takes a lap with no victim to end. */
         victims->more = order->first_victim_at > 0;
         eviction_order_restart(order);
     }
-    return STATUS_OK;
+    return status;
 }
