@@ -6,6 +6,8 @@ from bench.job_rows import job_rows
 from bench.servers import Seed
 from bench.sides import Question, exact, later, lookups, missing, once, prefixed, repeated, saving
 from bench.table import Row
+from harness.azurite import Azurite
+from harness.minio import Minio
 
 RATE, THROUGHPUT, TIME = "operations_a_second", "mebibytes_a_second", "milliseconds"
 LEAN = {"private_mib": 40}
@@ -81,6 +83,57 @@ def _restore(name: str, work: str, side, load: Work, ceilings: dict = LEAN) -> R
 
 def _answer(name: str, work: str, side: sides.Side) -> Row:
     return Row(name, f"{work} with a million entries", TIME, side, ceilings={TIME: 200})
+
+
+def _bucket_rows(group: str, kind: bucket_sides.Kind, place: str) -> list[Row]:
+    return [
+        Row(
+            f"{group}-cold",
+            f"One cold restore of 1 GiB from {place}",
+            THROUGHPUT,
+            bucket_sides.cold(kind, RESTORE_ONE),
+            bucket_sides.one_connection,
+            against="one connection",
+            at_least=6,
+        ),
+        Row(
+            f"{group}-buildkit",
+            f"One save of 256 MiB to {place} in 1 MiB blocks",
+            THROUGHPUT,
+            bucket_sides.save(kind, SAVE_LIKE_BUILDKIT | {"size": 256 * MIB}),
+            bucket_sides.one_put_for_each_block,
+            against="a PUT for each block",
+            at_least=5,
+        ),
+        Row(
+            f"{group}-local",
+            "One restore of 1 GiB from the local tier",
+            THROUGHPUT,
+            bucket_sides.warm(kind, RESTORE_ONE),
+            _later(RESTORE_ONE),
+            against="filesystem store",
+            at_least=0.9,
+        ),
+        Row(
+            f"{group}-shared",
+            "Read from the bucket for 32 cold restores of one entry",
+            "payloads_read",
+            bucket_sides.cold(kind, RESTORE_ONE | {"size": 128 * MIB, "jobs": 32, "count": 32}),
+            ceilings={"payloads_read": 1.1},
+        ),
+        Row(
+            f"{group}-memory",
+            f"10 jobs each sending 8 blocks of 64 MiB at once to {place}",
+            THROUGHPUT,
+            bucket_sides.save(
+                kind,
+                {"do": "save", "size": 512 * MIB, "block": 64 * MIB, "streams": 8}
+                | {"entries": 10, "jobs": 10, "count": 10},
+            ),
+            ceilings={"resident_mib": 96},
+            heavy=True,
+        ),
+    ]
 
 
 GROUPS = {
@@ -171,52 +224,18 @@ GROUPS = {
         _with_valkey("cluster-lone-valkey", "single keys that never repeat", sides.lone),
     ],
     "bucket": [
+        *_bucket_rows("bucket", Minio, "a bucket"),
         Row(
-            "bucket-cold",
-            "One cold restore of 1 GiB from a bucket",
-            THROUGHPUT,
-            bucket_sides.cold(RESTORE_ONE),
-            bucket_sides.one_connection,
-            against="one connection",
-            at_least=6,
-        ),
-        Row(
-            "bucket-buildkit",
-            "One save of 256 MiB to a bucket in 1 MiB blocks",
-            THROUGHPUT,
-            bucket_sides.save(SAVE_LIKE_BUILDKIT | {"size": 256 * MIB}),
-            bucket_sides.one_put_for_each_block,
-            against="a PUT for each block",
-            at_least=5,
-        ),
-        Row(
-            "bucket-local",
-            "One restore of 1 GiB from the local tier",
-            THROUGHPUT,
-            bucket_sides.warm(RESTORE_ONE),
-            _later(RESTORE_ONE),
-            against="filesystem store",
-            at_least=0.9,
-        ),
-        Row(
-            "bucket-shared",
-            "Read from the bucket for 32 cold restores of one entry",
-            "payloads_read",
-            bucket_sides.cold(RESTORE_ONE | {"size": 128 * MIB, "jobs": 32, "count": 32}),
-            ceilings={"payloads_read": 1.1},
-        ),
-        Row(
-            "bucket-memory",
-            "10 jobs each sending 8 blocks of 64 MiB at once to a bucket",
-            THROUGHPUT,
-            bucket_sides.save(
-                {"do": "save", "size": 512 * MIB, "block": 64 * MIB, "streams": 8}
-                | {"entries": 10, "jobs": 10, "count": 10}
-            ),
-            ceilings={"resident_mib": 96},
-            heavy=True,
+            "bucket-tls",
+            "128 lookups at once, each on a new TLS connection to a bucket",
+            RATE,
+            bucket_sides.reconnecting(with_public_roots=True),
+            bucket_sides.reconnecting(with_public_roots=False),
+            against="one trusted root",
+            at_least=0.8,
         ),
     ],
+    "azure": _bucket_rows("azure", Azurite, "Azurite"),
     "operating": [
         _answer("list", "`list`", sides.subcommand(MILLION, "list")),
         _answer("status", "`status`", sides.subcommand(MILLION, "status")),

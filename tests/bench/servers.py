@@ -57,7 +57,8 @@ class Product(Server):
 class Nginx(Service):
     refuses_root = True
 
-    def __init__(self, *, tls: bool = False):
+    def __init__(self, *, tls: bool = False, proxy_to: str | None = None):
+        """As a proxy, it takes one request on each connection."""
         super().__init__()
         self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{self.port}"
         shutil.copy(Path(__file__).with_name("nginx.conf"), self.folder)
@@ -65,7 +66,11 @@ class Nginx(Service):
         if tls:
             certificate, key = _write_certificate(self.folder)
             listen += f" ssl; ssl_certificate {certificate}; ssl_certificate_key {key}"
-        (self.folder / "listen.conf").write_text(f"{listen};\n")
+        proxy = (
+            f"keepalive_timeout 0; location ~ / {{ proxy_pass {proxy_to};"
+            " proxy_set_header Host $http_host; }"
+        )
+        (self.folder / "listen.conf").write_text(f"{listen};\n{proxy if proxy_to else ''}")
 
     def command(self):
         return [find_tool("nginx"), "-e", "stderr", "-p", self.folder, "-c", "nginx.conf"]
