@@ -16,12 +16,15 @@
 /* A zeroed clock is the system's. */
 struct clock {
     _Atomic int64_t stepped_ms;
+    _Atomic int64_t advanced_ms;
 };
 
 /* Milliseconds since the epoch. */
 int64_t clock_now(const struct clock *clock);
+/* For durations: it never jumps, and means nothing to another process. */
+int64_t clock_steady(const struct clock *clock);
 bool clock_is_stepped(const struct clock *clock);
-/* Stops the clock at this time; only clock_advance moves it afterwards. */
+/* Makes the clock jump to this time and stop. Only clock_advance lets time pass afterwards. */
 void clock_set(struct clock *clock, int64_t milliseconds);
 void clock_advance(struct clock *clock, int64_t milliseconds);
 

@@ -82,7 +82,7 @@ enum walk_kind {
 struct recency_walk {
     enum walk_kind kind;
     char repository[REPOSITORY_MAX_BYTES + 1]; /* empty for all */
-    int64_t idle_ms;                           /* only entries unused for this long */
+    int64_t unused_since;                      /* unless 0, the latest Cache Recency to take */
     bool spares_buildkit_hits;                 /* those within BUILDKIT_HOLD_MS */
     bool takes_leased;
     int64_t after_recency;

@@ -18,6 +18,11 @@ int64_t clock_now(const struct clock *clock)
     return stepped_ms ? stepped_ms : read_us(CLOCK_REALTIME) / 1000;
 }
 
+int64_t clock_steady(const struct clock *clock)
+{
+    return clock_is_stepped(clock) ? clock->advanced_ms : monotonic_ms();
+}
+
 bool clock_is_stepped(const struct clock *clock)
 {
     return clock->stepped_ms != 0;
@@ -33,6 +38,7 @@ void clock_advance(struct clock *clock, int64_t milliseconds)
 {
     REQUIRE(clock_is_stepped(clock));
     clock->stepped_ms += milliseconds;
+    clock->advanced_ms += milliseconds;
 }
 
 int64_t monotonic_us(void)

@@ -260,6 +260,25 @@ static const char *const format_3[] = {
     " ended_at BIGINT NOT NULL,"
     " marked_through {bytes},"
     " PRIMARY KEY (repository, scope)) {clustered}",
+
+    /* Time that does not count towards an entry's age (catalog/ages.h). */
+    "ALTER TABLE cached_installation ADD COLUMN clock_read_at BIGINT NOT NULL DEFAULT 0",
+    "CREATE TABLE cached_clock_gaps ("
+    " started_at {integer_key},"
+    " ended_at BIGINT NOT NULL)",
+
+    /* Bytes that take space and are in no entry (catalog/overhead.h). */
+    "CREATE TABLE cached_arrivals ("
+    " upload {bytes} NOT NULL,"
+    " writer BIGINT NOT NULL,"
+    " bytes BIGINT NOT NULL,"
+    " is_payload BIGINT NOT NULL,"
+    " PRIMARY KEY (upload, writer)) {clustered}",
+    "ALTER TABLE cached_locations ADD COLUMN held_for TEXT",
+    /* Whether the server copied any of an Upload's bytes from another entry. */
+    "ALTER TABLE cached_uploads ADD COLUMN has_copies BIGINT NOT NULL DEFAULT 0",
+    /* For the hourly limit of engine/space/free_space.c, which a restart must not reset. */
+    "ALTER TABLE cached_installation ADD COLUMN peak_usage BIGINT NOT NULL DEFAULT 0",
     NULL,
 };
 

@@ -62,6 +62,7 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     opened->names = names_open(runtime);
     opened->background = background_open(opened);
     opened->eviction_target = -1;
+    opened->ages_asked_at = clock_steady(runtime->clock);
 
     enum status status = prepare(opened, error);
     if (status != STATUS_OK) {

@@ -32,6 +32,7 @@ struct engine {
     _Atomic int64_t small_payload_room;     /* how many more bytes the database may take */
     _Atomic int64_t wanting_checksums[256]; /* locations' numbers, each in the slot that it picks */
     _Atomic int64_t token_epoch;
+    _Atomic int64_t ages_asked_at; /* by clock_steady */
     _Atomic int64_t deletes_paused_until;
     _Atomic int waiting_cleanups; /* while an operator waits, sweeps do not rest */
     _Atomic bool store_is_down;

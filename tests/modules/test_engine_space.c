@@ -243,6 +243,49 @@ static void entries_expire_by_their_save_or_their_last_access(void **state)
     assert_int_equal(site_run(site, TASK_EXPIRE), 0);
 }
 
+static void jump(struct site *site, int64_t milliseconds)
+{
+    clock_set(&site->fixture->clock, clock_now(&site->fixture->clock) + milliseconds);
+}
+
+static void a_jump_of_the_clock_ages_no_entry(void **state)
+{
+    struct site *site = *state;
+    const int64_t year_ms = 365 * DAY_MS;
+    const int64_t jumps[][2] = {{year_ms, 0},
+                                {year_ms, -year_ms},
+                                {year_ms, -MINUTE_MS},
+                                {year_ms, year_ms},
+                                {-year_ms, year_ms}};
+    site->settings->cache_cleanup_older_than_days = 10;
+    for (size_t index = 0; index < 2 * COUNT_OF(jumps); index++) {
+        save_keys(site, 0, 1);
+        site_advance(site, 4 * DAY_MS);
+        assert_int_equal(site_run(site, TASK_EXPIRE), 0);
+        for (size_t step = 0; step < 2; step++) {
+            jump(site, jumps[index / 2][step]);
+            if (index % 2)
+                site_crash(site);
+            assert_int_equal(site_run(site, TASK_EXPIRE), 0);
+        }
+        site_advance(site, 5 * DAY_MS);
+        assert_int_equal(site_run(site, TASK_EXPIRE), 0);
+        /* A clock that went back has made the entry as young as one that was saved meanwhile. */
+        site_advance(site, jumps[index / 2][0] < 0 ? 5 * DAY_MS : DAY_MS);
+        assert_int_equal(site_run(site, TASK_EXPIRE), 1);
+    }
+}
+
+static void what_was_saved_while_the_clock_was_behind_outlives_its_correction(void **state)
+{
+    struct site *site = *state;
+    jump(site, -1000 * DAY_MS);
+    site_save(site, "key", SIZE, 1);
+    jump(site, 1000 * DAY_MS);
+    assert_int_equal(site_run(site, TASK_EXPIRE), 0);
+    site_assert_edge(site, 90 * DAY_MS, TASK_EXPIRE);
+}
+
 static void the_floor_drops_idle_uploads_and_then_evicts_just_enough(void **state)
 {
     struct site *site = *state;
@@ -350,6 +393,8 @@ int main(void)
         site_test(each_step_for_a_repository_passes_only_so_many_older_entries_of_others),
         site_test(a_repositorys_unfinished_uploads_share_its_budget),
         site_test(entries_expire_by_their_save_or_their_last_access),
+        site_test(a_jump_of_the_clock_ages_no_entry),
+        site_test(what_was_saved_while_the_clock_was_behind_outlives_its_correction),
         site_test(the_floor_drops_idle_uploads_and_then_evicts_just_enough),
         site_test(the_floor_cuts_a_hold_short_before_it_evicts),
         site_test(the_floor_takes_half_in_an_hour_and_then_refuses_saves),

@@ -4,6 +4,7 @@ import pytest
 
 from harness import blob
 from harness.clock import let_time_pass
+from harness.management import Management
 from harness.payloads import KIB
 from harness.server import Server
 from harness.waiting import wait_until
@@ -69,19 +70,29 @@ def test_a_download_url_lives_six_hours(server):
 
 
 def test_entries_expire_by_their_last_access_or_else_their_save(server):
+    """A longer step of the clock than these would not count as time that has passed."""
+    server.settings["CACHE_CLEANUP_OLDER_THAN_DAYS"] = 12 * MINUTE / DAY
     client = server.client("v1", exp=FAR_FUTURE)
     client.save("never-read", b"payload")
     client.save("read", b"payload")
-    let_time_pass(server, 50 * DAY)
+    let_time_pass(server, 7 * MINUTE)
     url = client.lookup("read").url
 
-    let_time_pass(server, 100 * DAY)
+    let_time_pass(server, 14 * MINUTE)
     wait_until(lambda: not client.listing("never-read"), "the first entry to expire")
     assert client.listing("read")
-    let_time_pass(server, 150 * DAY)
+    let_time_pass(server, 21 * MINUTE)
     wait_until(lambda: not client.listing("read"), "the second entry to expire")
-    let_time_pass(server, 151 * DAY)
+    let_time_pass(server, DAY)
     wait_until(lambda: request("GET", url).status == 404, "the expired URL to say that it is gone")
+
+
+def test_starting_with_the_clock_a_year_ahead_expires_nothing(server):
+    client = server.client(exp=FAR_FUTURE)
+    client.save("key", b"payload")
+    let_time_pass(server, 365 * DAY)
+    Management(server).post("/cleanup", job="expire")
+    assert client.restore("key") == b"payload"
 
 
 @pytest.mark.slow

@@ -30,7 +30,8 @@ static bool schedule_reaping(struct session *session, const struct victim *victi
         session,
         "UPDATE cached_locations SET hold_ms = $4, reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
         "  {now} + $3, (SELECT accessed_at + $4 FROM cached_accesses WHERE location = $1))"
-        " END WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
+        " END, held_for = (SELECT repository FROM cached_entries WHERE location = $1)"
+        " WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
         "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))"
         " RETURNING size, (SELECT on_other_ref FROM cached_entries WHERE location = $1),"
         "  (SELECT died_at FROM cached_accesses WHERE location = $1)",
@@ -196,7 +197,7 @@ static int64_t find_stretch_end(struct session *session, const struct recency_wa
     " FROM cached_accesses AS access CROSS JOIN cached_entries AS entry" \
     " WHERE entry.location = access.location AND (recency, access.location) > ($1, $2)" \
     "  AND " condition " AND ($11 = 0 OR died_at = 0) AND ($3 = '' OR entry.repository = $3)" \
-    "  AND recency <= CASE WHEN $4 > 0 THEN {now} - $4 ELSE $5 END" \
+    "  AND recency <= $4 AND recency <= $5" \
     "  AND ($7 = 0 OR entry.version <> $8 OR accessed_at <= {now} - $9)" \
     "  AND NOT " LIVE_LEASE_ON("access.location", "$10 = 0") \
     " ORDER BY recency, access.location LIMIT $6"
@@ -212,7 +213,8 @@ static enum status find_least_recent(struct session *session, void *context)
         walk.after_recency = find_walk_start(session, walk.repository);
     victims->stretch_end = find_stretch_end(session, &walk);
     sql_run(session, FOR_KIND(&walk, LEAST_RECENT), INTEGER(walk.after_recency),
-            INTEGER(walk.after_location), TEXT(walk.repository), INTEGER(walk.idle_ms),
+            INTEGER(walk.after_location), TEXT(walk.repository),
+            INTEGER(walk.unused_since ? walk.unused_since : INT64_MAX),
             INTEGER(victims->stretch_end ? victims->stretch_end : INT64_MAX), INTEGER(VICTIM_BATCH),
             INTEGER(walk.spares_buildkit_hits), TEXT(BUILDKIT_VERSION), INTEGER(BUILDKIT_HOLD_MS),
             INTEGER(walk.takes_leased), INTEGER(walk.kind == WALK_LIVE));

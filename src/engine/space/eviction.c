@@ -7,6 +7,7 @@
 #include "engine/space/eviction.h"
 
 #include "catalog/usage.h"
+#include "engine/space/ages.h"
 #include "engine/space/removal.h"
 
 #include <inttypes.h>
@@ -141,11 +142,14 @@ enum status entries_expire(struct engine *engine, struct progress *progress, str
 {
     struct recency_walk *walk = &engine->expiry_walk;
     struct victims victims;
+    int64_t idle_ms = (int64_t)(engine->settings->cache_cleanup_older_than_days * (double)DAY_MS);
 
-    walk->idle_ms = (int64_t)(engine->settings->cache_cleanup_older_than_days * (double)DAY_MS);
-    if (walk->idle_ms == 0)
-        return STATUS_OK;
-    enum status status = walk->after_location == 0 ? removal_prepare(engine, error) : STATUS_OK;
+    /* Even with expiry off, or this time would count as a gap once it is turned on. */
+    enum status status = age_cutoff(engine, idle_ms, &walk->unused_since, error);
+    if (idle_ms == 0)
+        return status;
+    if (status == STATUS_OK && walk->after_location == 0)
+        status = removal_prepare(engine, error);
     if (status == STATUS_OK)
         status = catalog_least_recent(engine->catalog, walk, &victims, error);
     if (status == STATUS_OK) {
