@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/histogram.h"
+#include "base/tools.h"
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -71,9 +72,22 @@ enum metric {
     METRIC_COUNT
 };
 
+/* Counted for each build tool, and apart from the Actions cache's lookups and saves. */
+enum tool_metric {
+    TOOL_HITS,
+    TOOL_MISSES,
+    TOOL_SAVES,
+    TOOL_DUPLICATES,
+    TOOL_UNKEPT,
+    TOOL_UPLOADED_BYTES,
+    TOOL_DOWNLOADED_BYTES,
+    TOOL_METRIC_COUNT,
+};
+
 /* Ready when zeroed. */
 struct metrics {
     _Atomic int64_t values[METRIC_COUNT];
+    _Atomic int64_t tools[TOOL_COUNT][TOOL_METRIC_COUNT];
     struct histogram_family request_durations; /* by route */
     struct histogram eviction_ages;
 };
@@ -81,6 +95,12 @@ struct metrics {
 static inline void metric_add(struct metrics *metrics, enum metric metric, int64_t amount)
 {
     atomic_fetch_add_explicit(&metrics->values[metric], amount, memory_order_relaxed);
+}
+
+static inline void tool_metric_add(struct metrics *metrics, enum tool tool, enum tool_metric metric,
+                                   int64_t amount)
+{
+    atomic_fetch_add_explicit(&metrics->tools[tool][metric], amount, memory_order_relaxed);
 }
 
 static inline void metric_set(struct metrics *metrics, enum metric metric, int64_t value)

@@ -25,6 +25,9 @@ MUST_CHECK enum status catalog_small_payload_bytes(struct catalog *catalog, int6
 
 /* For the catalog's own files, within a transaction. */
 struct session;
+#define SMALL_PAYLOAD_IS_DAMAGED "the payload's bytes in the database do not match their checksum"
+/* Copies the bytes, which are in the column after their checksum. False if they do not match it. */
+bool small_payload_copy(struct session *session, int column, int64_t size, struct buffer *copy);
 /* Returns the new object's name. */
 int64_t small_payload_insert(struct session *session, struct bytes bytes);
 /* Deletes the rows of those locations whose payloads are in the database. */

@@ -17,9 +17,11 @@ int64_t download_size(const struct download *download);
  * User-Agent, or NULL. */
 char *download_direct_url(const struct download *download, const char *client);
 
-/* Chooses what to read, once: at least one byte, all within the payload. */
+/* Chooses what to read: at least one byte, all within the payload. */
 MUST_CHECK enum status download_select(struct download *download, int64_t offset, int64_t length,
                                        struct error *error);
+/* The same for the whole payload, which may be empty. */
+MUST_CHECK enum status download_select_all(struct download *download, struct error *error);
 /* Reads the next 1 to `*size` bytes of the selection, checked, and says how many. Do not call it
  * past the end. If either call finds the bytes gone or damaged, the entry is healed and the result
  * is STATUS_ABSENT or STATUS_DAMAGED. */

@@ -2,18 +2,34 @@
 
 #include "api/routes.h"
 #include "base/crypto.h"
+#include "base/text.h"
 #include "engine/names.h"
 
 #include <strings.h>
 
-const char *bearer_token(const struct request *request)
+static const char *credentials_in(const struct request *request, const char *scheme)
 {
-    static const char scheme[] = "Bearer ";
     const char *header = request_header(request, "Authorization");
     if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
         return "";
     header += strlen(scheme);
     return header + strspn(header, " ");
+}
+
+const char *bearer_token(const struct request *request)
+{
+    return credentials_in(request, "Bearer ");
+}
+
+const char *basic_or_bearer_token(struct request *request)
+{
+    const struct bytes encoded = bytes_of_text(credentials_in(request, "Basic "));
+    if (encoded.size == 0)
+        return bearer_token(request);
+    struct buffer pair = buffer_over(arena_allocate(&request->arena, encoded.size), encoded.size);
+    const char *colon =
+        base64_decode(encoded, BASE64_STANDARD, &pair) ? strchr(pair.data, ':') : NULL;
+    return colon ? colon + 1 : "";
 }
 
 static void release_identity(void *identity)
@@ -23,13 +39,18 @@ static void release_identity(void *identity)
 
 enum status guard_job(struct request *request, struct error *error)
 {
+    return guard_job_token(request, bearer_token(request), error);
+}
+
+enum status guard_job_token(struct request *request, const char *token, struct error *error)
+{
     const struct services *services = services_of(request);
     struct identity *identity = arena_allocate(&request->arena, sizeof *identity);
     request_defer(request, release_identity, identity);
     request->job = &identity->job;
 
-    enum status status = auth_verify(services->auth, bearer_token(request),
-                                     engine_token_epoch(services->engine), identity, error);
+    enum status status =
+        auth_verify(services->auth, token, engine_token_epoch(services->engine), identity, error);
     if (status != STATUS_OK)
         return status;
     request_note(request, LOG_TEXT("repository", identity->job.repository));

@@ -7,8 +7,15 @@
 /* The token in `Authorization: Bearer`; empty if there is none. */
 const char *bearer_token(const struct request *request);
 
+/* Or else the password in `Authorization: Basic`, whatever the user's name. */
+const char *basic_or_bearer_token(struct request *request);
+
 /* Verifies the job's token. STATUS_DENIED is a sound one that is not on the allow-list. */
 MUST_CHECK enum status guard_job(struct request *request, struct error *error);
+
+/* The same for a token that came in another way. */
+MUST_CHECK enum status guard_job_token(struct request *request, const char *token,
+                                       struct error *error);
 
 /* Wants the management key in X-Api-Key; all else is STATUS_UNAUTHENTICATED. */
 MUST_CHECK enum status guard_management_key(struct request *request, struct error *error);

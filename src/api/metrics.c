@@ -45,6 +45,33 @@ static void append_series(struct buffer *text, const struct runtime *runtime)
     }
 }
 
+static void append_tools(struct buffer *text, const struct metrics *metrics)
+{
+    /* A row with help starts a family, and the rows below it belong to that. */
+    static const struct {
+        const char *name;
+        const char *label;
+        const char *help;
+    } rows[TOOL_METRIC_COUNT] = {
+        // clang-format off
+        [TOOL_HITS] = {"cache_tool_gets_total", "result=\"hit\"", "Gets by build tools, by result."},
+        [TOOL_MISSES] = {"cache_tool_gets_total", "result=\"miss\"", NULL},
+        [TOOL_SAVES] = {"cache_tool_puts_total", "result=\"saved\"", "Puts by build tools, by result."},
+        [TOOL_DUPLICATES] = {"cache_tool_puts_total", "result=\"duplicate\"", NULL},
+        [TOOL_UNKEPT] = {"cache_tool_puts_total", "result=\"not_kept\"", NULL},
+        [TOOL_UPLOADED_BYTES] = {"cache_tool_bytes_total", "direction=\"upload\"", "Bytes that build tools put and got."},
+        [TOOL_DOWNLOADED_BYTES] = {"cache_tool_bytes_total", "direction=\"download\"", NULL},
+        // clang-format on
+    };
+    for (enum tool_metric metric = 0; metric < TOOL_METRIC_COUNT; metric++) {
+        if (rows[metric].help)
+            describe(text, rows[metric].name, "counter", rows[metric].help);
+        for (enum tool tool = FIRST_BUILD_TOOL; tool < TOOL_COUNT; tool++)
+            buffer_format(text, "%s{tool=\"%s\",%s} %" PRId64 "\n", rows[metric].name,
+                          tool_names[tool], rows[metric].label, metrics->tools[tool][metric]);
+    }
+}
+
 static void append_histogram(struct buffer *text, const char *name, const char *labels,
                              const struct histogram *histogram, const struct histogram_scale *scale)
 {
@@ -128,6 +155,7 @@ static enum status scrape(struct request *request, struct error *error)
     (void)error;
     const struct services *services = services_of(request);
     append_series(&request->reply, services->runtime);
+    append_tools(&request->reply, services->runtime->metrics);
     append_histograms(&request->reply, services->runtime->metrics);
     append_tasks(&request->reply, services->engine);
     append_process(&request->reply);

@@ -4,10 +4,13 @@
 
 #include "base/crypto.h"
 
+#include "base/memory.h"
+
 #include <errno.h>
 #include <gnutls/crypto.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
+#include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -33,6 +36,34 @@ struct digest sha256_of_fields(const struct bytes *fields, size_t count)
     }
     SHA256_Final(digest.bytes, &state);
     return digest;
+}
+
+struct sha256_stream {
+    SHA256_CTX state;
+};
+
+struct sha256_stream *sha256_open(void)
+{
+    struct sha256_stream *stream = allocate(sizeof *stream);
+    SHA256_Init(&stream->state);
+    return stream;
+}
+
+void sha256_add(struct sha256_stream *stream, struct bytes piece)
+{
+    SHA256_Update(&stream->state, piece.data, piece.size);
+}
+
+struct digest sha256_finish(struct sha256_stream *stream)
+{
+    struct digest digest;
+    SHA256_Final(digest.bytes, &stream->state);
+    return digest;
+}
+
+void sha256_close(struct sha256_stream *stream)
+{
+    free(stream);
 }
 
 struct digest hmac_sha256(struct bytes key, struct bytes message)

@@ -1,6 +1,7 @@
 #include "engine/input.h"
 
 #include "base/text.h"
+#include "base/tools.h"
 
 static enum status text_check(const char *what, const char *text, size_t limit, struct error *error)
 {
@@ -22,7 +23,16 @@ enum status key_check(const char *key, struct error *error)
 
 enum status version_check(const char *version, struct error *error)
 {
+    if (version && is_tool_version(version))
+        return fail(error, STATUS_INVALID,
+                    "versions that start with \"" TOOL_VERSION_PREFIX "\" are for build tools");
     return text_check("version", version, VERSION_MAX_BYTES, error);
+}
+
+const char *header_as_note(const char *header, char note[NOTE_MAX_BYTES])
+{
+    text_copy(note, NOTE_MAX_BYTES, header && text_is_valid(bytes_of_text(header)) ? header : "");
+    return note;
 }
 
 enum status job_write_scope(const struct job *job, const char **scope, struct error *error)

@@ -8,6 +8,13 @@
 MUST_CHECK enum status key_check(const char *key, struct error *error);
 MUST_CHECK enum status version_check(const char *version, struct error *error);
 
+enum {
+    NOTE_MAX_BYTES = 200
+};
+
+/* Headers are kept only to be shown, so one that is NULL or not text becomes empty. */
+const char *header_as_note(const char *header, char note[NOTE_MAX_BYTES]);
+
 /* The scope that the job saves to. */
 MUST_CHECK enum status job_write_scope(const struct job *job, const char **scope,
                                        struct error *error);

@@ -5,6 +5,7 @@
 #include "base/crypto.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/tools.h"
 #include "catalog/partition.h"
 #include "catalog/rows.h"
 
@@ -233,7 +234,7 @@ static enum status list_by_prefix(struct session *session, void *context)
         sql_text(session, 0, key, sizeof key);
         sql_text(session, 1, version, sizeof version);
         sql_text(session, 2, scope, sizeof scope);
-        if (search_reads(search, scope)) {
+        if (search_reads(search, scope) && !is_tool_version(version)) {
             listing->visit(listing->context, key, version, scope, sql_integer(session, 3));
             shown++;
         }

@@ -73,9 +73,7 @@ struct small_search {
     bool is_found;
 };
 
-/* Copies the bytes, which are in the column after their checksum. */
-static enum status copy_checked(struct session *session, int column, int64_t size,
-                                struct buffer *copy)
+bool small_payload_copy(struct session *session, int column, int64_t size, struct buffer *copy)
 {
     struct bytes bytes = sql_bytes(session, column + 1);
     buffer_clear(copy);
@@ -83,11 +81,16 @@ static enum status copy_checked(struct session *session, int column, int64_t siz
 
     const struct checksum actual = checksum_of(buffer_bytes(copy));
     struct bytes saved = sql_bytes(session, column);
-    if ((int64_t)copy->size == size && saved.size == sizeof actual &&
-        memcmp(saved.data, &actual, sizeof actual) == 0)
+    return (int64_t)copy->size == size && saved.size == sizeof actual &&
+           memcmp(saved.data, &actual, sizeof actual) == 0;
+}
+
+static enum status copy_checked(struct session *session, int column, int64_t size,
+                                struct buffer *copy)
+{
+    if (small_payload_copy(session, column, size, copy))
         return STATUS_OK;
-    return sql_fail(session, STATUS_DAMAGED,
-                    "the payload's bytes in the database do not match their checksum");
+    return sql_fail(session, STATUS_DAMAGED, SMALL_PAYLOAD_IS_DAMAGED);
 }
 
 static enum status find_small_payload(struct session *session, void *context)

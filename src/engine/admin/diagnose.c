@@ -7,6 +7,7 @@
 #include "engine/admin/diagnose.h"
 
 #include "base/text.h"
+#include "base/tools.h"
 #include "engine/admin/messages.h"
 
 enum distance {
@@ -91,10 +92,21 @@ static void keep_if_close(struct diagnosis *diagnosis, const struct clue *clue)
     clues[place] = *clue;
 }
 
+/* Tools share no keys, and a build tool's key matches only exactly. */
+static bool could_match(const struct search *search, const struct key_record *record)
+{
+    enum tool tool = tool_of_version(record->version);
+    if (search->version && tool != tool_of_version(search->version))
+        return false;
+    return tool == TOOL_ACTIONS || strcmp(record->key, search->keys[0]) == 0;
+}
+
 static void weigh(void *context, const struct key_record *record)
 {
     const struct weighing *weighing = context;
     const struct search *search = weighing->search;
+    if (!could_match(search, record))
+        return;
     bool has_other_version = search->version && strcmp(record->version, search->version) != 0;
     int obstacles = has_other_version + !search_reads(search, record->scope);
     bool is_primary = strcmp(record->key, search->keys[0]) == 0;
@@ -118,7 +130,8 @@ static void weigh_neighbour(void *context, const struct key_record *record)
     size_t shared = 0;
     while (key[shared] && key[shared] == record->key[shared])
         shared++;
-    if (shared >= LEAST_SHARED_BYTES && shared > weighing->shared_bytes) {
+    if (shared >= LEAST_SHARED_BYTES && shared > weighing->shared_bytes &&
+        could_match(weighing->search, record)) {
         weighing->shared_bytes = shared;
         text_copy(weighing->nearest, sizeof weighing->nearest, record->key);
     }

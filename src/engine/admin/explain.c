@@ -1,6 +1,7 @@
 #include "engine/explain.h"
 
 #include "base/text.h"
+#include "base/tools.h"
 #include "engine/admin/diagnose.h"
 #include "engine/admin/messages.h"
 #include "engine/management.h"
@@ -64,6 +65,9 @@ static enum status find_match(struct engine *engine, struct explanation *explana
     }
 
     enum status status = catalog_match(engine->catalog, &search, match, error);
+    if (status == STATUS_OK && is_tool_version(search.version) &&
+        strcmp(match->key, search.keys[0]) != 0)
+        return STATUS_ABSENT;
     if (status == STATUS_OK) {
         diagnosis->outcome = OUTCOME_HIT;
         summarize_hit(&search, match->key, search.scopes[match->scope_index], diagnosis->summary);

@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/tools.h"
 #include "engine/admin/diagnose.h"
 #include "engine/admin/messages.h"
 
@@ -42,8 +43,7 @@ struct draft {
 
 struct share {
     atomic_uint caller; /* a hash of the last caller that was drafted, and whether it was refused */
-    atomic_uint hits;
-    atomic_uint misses;
+    atomic_uint lookups[2][2]; /* by whether they are a build tool's, and whether they hit */
 };
 
 struct journal {
@@ -124,11 +124,14 @@ void journal_note_caller(struct engine *engine, const struct job *job, const cha
     pthread_mutex_unlock(&journal->lock);
 }
 
-static bool claim_share(struct journal *journal, const char *repository, bool is_hit)
+static bool claim_share(struct journal *journal, const char *repository, bool is_tool, bool is_hit)
 {
-    struct share *share = &journal->shares[text_hash(repository) % SHARES];
-    atomic_uint *taken = is_hit ? &share->hits : &share->misses;
-    unsigned most = is_hit ? SAMPLED_HITS_PER_REPOSITORY : SAMPLED_MISSES_PER_REPOSITORY;
+    static const unsigned sizes[2][2] = {
+        {SAMPLED_MISSES_PER_REPOSITORY, SAMPLED_HITS_PER_REPOSITORY},
+        {SAMPLED_TOOL_MISSES_PER_REPOSITORY, SAMPLED_TOOL_HITS_PER_REPOSITORY},
+    };
+    atomic_uint *taken = &journal->shares[text_hash(repository) % SHARES].lookups[is_tool][is_hit];
+    unsigned most = sizes[is_tool][is_hit];
     return *taken < most && atomic_fetch_add(taken, 1) < most;
 }
 
@@ -163,13 +166,15 @@ static struct sample *sample_of(const struct engine *engine, const struct answer
 static bool draft_lookup(struct engine *engine, const struct answered_lookup *answered)
 {
     struct journal *journal = engine->journal;
+    bool is_tool = is_tool_version(answered->search->version);
     if (!engine->settings->record_lookups ||
-        !claim_share(journal, answered->search->repository, answered->outcome == OUTCOME_HIT))
+        !claim_share(journal, answered->search->repository, is_tool,
+                     answered->outcome == OUTCOME_HIT))
         return false;
 
     struct sample *sample = sample_of(engine, answered);
     pthread_mutex_lock(&journal->lock);
-    bool fits = journal->filling.sample_count < SAMPLED_LOOKUPS;
+    bool fits = journal->filling.sample_count < (is_tool ? SAMPLED_TOOL_LOOKUPS : SAMPLED_LOOKUPS);
     if (fits)
         journal->filling.samples[journal->filling.sample_count++] = sample;
     pthread_mutex_unlock(&journal->lock);
@@ -178,12 +183,18 @@ static bool draft_lookup(struct engine *engine, const struct answered_lookup *an
     return fits;
 }
 
+static void count_miss(struct engine *engine, const char *version, enum outcome reason)
+{
+    if (!is_tool_version(version))
+        metric_add(engine->runtime->metrics, outcome_metric(reason), 1);
+}
+
 void journal_note_lookup(struct engine *engine, const struct answered_lookup *answered)
 {
     bool will_be_examined =
         draft_lookup(engine, answered) && answered->outcome == OUTCOME_UNEXAMINED;
     if (answered->outcome != OUTCOME_HIT && !will_be_examined)
-        metric_add(engine->runtime->metrics, outcome_metric(answered->outcome), 1);
+        count_miss(engine, answered->search->version, answered->outcome);
 }
 
 static void take_draft(struct journal *journal)
@@ -194,8 +205,8 @@ static void take_draft(struct journal *journal)
     journal->filling = empty;
     for (struct share *share = journal->shares; share < journal->shares + SHARES; share++) {
         atomic_store_explicit(&share->caller, 0, memory_order_relaxed);
-        atomic_store_explicit(&share->hits, 0, memory_order_relaxed);
-        atomic_store_explicit(&share->misses, 0, memory_order_relaxed);
+        for (size_t index = 0; index < 4; index++)
+            atomic_store_explicit(&share->lookups[index / 2][index % 2], 0, memory_order_relaxed);
     }
     pthread_mutex_unlock(&journal->lock);
 }
@@ -222,9 +233,9 @@ static enum status examine(struct engine *engine, struct sample *sample, struct 
 
     lookup->outcome = diagnosis.outcome;
     text_copy(lookup->summary, sizeof lookup->summary, diagnosis.summary);
-    log_event(engine->runtime->log, LOG_INFO, "miss explained",
-              LOG_TEXT("repository", lookup->repository), LOG_TEXT("key", keys[0]),
-              LOG_TEXT("reason", outcome_name(lookup->outcome)),
+    log_event(engine->runtime->log, is_tool_version(lookup->version) ? LOG_DEBUG : LOG_INFO,
+              "miss explained", LOG_TEXT("repository", lookup->repository),
+              LOG_TEXT("key", keys[0]), LOG_TEXT("reason", outcome_name(lookup->outcome)),
               LOG_TEXT("summary", lookup->summary));
     return STATUS_OK;
 }
@@ -243,7 +254,7 @@ static void examine_misses(struct engine *engine, const struct draft *draft)
         if (status != STATUS_OK)
             text_format(lookup->summary, sizeof lookup->summary,
                         "The reason could not be worked out: %s", error.message);
-        metric_add(engine->runtime->metrics, outcome_metric(lookup->outcome), 1);
+        count_miss(engine, lookup->version, lookup->outcome);
     }
 }
 

@@ -11,6 +11,10 @@ enum {
     SAMPLED_MISSES_PER_REPOSITORY = 32,
     SAMPLED_HITS_PER_REPOSITORY = 8,
     SAMPLED_LOOKUPS = 256,
+    /* Build tools make thousands of lookups, so they have smaller shares of their own. */
+    SAMPLED_TOOL_MISSES_PER_REPOSITORY = 4,
+    SAMPLED_TOOL_HITS_PER_REPOSITORY = 1,
+    SAMPLED_TOOL_LOOKUPS = 32,
 };
 
 struct journal *journal_open(void);

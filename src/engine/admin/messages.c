@@ -163,16 +163,17 @@ void summarize_hit(const struct search *search, const char *key, const char *sco
         buffer_append_text(&words, "This key is saved");
     else
         append_key(&words, "The closest match is ", key);
-    buffer_format(&words, " on %s", scope);
+    buffer_format(&words, " on %s", *scope ? scope : "every ref");
     finish(&words, summary);
 }
 
 void summarize_failure(enum outcome outcome, const struct error *failure,
                        char summary[SUMMARY_BYTES])
 {
-    text_format(summary, SUMMARY_BYTES, "%s: %s",
-                outcome == OUTCOME_STORE_FAILED
-                    ? "An entry matched, but could not be checked in the store"
-                    : "The database failed",
-                failure->message);
+    const char *what = "The database failed";
+    if (outcome == OUTCOME_STORE_FAILED)
+        what = "An entry matched, but could not be checked in the store";
+    else if (outcome == OUTCOME_BLOBS_GONE)
+        what = "This action result is saved, but cannot be used";
+    text_format(summary, SUMMARY_BYTES, "%s: %s", what, failure->message);
 }

@@ -43,6 +43,10 @@ static const struct {
         {"damaged", METRIC_MISSED_DAMAGED,
          "The key can be saved again. Run `actions-cached verify` to find other damage, and look "
          "for a failing disk or for something else that writes to the store."},
+    /* Only Bazel misses so, and build tools' misses are not counted by reason. */
+    [OUTCOME_BLOBS_GONE] = {"blobs_gone", METRIC_MISSED_UNEXAMINED,
+                            "Bazel runs the action again and saves its outputs. If this repeats, "
+                            "the budget is too small for one build."},
     [OUTCOME_STORE_FAILED] =
         {"store_failed", METRIC_MISSED_STORE_FAILED,
          "Nothing was deleted, so the entry hits again once the store answers."},

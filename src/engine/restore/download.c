@@ -5,6 +5,7 @@
 #include "engine/health/verify.h"
 #include "engine/restore/direct_download.h"
 #include "engine/restore/leases.h"
+#include "engine/restore/small_download.h"
 #include "engine/restore/validation.h"
 #include "store/checked_reader.h"
 
@@ -59,6 +60,13 @@ enum status engine_open_download(struct engine *engine, struct location_id locat
     return STATUS_OK;
 }
 
+struct download *download_of_bytes(struct engine *engine, const struct location *location,
+                                   struct buffer bytes)
+{
+    const struct download download = {.engine = engine, .location = *location, .small = bytes};
+    return duplicate(&download, sizeof download);
+}
+
 void download_close(struct download *download)
 {
     checked_reader_close(download->reader);
@@ -82,16 +90,22 @@ char *download_direct_url(const struct download *download, const char *client)
 enum status download_select(struct download *download, int64_t offset, int64_t length,
                             struct error *error)
 {
-    REQUIRE(!download->reader);
     REQUIRE(offset >= 0 && length > 0 && length <= download->location.size - offset);
     if (is_in_database(download->location.object)) {
         download->unread = (struct bytes){download->small.data + offset, length};
         return STATUS_OK;
     }
     struct payload_range range = {&download->loaded.payload, offset, length};
+    checked_reader_close(download->reader);
     download->reader = checked_reader_open(download->engine->store, range, READ_NEAREST);
     enum status status = checked_reader_start(download->reader, error);
     return location_heal_after(download->engine, &download->location, status, error);
+}
+
+enum status download_select_all(struct download *download, struct error *error)
+{
+    int64_t size = download->location.size;
+    return size > 0 ? download_select(download, 0, size, error) : STATUS_OK;
 }
 
 enum status download_read(struct download *download, char *data, size_t *size, struct error *error)

@@ -3,7 +3,6 @@
 
 #include "base/buildkit.h"
 #include "base/crypto.h"
-#include "base/text.h"
 #include "catalog/uploads.h"
 #include "engine/input.h"
 #include "engine/restore/accesses.h"
@@ -14,17 +13,9 @@
 #include "engine/space/sweeps.h"
 
 enum {
-    NOTE_MAX_BYTES = 200,
     /* Enough to get past a Merge that moved the bytes, and then past their loss. */
     RESERVE_ATTEMPTS = 3,
 };
-
-/* Headers are kept only to be shown, so one that is not text is dropped. */
-static const char *as_note(const char *header, char note[NOTE_MAX_BYTES])
-{
-    text_copy(note, NOTE_MAX_BYTES, header && text_is_valid(bytes_of_text(header)) ? header : "");
-    return note;
-}
 
 static enum status reserve_past_dangling(struct engine *engine, struct new_upload *upload,
                                          struct error *error)
@@ -57,9 +48,9 @@ enum status engine_reserve(struct engine *engine, const struct reservation *rese
     struct new_upload reserved = {
         .name = {reservation->job->repository, NULL, reservation->version, reservation->key},
         .job = reservation->job,
-        .client = as_note(reservation->client, client),
-        .runner = as_note(reservation->runner, runner),
-        .host = as_note(reservation->host, host),
+        .client = header_as_note(reservation->client, client),
+        .runner = header_as_note(reservation->runner, runner),
+        .host = header_as_note(reservation->host, host),
         .takeover_idle_ms = UPLOAD_TAKEOVER_MS,
     };
 
