@@ -13,9 +13,10 @@ enum key_record_kind {
 
 struct key_record {
     enum key_record_kind kind;
-    enum removal_reason reason; /* of a removal */
+    enum removal_reason reason; /* of a removal, or of an Upload that the store has failed */
     int64_t entry;              /* the id of an entry */
     int64_t at;                 /* when it was saved, last got a byte, or was removed */
+    int64_t started_at;         /* when the save of an entry or an Upload began, if known */
     int64_t size;
     struct job_id job; /* that wrote an entry or an Upload */
     char key[KEY_MAX_BYTES + 1];

@@ -20,6 +20,7 @@ enum removal_reason {
     REMOVAL_EVICTED = 1,
     REMOVAL_EXPIRED = 2,
     REMOVAL_REPLACED = 3,
+    REMOVAL_OVER_REPOSITORY_BUDGET = 30,
     /* The location is not held. */
     REMOVAL_NO_SPACE = 4,
     REMOVAL_DELETED = 5,
@@ -32,6 +33,7 @@ enum removal_reason {
     REMOVAL_DROPPED_TOO_LARGE = 9,
     REMOVAL_DROPPED_NO_SPACE = 10,
     REMOVAL_DROPPED_INCOMPLETE = 11,
+    REMOVAL_DROPPED_STORE_FAILED = 31,
 };
 
 /* An entry as it was examined. It is spared if what the decision rested on has changed. */

@@ -39,6 +39,10 @@ MUST_CHECK enum status catalog_reserve(struct catalog *catalog, struct new_uploa
 MUST_CHECK enum status catalog_touch_upload(struct catalog *catalog, struct location_id upload,
                                             struct error *error);
 
+/* Until the Upload takes another block, the store is blamed for its being unfinished. */
+MUST_CHECK enum status catalog_note_store_failure(struct catalog *catalog,
+                                                  struct location_id upload, struct error *error);
+
 #define NO_POSITION INT64_C(-1)
 #define NEXT_POSITION INT64_C(-2)
 

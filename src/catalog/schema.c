@@ -230,6 +230,28 @@ static const char *const format_3[] = {
     "CREATE INDEX cached_locations_by_size ON cached_locations (size DESC, number) WHERE size >= 0",
     "CREATE INDEX cached_accesses_by_hits ON cached_accesses (hits DESC, location) WHERE hits >= 0",
 
+    /* For explaining misses: the removal behind one, when a save began, and the revision at which
+       the store failed it. */
+    "ALTER TABLE cached_lookups ADD COLUMN removal BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE cached_uploads ADD COLUMN started_at BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE cached_uploads ADD COLUMN failed_revision BIGINT NOT NULL DEFAULT -1",
+    "ALTER TABLE cached_entries ADD COLUMN started_at BIGINT NOT NULL DEFAULT 0",
+
+    /* For listings by ref. The condition keeps other statements off this index too. */
+    "CREATE INDEX cached_entries_by_scope ON cached_entries (scope {bytewise})"
+    " WHERE length(scope) > 0",
+
+    /* As cached_minutes, for each repository. */
+    "CREATE TABLE cached_hours ("
+    " hour_number BIGINT NOT NULL,"
+    " repository TEXT NOT NULL,"
+    " hits BIGINT NOT NULL,"
+    " misses BIGINT NOT NULL,"
+    " saves BIGINT NOT NULL,"
+    " uploaded_bytes BIGINT NOT NULL,"
+    " downloaded_bytes BIGINT NOT NULL,"
+    " PRIMARY KEY (hour_number, repository)) {clustered}",
+
     /* The id that "owner" or "owner/name" stands for at GitHub. */
     "CREATE TABLE cached_names ("
     " name TEXT PRIMARY KEY,"

@@ -36,6 +36,7 @@ struct engine {
     _Atomic int64_t deletes_paused_until;
     _Atomic int waiting_cleanups; /* while an operator waits, sweeps do not rest */
     _Atomic bool store_is_down;
+    _Atomic bool store_failed_write; /* and has not taken a trial one since */
     _Atomic bool is_stopping;
 };
 

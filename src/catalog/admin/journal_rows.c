@@ -18,7 +18,10 @@ void abandonment_record(struct session *session, struct location_id upload,
                         enum removal_reason reason)
 {
     sql_write(session,
-              INSERT_REMOVAL " SELECT {now}, $2, bytes, repository, key, version, scope"
+              INSERT_REMOVAL " SELECT {now}, CASE WHEN " STORE_FAILED_UPLOAD
+                             " AND $2 IN ($3, $4) THEN $5 ELSE $2 END,"
+                             "  bytes, repository, key, version, scope"
                              " FROM cached_uploads WHERE id = $1",
-              BYTES(BYTES_OF(upload)), INTEGER(reason));
+              BYTES(BYTES_OF(upload)), INTEGER(reason), INTEGER(REMOVAL_ABANDONED),
+              INTEGER(REMOVAL_DROPPED_INCOMPLETE), INTEGER(REMOVAL_DROPPED_STORE_FAILED));
 }

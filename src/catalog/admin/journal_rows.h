@@ -17,6 +17,9 @@ enum {
     "(" column " = " name " OR " column " IN" \
     " (SELECT id FROM cached_callers WHERE lower(name) = lower(" name ")))"
 
+/* A condition on an Upload: nothing has arrived since the store failed to take its bytes. */
+#define STORE_FAILED_UPLOAD "failed_revision = revision"
+
 /* For a parameter that sets no condition when it is empty. */
 static inline const char *or_empty(const char *text)
 {

@@ -3,23 +3,26 @@
 #include "catalog/admin/journal_rows.h"
 #include "catalog/partition.h"
 
+_Static_assert(REMOVAL_DROPPED_STORE_FAILED == 31, "the SQL below names this reason");
+
 /* Every statement takes a repository as $1, and a range of keys as $2 and $3. */
 #define IN_RANGE " key >= $2 AND key < $3 "
 #define STRETCH " LIMIT 64"
 
-#define SELECT_ENTRIES(condition)                                                     \
-    "SELECT 0, 0, number, created_at, size, job, key, version, scope"                 \
-    " FROM (SELECT location, job, key, version, scope FROM cached_entries"            \
-    "  WHERE repository = $1 AND " condition ") AS entry CROSS JOIN cached_locations" \
+#define SELECT_ENTRIES(condition)                                                      \
+    "SELECT 0, 0, number, created_at, size, job, key, version, scope, started_at"      \
+    " FROM (SELECT location, job, key, version, scope, started_at FROM cached_entries" \
+    "  WHERE repository = $1 AND " condition ") AS entry CROSS JOIN cached_locations"  \
     " WHERE number = location"
 
 // clang-format off
 static const char key_history_sql[] =
     SELECT_ENTRIES(IN_RANGE "ORDER BY key" STRETCH)
-    " UNION ALL SELECT 1, 0, 0, active_at, bytes, job, key, version, scope"
-    "  FROM (SELECT active_at, bytes, job, key, version, scope FROM cached_uploads"
+    " UNION ALL SELECT 1, CASE WHEN " STORE_FAILED_UPLOAD " THEN 31 ELSE 0 END, 0, active_at,"
+    "   bytes, job, key, version, scope, started_at"
+    "  FROM (SELECT * FROM cached_uploads"
     "   WHERE repository = $1 AND" IN_RANGE "ORDER BY key" STRETCH ") AS upload"
-    " UNION ALL SELECT 2, reason, 0, removed_at, size, NULL, key, version, scope"
+    " UNION ALL SELECT 2, reason, 0, removed_at, size, NULL, key, version, scope, 0"
     "  FROM (SELECT * FROM cached_removals"
     "   WHERE repository = $1 AND" IN_RANGE "ORDER BY key, number DESC" STRETCH ") AS removal";
 
@@ -75,6 +78,7 @@ static void read_key_history(struct session *session, const struct key_history_s
         sql_text(session, 6, record.key, sizeof record.key);
         sql_text(session, 7, record.version, sizeof record.version);
         sql_text(session, 8, record.scope, sizeof record.scope);
+        record.started_at = sql_integer(session, 9);
         search->visit(search->context, &record);
     }
 }

@@ -6,6 +6,7 @@
  *   {for_share}     locks them against {for_update} and writers
  *   {greatest}      the name of the function that gives the larger of two values
  *   {bytes}         the type of a byte string, ordered as memcmp orders
+ *   {bytewise}      after a column of text: order it as memcmp orders
  *   {serial_key}    an integer primary key that rises and is never reused
  *   {integer_key}   an integer primary key that the statement supplies
  *   {clustered}     after CREATE TABLE: keep the rows in the primary key's index, if possible

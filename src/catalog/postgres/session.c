@@ -56,6 +56,7 @@ static void expand(const char *sql, const struct clock *clock, const char *param
         {"{integer_key}", "BIGINT PRIMARY KEY"},
         {"{clustered}", ""},
         {"{unindexed}", ""},
+        {"{bytewise}", "COLLATE \"C\""},
         {LOCK_SCHEMA, "SELECT pg_advisory_xact_lock(7017580567184372580)"}, /* any fixed number */
     };
 

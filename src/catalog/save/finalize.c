@@ -143,7 +143,7 @@ static void insert_location(struct session *session, struct new_entry *entry)
 
 #define ENTRY_COLUMNS                                                                             \
     "shelf, key, repository, scope, version, job, repository_name, run, workflow, actor, client," \
-    " runner, gzip"
+    " runner, gzip, started_at"
 
 static enum status finalize(struct session *session, void *context)
 {

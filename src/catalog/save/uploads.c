@@ -26,16 +26,16 @@ static bool insert_upload(struct session *session, const struct new_upload *uplo
                           struct value partition, struct value key)
 {
     const struct job *job = upload->job;
-    return sql_run(session,
-                   "INSERT INTO cached_uploads (id, active_at, shelf, key, repository, scope,"
-                   "  version, job, repository_name, run, workflow, actor, client, host, runner)"
-                   " VALUES ($1, {now}, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
-                   " ON CONFLICT DO NOTHING",
-                   BYTES(BYTES_OF(upload->id)), partition, key, TEXT(upload->name.repository),
-                   TEXT(upload->name.scope), TEXT(upload->name.version), BYTES(BYTES_OF(job->id)),
-                   TEXT(job->repository_name), TEXT(job->run), TEXT(job->workflow),
-                   TEXT(job->actor), TEXT(upload->client), TEXT(upload->host),
-                   TEXT(upload->runner)) > 0;
+    return sql_run(
+               session,
+               "INSERT INTO cached_uploads (id, started_at, active_at, shelf, key, repository,"
+               "  scope, version, job, repository_name, run, workflow, actor, client, host, runner)"
+               " VALUES ($1, {now}, {now}, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
+               " ON CONFLICT DO NOTHING",
+               BYTES(BYTES_OF(upload->id)), partition, key, TEXT(upload->name.repository),
+               TEXT(upload->name.scope), TEXT(upload->name.version), BYTES(BYTES_OF(job->id)),
+               TEXT(job->repository_name), TEXT(job->run), TEXT(job->workflow), TEXT(job->actor),
+               TEXT(upload->client), TEXT(upload->host), TEXT(upload->runner)) > 0;
 }
 
 static bool take_over(struct session *session, struct new_upload *upload, struct value partition,
@@ -97,6 +97,15 @@ enum status catalog_touch_upload(struct catalog *catalog, struct location_id upl
     if (status == STATUS_OK && touched == 0)
         return fail(error, STATUS_ABSENT, UPLOAD_IS_GONE);
     return status;
+}
+
+enum status catalog_note_store_failure(struct catalog *catalog, struct location_id upload,
+                                       struct error *error)
+{
+    return catalog_run_statement(
+        catalog, WORK_WRITE, NULL, error,
+        "UPDATE cached_uploads SET failed_revision = revision WHERE id = $1",
+        BYTES(BYTES_OF(upload)));
 }
 
 struct idle_search {

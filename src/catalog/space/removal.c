@@ -18,7 +18,8 @@ enum {
 /* Whether jobs that were just told of the entry may still download it. */
 static bool keeps_hold(enum removal_reason reason)
 {
-    return reason == REMOVAL_EVICTED || reason == REMOVAL_EXPIRED || reason == REMOVAL_REPLACED;
+    return reason == REMOVAL_EVICTED || reason == REMOVAL_OVER_REPOSITORY_BUDGET ||
+           reason == REMOVAL_EXPIRED || reason == REMOVAL_REPLACED;
 }
 
 /* False if the entry is gone, or has changed since the victim was chosen. Otherwise the row has its

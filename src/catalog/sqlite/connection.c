@@ -42,6 +42,7 @@ static const struct fragment fragments[] = {
     {"{integer_key}", "INTEGER PRIMARY KEY"},
     {"{clustered}", "WITHOUT ROWID"},
     {"{unindexed}", "+"},
+    {"{bytewise}", ""},
     {"{lock_schema}", "SELECT 1"},
 };
 
@@ -50,7 +51,8 @@ static const char *const pragmas[] = {
                       "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
                       "PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 33554432",
     [SQLITE_READER] = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;"
-                      "PRAGMA cache_size = -1024; PRAGMA busy_timeout = 5000",
+                      "PRAGMA cache_size = -1024; PRAGMA busy_timeout = 5000;"
+                      "PRAGMA case_sensitive_like = ON",
 };
 
 static enum status describe_failure(const struct sqlite_connection *connection, int code,

@@ -195,6 +195,20 @@ enum status marker_verify(struct engine *engine, struct error *error)
     return status == STATUS_OK ? require_agreement(engine, &id, error) : status;
 }
 
+/* Reading the marker does not show that the store takes writes. A write costs money in a bucket, so
+ * one is tried only once a save's has failed, and from then on until it works. */
+static enum status try_writing(struct engine *engine, const struct store_id *id,
+                               struct error *error)
+{
+    if (!engine->store_failed_write)
+        return STATUS_OK;
+    if (write_marker(engine, id->text, error) == STATUS_UNAVAILABLE)
+        return fail(error, STATUS_UNAVAILABLE, "the store cannot be written, so saves fail: %s",
+                    error->message);
+    engine->store_failed_write = false;
+    return STATUS_OK;
+}
+
 enum status store_health_check(struct engine *engine, struct progress *progress,
                                struct error *error)
 {
@@ -202,6 +216,8 @@ enum status store_health_check(struct engine *engine, struct progress *progress,
     struct store_id id;
     enum status status = identify_store(engine, &id, error);
     engine->store_is_down = status == STATUS_UNAVAILABLE;
+    if (status == STATUS_OK)
+        status = try_writing(engine, &id, error);
     metric_set(engine->runtime->metrics, METRIC_STORE_UP, status == STATUS_OK);
     if (status != STATUS_OK)
         return status;

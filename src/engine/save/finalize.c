@@ -10,6 +10,7 @@
 #include "engine/save/merge.h"
 #include "engine/save/shared_parts.h"
 #include "engine/save/small_payloads.h"
+#include "engine/save/store_failures.h"
 #include "engine/space/eviction.h"
 #include "engine/space/removal.h"
 
@@ -98,7 +99,8 @@ static enum status check_payload(struct engine *engine, const struct new_entry *
     if (status == STATUS_OK && !is_in_database(entry->object)) {
         status = small_block_move(engine, payload->location, extents, error);
         if (status == STATUS_OK)
-            status = store_confirm(engine->store, payload, error);
+            status = note_store_write(engine, payload->location,
+                                      store_confirm(engine->store, payload, error));
         if (status == STATUS_OK && entry->upload->stored_bytes != payload->size)
             status = cut_runs_replace(engine, payload, error);
     }

@@ -3,6 +3,7 @@
 #include "base/crypto.h"
 #include "catalog/checksums.h"
 #include "engine/save/small_payloads.h"
+#include "engine/save/store_failures.h"
 #include "engine/space/free_space.h"
 
 int64_t new_part_name(void)
@@ -62,7 +63,7 @@ static enum status open_in_store(struct part_writer *writer, struct error *error
         status =
             store_create(engine->store, block->upload, block->part.name, &writer->stored, error);
     }
-    return status;
+    return note_store_write(engine, block->upload, status);
 }
 
 static enum status add_to_store(struct part_writer *writer, struct bytes piece, struct error *error)
@@ -77,7 +78,10 @@ static enum status add_to_store(struct part_writer *writer, struct bytes piece, 
         status = open_in_store(writer, error);
     if (status == STATUS_OK)
         status = add_to_checksums(writer, piece, error);
-    return status == STATUS_OK ? store_append(writer->stored, piece, error) : status;
+    if (status != STATUS_OK)
+        return status;
+    return note_store_write(writer->engine, writer->block->upload,
+                            store_append(writer->stored, piece, error));
 }
 
 static enum status move_gathered_to_store(struct part_writer *writer, struct error *error)
@@ -118,7 +122,7 @@ static enum status commit_to_store(struct part_writer *writer, struct error *err
     enum status status = writer->stored ? store_commit(writer->stored, error) : STATUS_OK;
     writer->stored = NULL;
     if (status != STATUS_OK)
-        return status;
+        return note_store_write(writer->engine, block->upload, status);
 
     status = catalog_add_block(writer->engine->catalog, block, error);
     if (status == STATUS_OK)

@@ -17,15 +17,19 @@ static void count_removal(struct engine *engine, const struct victim *victim,
                           enum removal_reason reason)
 {
     static const enum metric counters[] = {
-        [REMOVAL_EVICTED] = METRIC_REMOVED_EVICTED,   [REMOVAL_EXPIRED] = METRIC_REMOVED_EXPIRED,
-        [REMOVAL_NO_SPACE] = METRIC_REMOVED_NO_SPACE, [REMOVAL_DELETED] = METRIC_REMOVED_DELETED,
-        [REMOVAL_DANGLING] = METRIC_REMOVED_DANGLING, [REMOVAL_UNSYNCED] = METRIC_REMOVED_UNSYNCED,
+        [REMOVAL_EVICTED] = METRIC_REMOVED_EVICTED,
+        [REMOVAL_EXPIRED] = METRIC_REMOVED_EXPIRED,
+        [REMOVAL_NO_SPACE] = METRIC_REMOVED_NO_SPACE,
+        [REMOVAL_DELETED] = METRIC_REMOVED_DELETED,
+        [REMOVAL_DANGLING] = METRIC_REMOVED_DANGLING,
+        [REMOVAL_UNSYNCED] = METRIC_REMOVED_UNSYNCED,
+        [REMOVAL_OVER_REPOSITORY_BUDGET] = METRIC_REMOVED_EVICTED,
         [REMOVAL_DAMAGED] = METRIC_REMOVED_DAMAGED,
     };
     struct metrics *metrics = engine->runtime->metrics;
     REQUIRE(reason != REMOVAL_REPLACED && reason < COUNT_OF(counters));
     metric_add(metrics, counters[reason], 1);
-    if (reason == REMOVAL_EVICTED || reason == REMOVAL_NO_SPACE)
+    if (counters[reason] == METRIC_REMOVED_EVICTED || reason == REMOVAL_NO_SPACE)
         histogram_observe(&metrics->eviction_ages, &age_scale,
                           (engine_now(engine) - victim->recency) / SECOND_MS);
 }
