@@ -39,6 +39,11 @@ void identity_release(struct identity *identity);
 MUST_CHECK enum status auth_mint(struct auth *auth, const struct token_request *order,
                                  int64_t token_epoch, struct buffer *token, struct error *error);
 
+/* Appends a token that is the same job to this server, with the same scopes and the same end, and
+ * is nothing to anyone else. The job's own may also mint cloud identities. */
+MUST_CHECK enum status auth_trade(struct auth *auth, const struct job *job, struct buffer *token,
+                                  struct error *error);
+
 /* Whether the token says, checked or not, that github.com issued it. This decides only where the
  * token may be sent, so it needs no key set and no allow-list. */
 bool token_names_github(const char *token);

@@ -34,6 +34,10 @@ struct job {
     /* Writable scopes first, the rest in the token's order. */
     struct scope scopes[JOB_MAX_SCOPES];
     size_t scope_count;
+    /* When the token ends, or 0 if it does not say. */
+    int64_t expires_seconds;
+    /* The token epoch that revokes the token, or 0 if none does. */
+    int64_t revoked_by_epoch;
 
     /* Provenance, which decides nothing. */
     const char *repository_name;

@@ -61,6 +61,9 @@ struct recorded_lookup {
     char summary[SUMMARY_BYTES];
 };
 
+/* Ends a name that only a job has vouched for. It never replaces one that is known. */
+#define UNVERIFIED_MARK " (unverified)"
+
 /* A repository whose job has called. */
 struct caller {
     int64_t seen_at;

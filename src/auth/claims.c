@@ -137,10 +137,27 @@ static const char *provenance(const json_t *facts, const char *name)
     return strlen(text) <= PROVENANCE_MAX_BYTES ? text : "";
 }
 
+/* auth_trade wrote this, from a job that was checked then. */
+static enum status read_traded_job(json_t *traded, struct claims *claims, struct error *error)
+{
+    struct job *job = &claims->job;
+    job->repository = member_text(traded, "repository");
+    job->owner = member_text(traded, "owner");
+    job->repository_name = member_text(traded, "name");
+    job->run = member_text(traded, "run");
+    job->workflow = member_text(traded, "workflow");
+    job->actor = member_text(traded, "actor");
+    claims->issuers_facts = json_object_get(traded, "claims");
+    if (!hex_decode(member_text(traded, "id"), &job->id, sizeof job->id))
+        return fail(error, STATUS_UNAUTHENTICATED, "the token names no job");
+    return STATUS_OK;
+}
+
 enum status claims_read(const struct jwt *jwt, enum trust trust, struct claims *claims,
                         struct error *error)
 {
     *claims = (struct claims){.facts = gather_facts(jwt->claims)};
+    claims->issuers_facts = trust == TRUST_ISSUER ? claims->facts : NULL;
     struct job *job = &claims->job;
     struct digest digest = sha256(jwt->signed_part);
     memcpy(job->id.bytes, digest.bytes, sizeof job->id.bytes);
@@ -152,7 +169,10 @@ enum status claims_read(const struct jwt *jwt, enum trust trust, struct claims *
     job->actor = provenance(claims->facts, "actor");
 
     enum status status = read_scopes(claims, jwt->claims, trust, error);
-    return status == STATUS_OK ? name_repository(claims, trust, error) : status;
+    if (status != STATUS_OK)
+        return status;
+    json_t *traded = trust == TRUST_OWN ? json_object_get(jwt->claims, TRADED_JOB_CLAIM) : NULL;
+    return traded ? read_traded_job(traded, claims, error) : name_repository(claims, trust, error);
 }
 
 void claims_free(struct claims *claims)

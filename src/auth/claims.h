@@ -10,6 +10,9 @@ enum {
     PERMISSION_WRITE = 2,
 };
 
+/* In a token that a job has traded its own for, the claim that describes the job. */
+#define TRADED_JOB_CLAIM "job"
+
 enum trust {
     TRUST_ISSUER,
     TRUST_OWN,  /* signed by this installation */
@@ -21,6 +24,8 @@ struct claims {
     struct job job;
     /* Every plain claim as a string, with those that GitHub nests in `oidc_extra`. */
     json_t *facts;
+    /* What the allow-list judges, or NULL if the job is not the issuer's. It is borrowed. */
+    json_t *issuers_facts;
     json_t *grants;
     char repository[REPOSITORY_MAX_BYTES + 1];
 };

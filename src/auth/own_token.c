@@ -61,7 +61,7 @@ static char *compact_text(json_t *value)
     return text;
 }
 
-static char *write_claims(const struct token_request *order, int64_t now_ms, int64_t epoch)
+static json_t *write_claims(const struct token_request *order, int64_t now_ms, int64_t epoch)
 {
     json_t *grants = json_array();
     add_grant(grants, order->ref, PERMISSION_READ | (order->read_only ? 0 : PERMISSION_WRITE));
@@ -82,16 +82,14 @@ static char *write_claims(const struct token_request *order, int64_t now_ms, int
                   "repository", order->repository, "ac", grants_text, "iat", issued, "nbf",
                   issued - BACKDATED_SECONDS, "exp", expires, EPOCH_CLAIM, (json_int_t)epoch);
     free(grants_text);
-    return compact_text(claims);
+    return claims;
 }
 
-enum status auth_mint(struct auth *auth, const struct token_request *order, int64_t token_epoch,
-                      struct buffer *token, struct error *error)
+/* Frees `payload`. */
+static enum status append_token(struct auth *auth, json_t *payload, struct buffer *token,
+                                struct error *error)
 {
-    enum status status = check_order(order, error);
-    if (status != STATUS_OK)
-        return status;
-    char *claims = write_claims(order, clock_now(auth->runtime->clock), token_epoch);
+    char *claims = compact_text(payload);
     size_t start = token->size;
     buffer_append_base64(token, bytes_of_text("{\"alg\":\"HS256\",\"typ\":\"JWT\"}"), BASE64_URL);
     buffer_append_text(token, ".");
@@ -105,6 +103,58 @@ enum status auth_mint(struct auth *auth, const struct token_request *order, int6
     if (token->overflowed)
         return fail(error, STATUS_TOO_LARGE, "the token is longer than %zu bytes", token->limit);
     return STATUS_OK;
+}
+
+enum status auth_mint(struct auth *auth, const struct token_request *order, int64_t token_epoch,
+                      struct buffer *token, struct error *error)
+{
+    enum status status = check_order(order, error);
+    if (status != STATUS_OK)
+        return status;
+    json_t *claims = write_claims(order, clock_now(auth->runtime->clock), token_epoch);
+    return append_token(auth, claims, token, error);
+}
+
+/* The allow-list judges each request by these. Two long ones say only what others do. */
+static json_t *issuers_claims(const char *claims)
+{
+    json_t *object = claims ? json_object() : NULL;
+    for (const char *claim = claims; claim && *claim; claim += strlen(claim) + 1) {
+        size_t name_size = strcspn(claim, "=");
+        if (!text_after(claim, "ac=") && !text_after(claim, "oidc_extra="))
+            json_object_setn_new(object, claim, name_size, json_string(claim + name_size + 1));
+    }
+    return object;
+}
+
+static json_t *describe_job(const struct job *job)
+{
+    char id[HEX_TEXT_BYTES(sizeof job->id)];
+    hex_encode(BYTES_OF(job->id), id);
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:o*}", "id", id, "repository",
+                     job->repository, "owner", job->owner, "name", job->repository_name, "run",
+                     job->run, "workflow", job->workflow, "actor", job->actor, "claims",
+                     issuers_claims(job->claims));
+}
+
+enum status auth_trade(struct auth *auth, const struct job *job, struct buffer *token,
+                       struct error *error)
+{
+    json_t *grants = json_array();
+    for (const struct scope *scope = job->scopes; scope < job->scopes + job->scope_count; scope++)
+        add_grant(grants, scope->name,
+                  (scope->readable ? PERMISSION_READ : 0) |
+                      (scope->writable ? PERMISSION_WRITE : 0));
+    char *grants_text = compact_text(grants);
+
+    json_int_t now = clock_now(auth->runtime->clock) / SECOND_MS;
+    json_int_t expires = job->expires_seconds ? job->expires_seconds : now + DAY_MS / SECOND_MS;
+    json_t *epoch = job->revoked_by_epoch ? json_integer(job->revoked_by_epoch - 1) : NULL;
+    json_t *claims = json_pack("{s:s, s:s, s:I, s:I, s:o*, s:o}", "iss", OWN_ISSUER, "ac",
+                               grants_text, "nbf", now - BACKDATED_SECONDS, "exp", expires,
+                               EPOCH_CLAIM, epoch, TRADED_JOB_CLAIM, describe_job(job));
+    free(grants_text);
+    return append_token(auth, claims, token, error);
 }
 
 bool is_own_token(const struct auth *auth, const struct jwt *jwt)

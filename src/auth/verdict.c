@@ -55,7 +55,7 @@ static enum status read_validity(const json_t *claims, enum trust trust, struct 
         return fail(error, STATUS_UNAUTHENTICATED, "the token's exp or nbf is not a number");
     verdict->expires_seconds = json_number_value(expires);
     verdict->not_before_seconds = json_number_value(not_before) - CLOCK_SKEW_SECONDS;
-    if (trust == TRUST_OWN)
+    if (trust == TRUST_OWN && json_object_get(claims, EPOCH_CLAIM))
         verdict->epoch = json_integer_value(json_object_get(claims, EPOCH_CLAIM));
     return STATUS_OK;
 }
@@ -116,7 +116,7 @@ enum status verdict_reach(struct auth *auth, const char *token, struct buffer *v
         status = claims_read(&jwt, trust, &claims, error);
     if (status == STATUS_OK) {
         pack(validity, token, &claims.job, verdict);
-        pack_claims(trust == TRUST_ISSUER ? claims.facts : NULL, verdict);
+        pack_claims(claims.issuers_facts, verdict);
     }
     claims_free(&claims);
     jwt_free(&jwt);
@@ -152,6 +152,9 @@ enum status verdict_apply(struct bytes verdict, int64_t now_ms, int64_t token_ep
 
     const char *next = (const char *)(head + 1) + head->token_size;
     job->id = head->job_id;
+    job->expires_seconds =
+        head->expires_seconds < (double)INT64_MAX ? (int64_t)head->expires_seconds : 0;
+    job->revoked_by_epoch = head->epoch < INT64_MAX ? head->epoch + 1 : 0;
     job->repository = take_text(&next);
     job->owner = take_text(&next);
     job->repository_name = take_text(&next);

@@ -101,6 +101,12 @@ static bool could_match(const struct search *search, const struct key_record *re
     return tool == TOOL_ACTIONS || strcmp(record->key, search->keys[0]) == 0;
 }
 
+static bool is_hidden(const struct weighing *weighing, const struct key_record *record)
+{
+    return weighing->miss && weighing->miss->is_told_to_job &&
+           !search_reads(weighing->search, record->scope);
+}
+
 static void weigh(void *context, const struct key_record *record)
 {
     const struct weighing *weighing = context;
@@ -115,6 +121,11 @@ static void weigh(void *context, const struct key_record *record)
         return;
 
     struct clue clue = {.record = *record};
+    if (is_hidden(weighing, record)) {
+        if (record->kind != KEY_RECORD_ENTRY || !is_primary || has_other_version)
+            return;
+        text_copy(clue.record.scope, sizeof clue.record.scope, "another ref");
+    }
     judge(weighing, has_other_version, obstacles, &clue);
     if (is_beside_the_point)
         clue.distance = DISTANCE_BESIDE_THE_POINT;
@@ -130,8 +141,8 @@ static void weigh_neighbour(void *context, const struct key_record *record)
     size_t shared = 0;
     while (key[shared] && key[shared] == record->key[shared])
         shared++;
-    if (shared >= LEAST_SHARED_BYTES && shared > weighing->shared_bytes &&
-        could_match(weighing->search, record)) {
+    if (!is_hidden(weighing, record) && shared >= LEAST_SHARED_BYTES &&
+        shared > weighing->shared_bytes && could_match(weighing->search, record)) {
         weighing->shared_bytes = shared;
         text_copy(weighing->nearest, sizeof weighing->nearest, record->key);
     }

@@ -7,6 +7,8 @@
 struct past_miss {
     int64_t at;
     struct job_id job;
+    /* Of refs that it cannot read, a job learns only that one has the very entry it asked for. */
+    bool is_told_to_job;
 };
 
 /* With no version or no scopes, the search fits any. `miss` is NULL for a lookup made now, and only

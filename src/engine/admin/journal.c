@@ -225,9 +225,9 @@ static enum status examine(struct engine *engine, struct sample *sample, struct 
         .key_count = list_unpack(&lookup->keys, keys, COUNT_OF(keys)),
     };
     struct diagnosis diagnosis;
-    enum status status =
-        diagnose(engine->catalog, &search, &(struct past_miss){lookup->asked_at, sample->job},
-                 &diagnosis, error);
+    enum status status = diagnose(engine->catalog, &search,
+                                  &(struct past_miss){.at = lookup->asked_at, .job = sample->job},
+                                  &diagnosis, error);
     if (status != STATUS_OK)
         return status;
 
