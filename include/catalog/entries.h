@@ -31,6 +31,7 @@ struct entry_filter {
     const char *prefix;
     const char *version;
     const char *scope;
+    const char *scope_pattern; /* as for text_matches */
     const char *run;
     const char *repository;
     const char *repository_name; /* in any case; an id does too */

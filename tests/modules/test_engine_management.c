@@ -14,9 +14,9 @@
     " repository_name, run, workflow, actor, client)"
 
 enum {
-    ENTRIES = 11000,
+    ENTRIES = 44000,
     PAGE = 7,
-    ROUNDS = 160,
+    ROUNDS = 80,
 };
 
 /* Its id is also the time of its save. One that is not live is a held location. */
@@ -108,7 +108,9 @@ static struct entry_filter pick_filter(struct dice *dice)
     struct entry_filter filter = {.prefix = pick_text(dice, "key-", "key-10")};
     filter.repository = pick_text(dice, "large", "small");
     filter.run = pick_text(dice, "common", "rare");
-    filter.scope = roll(dice, 2) ? pick_text(dice, "main", "brief") : pick_text(dice, "thin", "no");
+    filter.scope = roll(dice, 2) ? pick_text(dice, "main", "brief") : NULL;
+    filter.scope_pattern =
+        roll(dice, 2) ? pick_text(dice, "*i*", "*n") : pick_text(dice, "thin", "b*");
     filter.version = roll(dice, 4) == 0 ? pick_text(dice, "version", "other") : NULL;
     filter.created_after = pick_number(dice);
     filter.created_before = pick_number(dice);
@@ -123,6 +125,7 @@ static bool fits(const struct entry_filter *filter, const struct row *row)
            (!filter->repository || strcmp(row->repository, filter->repository) == 0) &&
            (!filter->run || strcmp(row->run, filter->run) == 0) &&
            (!filter->scope || strcmp(row->scope, filter->scope) == 0) &&
+           (!filter->scope_pattern || text_matches(row->scope, filter->scope_pattern)) &&
            (!filter->version || strcmp("version", filter->version) == 0) &&
            row->id > filter->created_after &&
            (!filter->created_before || row->id < filter->created_before) &&

@@ -15,7 +15,7 @@ enum {
     {"key", .text = &(filter).key}, \
     {"prefix", .text = &(filter).prefix}, \
     {"version", .text = &(filter).version}, \
-    {"scope", .text = &(filter).scope}, \
+    {"scope", .text = &(filter).scope_pattern}, \
     {"run", .text = &(filter).run}, \
     {"repoId", .text = &(filter).repository}, \
     {"repository", .text = &(filter).repository_name}, \
@@ -177,8 +177,8 @@ static enum status delete_entry(struct request *request, struct error *error)
 /* maxId only bounds a purge, and chooses nothing. */
 static bool chooses_entries(const struct entry_filter *filter)
 {
-    return filter->key || filter->prefix || filter->version || filter->scope || filter->run ||
-           filter->repository || filter->repository_name || filter->created_after ||
+    return filter->key || filter->prefix || filter->version || filter->scope_pattern ||
+           filter->run || filter->repository || filter->repository_name || filter->created_after ||
            filter->created_before || filter->used_before;
 }
 

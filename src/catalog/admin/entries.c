@@ -2,8 +2,8 @@
  * pieces, and users' text is only ever an argument.
  *
  * SQLite has no statistics, so each statement leaves it one index to use. If the filter's key,
- * repository or run leads to few entries, those are read and sorted. Otherwise the entries are read
- * in the order that was asked for, until the page is full. */
+ * repository, run or ref leads to few entries, those are read and sorted. Otherwise the entries are
+ * read in the order that was asked for, until the page is full. */
 #include "catalog/entries.h"
 
 #include "catalog/admin/journal_rows.h"
@@ -12,32 +12,41 @@
 #include <inttypes.h>
 
 enum {
-    FEW_ENTRIES = 10000,
+    FEW_ENTRIES = 40000,
+    DEEP_PAGE_ENTRIES = 10000,
     STATEMENT_MAX_BYTES = 4096,
-    STATEMENT_MAX_ARGUMENTS = 16,
+    STATEMENT_MAX_ARGUMENTS = 24,
 };
 
 enum index {
     BY_ID,
     BY_KEY, /* the index on (repository, key) */
     BY_RUN,
+    BY_SCOPE,
     BY_RANK, /* the index on the size, the hits or the recency */
     BY_NO_INDEX,
 };
 
-/* A listing selects `rank` as the value to sort by, and `id` as "chosen". */
+/* A listing selects `rank` as the value to sort by, and `id` as "chosen". For few entries it uses
+ * `fetched_rank`, since Postgres would read the whole of the rank's table for a join. */
+#define OF_ACCESS(column) "(SELECT " column " FROM cached_accesses WHERE location = entry.location)"
+#define OF_LOCATION(column) \
+    "(SELECT " column " FROM cached_locations WHERE number = entry.location)"
 static const struct order {
     enum index index;
     const char *rank;
     const char *id;
     const char *clause;
+    const char *fetched_rank;
 } orders[ORDER_COUNT] = {
-    [ORDER_NEWEST] = {BY_ID, "entry.location", "entry.location", "rank DESC"},
-    [ORDER_OLDEST] = {BY_ID, "entry.location", "entry.location", "rank"},
-    [ORDER_LARGEST] = {BY_RANK, "size", "number", "rank DESC, chosen"},
-    [ORDER_MOST_HIT] = {BY_RANK, "hits", "access.location", "rank DESC, chosen"},
-    [ORDER_MOST_RECENT] = {BY_RANK, "recency", "access.location", "rank DESC, chosen DESC"},
-    [ORDER_LEAST_RECENT] = {BY_RANK, "recency", "access.location", "rank, chosen"},
+    [ORDER_NEWEST] = {BY_ID, "entry.location", "entry.location", "rank DESC", "entry.location"},
+    [ORDER_OLDEST] = {BY_ID, "entry.location", "entry.location", "rank", "entry.location"},
+    [ORDER_LARGEST] = {BY_RANK, "size", "number", "rank DESC, chosen", OF_LOCATION("size")},
+    [ORDER_MOST_HIT] = {BY_RANK, "hits", "access.location", "rank DESC, chosen", OF_ACCESS("hits")},
+    [ORDER_MOST_RECENT] = {BY_RANK, "recency", "access.location", "rank DESC, chosen DESC",
+                           OF_ACCESS("recency")},
+    [ORDER_LEAST_RECENT] = {BY_RANK, "recency", "access.location", "rank, chosen",
+                            OF_ACCESS("recency")},
 };
 
 /* It points into itself, so it must not be moved. */
@@ -48,6 +57,7 @@ struct statement {
     size_t argument_count;
     char sql_space[STATEMENT_MAX_BYTES];
     char range_end_space[KEY_MAX_BYTES + 2];
+    char like_space[2 * KEY_MAX_BYTES + 1];
 };
 
 static void statement_begin(struct statement *statement, enum index index, const char *sql)
@@ -118,6 +128,23 @@ static void require_key(struct statement *statement, const struct entry_filter *
     require(statement, BY_KEY, "key < ?", BYTES(buffer_bytes(&end)));
 }
 
+/* Both databases search the index for the text before the first wildcard. */
+static void require_scope_pattern(struct statement *statement, const char *pattern)
+{
+    if (!pattern)
+        return;
+    struct buffer like = buffer_over(statement->like_space, sizeof statement->like_space);
+    for (; *pattern; pattern++) {
+        if (strchr("%_\\", *pattern))
+            buffer_append_text(&like, "\\");
+        buffer_append(&like, *pattern == '*' ? "%" : pattern, 1);
+    }
+    REQUIRE(!like.overflowed);
+    require_text(statement, BY_SCOPE, "scope {bytewise} LIKE ? ESCAPE '\\'", buffer_text(&like));
+    if (statement->index == BY_SCOPE)
+        buffer_append_text(&statement->sql, " AND length(scope) > 0");
+}
+
 /* Appends FROM and WHERE. Both databases skip a LEFT JOIN whose columns are not used. */
 static void append_filter(struct statement *statement, const struct entry_filter *filter)
 {
@@ -129,6 +156,7 @@ static void append_filter(struct statement *statement, const struct entry_filter
     require_repository(statement, filter);
     require_key(statement, filter);
     require_text(statement, BY_RUN, "run = ?", filter->run);
+    require_scope_pattern(statement, filter->scope_pattern);
     require_text(statement, BY_NO_INDEX, "version = ?", filter->version);
     require_text(statement, BY_NO_INDEX, "scope = ?", filter->scope);
     require_number(statement, BY_NO_INDEX, "created_at > ?", filter->created_after);
@@ -158,8 +186,8 @@ static bool has_unindexed_condition(const struct entry_filter *filter)
 /* Whether the repositories' running totals answer for it. */
 static bool takes_whole_repositories(const struct entry_filter *filter)
 {
-    return !(filter->key || filter->prefix || filter->run || filter->least_id ||
-             filter->greatest_id || has_unindexed_condition(filter));
+    return !(filter->key || filter->prefix || filter->run || filter->scope_pattern ||
+             filter->least_id || filter->greatest_id || has_unindexed_condition(filter));
 }
 
 static int64_t count_up_to(struct session *session, const struct entry_filter *filter,
@@ -178,6 +206,7 @@ static enum index choose_index(struct session *session, const struct entry_filte
                                enum index otherwise)
 {
     const struct entry_filter of_run = {.run = filter->run};
+    const struct entry_filter of_scope = {.scope_pattern = filter->scope_pattern};
     const struct entry_filter of_key = {.key = filter->key,
                                         .prefix = filter->prefix,
                                         .repository = filter->repository,
@@ -189,6 +218,9 @@ static enum index choose_index(struct session *session, const struct entry_filte
         return BY_KEY;
     if (filter->run && count_up_to(session, &of_run, BY_RUN, FEW_ENTRIES) < FEW_ENTRIES)
         return BY_RUN;
+    if (filter->scope_pattern &&
+        count_up_to(session, &of_scope, BY_SCOPE, FEW_ENTRIES) < FEW_ENTRIES)
+        return BY_SCOPE;
     return otherwise;
 }
 
@@ -250,7 +282,8 @@ static int64_t count_entries(struct session *session, const struct entry_page *p
         total_entries(session, &(struct tally){filter, &totals});
         return totals.count;
     }
-    bool key_index_is_enough = !filter->run && !has_unindexed_condition(filter);
+    bool key_index_is_enough =
+        !filter->run && !filter->scope_pattern && !has_unindexed_condition(filter);
     enum index index = key_index_is_enough ? BY_KEY : choose_index(session, filter, BY_ID);
     return count_up_to(session, filter, index, page->count_limit ? page->count_limit : INT64_MAX);
 }
@@ -283,7 +316,8 @@ static void select_page(struct session *session, const struct entry_page *page)
     const struct order *order = &orders[page->order];
     /* A deep page, or a condition with no index, may need most entries read. Reading them in order
      * of id and sorting is then faster than following the order's index. */
-    bool may_read_most = page->skipped >= FEW_ENTRIES || has_unindexed_condition(&page->filter);
+    bool may_read_most =
+        page->skipped >= DEEP_PAGE_ENTRIES || has_unindexed_condition(&page->filter);
     enum index index = choose_index(session, &page->filter, may_read_most ? BY_ID : order->index);
     struct statement statement;
 
@@ -292,8 +326,10 @@ static void select_page(struct session *session, const struct entry_page *page)
         "SELECT number, id, size, created_at, accessed_at, hits, key, version, scope, repository,"
         " coalesce((SELECT name FROM cached_callers WHERE id = repository AND name <> ''), repository_name),"
         " run, workflow, actor, client, runner, gzip, died_at FROM (");
+    bool is_few = index != BY_ID && index != BY_RANK;
     /* Adding 0 keeps the database off the order's index. */
-    buffer_format(&statement.sql, "SELECT %s AS chosen, %s%s AS rank", order->id, order->rank,
+    buffer_format(&statement.sql, "SELECT %s AS chosen, %s%s AS rank",
+                  is_few ? "entry.location" : order->id, is_few ? order->fetched_rank : order->rank,
                   index == order->index ? "" : " + 0");
     append_filter(&statement, &page->filter);
     /* This always holds. It lets the database start from the rank's table, and use its index. */
