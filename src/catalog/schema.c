@@ -301,6 +301,28 @@ static const char *const format_3[] = {
     "ALTER TABLE cached_uploads ADD COLUMN has_copies BIGINT NOT NULL DEFAULT 0",
     /* For the hourly limit of engine/space/free_space.c, which a restart must not reset. */
     "ALTER TABLE cached_installation ADD COLUMN peak_usage BIGINT NOT NULL DEFAULT 0",
+
+    /* Jobs' reports (catalog/job_reports.h). */
+    "CREATE TABLE cached_job_totals ("
+    " number {serial_key},"
+    " job {bytes} NOT NULL,"
+    " tool TEXT NOT NULL,"
+    " hits BIGINT NOT NULL,"
+    " misses BIGINT NOT NULL,"
+    " saves BIGINT NOT NULL,"
+    " hit_bytes BIGINT NOT NULL,"
+    " saved_bytes BIGINT NOT NULL,"
+    " UNIQUE (job, tool))",
+    "CREATE TABLE cached_job_misses ("
+    " number {serial_key},"
+    " job {bytes} NOT NULL,"
+    " tool TEXT NOT NULL,"
+    " asked_at BIGINT NOT NULL,"
+    " outcome BIGINT NOT NULL,"
+    " key {bytes} NOT NULL,"
+    " removal BIGINT NOT NULL,"
+    " summary TEXT NOT NULL)",
+    "CREATE INDEX cached_job_misses_by_job ON cached_job_misses (job, tool, asked_at)",
     NULL,
 };
 

@@ -59,7 +59,10 @@ static void write_caller(struct session *session, const struct caller *caller)
         "INSERT INTO cached_callers (id, name, seen_at, refusal, owner)"
         " VALUES ($1, $2, {now} - $3, $4, $5)"
         " ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, refusal = $4, owner = CASE WHEN $5 = '' THEN cached_callers.owner ELSE $5 END,"
-        "  name = CASE WHEN $2 IN ('', $1) THEN cached_callers.name ELSE $2 END",
+        "  name = CASE WHEN $2 IN ('', $1) OR $2 LIKE '%" UNVERIFIED_MARK "'"
+        "   AND cached_callers.name NOT IN ('', $1)"
+        "   AND cached_callers.name NOT LIKE '%" UNVERIFIED_MARK "'"
+        "  THEN cached_callers.name ELSE $2 END",
         TEXT(caller->id), TEXT(caller->name), age_of(session, caller->seen_at),
         TEXT(caller->refusal), TEXT(caller->owner));
 }
@@ -113,11 +116,22 @@ enum status catalog_write_journal(struct catalog *catalog, const struct journal_
 #define DELETE_THROUGH(table)                                                                \
     "DELETE FROM " table " WHERE number IN (SELECT number FROM " table " WHERE number <= $1" \
     " ORDER BY number LIMIT $2)"
+#define TRIMMING_SQL(table) NEWEST_SURPLUS(table), DELETE_THROUGH(table)
 #define HOLDS_NOTHING "id NOT IN (SELECT id FROM cached_repositories WHERE entries > 0)"
 
+static const struct {
+    const char *find_sql;
+    const char *delete_sql;
+    int64_t rows_kept;
+} bounded_tables[] = {
+    {TRIMMING_SQL("cached_lookups"), LOOKUPS_KEPT},
+    {TRIMMING_SQL("cached_removals"), REMOVALS_KEPT},
+    {TRIMMING_SQL("cached_job_totals"), JOB_TOTALS_KEPT},
+    {TRIMMING_SQL("cached_job_misses"), JOB_MISSES_KEPT},
+};
+
 struct trimming {
-    int64_t last_lookup;
-    int64_t last_removal;
+    int64_t last_surplus[COUNT_OF(bounded_tables)];
     int64_t deleted;
 };
 
@@ -125,10 +139,10 @@ struct trimming {
 static enum status find_surplus(struct session *session, void *context)
 {
     struct trimming *trimming = context;
-    if (sql_find(session, NEWEST_SURPLUS("cached_lookups"), INTEGER(LOOKUPS_KEPT)))
-        trimming->last_lookup = sql_integer(session, 0);
-    if (sql_find(session, NEWEST_SURPLUS("cached_removals"), INTEGER(REMOVALS_KEPT)))
-        trimming->last_removal = sql_integer(session, 0);
+    for (size_t index = 0; index < COUNT_OF(bounded_tables); index++)
+        if (sql_find(session, bounded_tables[index].find_sql,
+                     INTEGER(bounded_tables[index].rows_kept)))
+            trimming->last_surplus[index] = sql_integer(session, 0);
     return STATUS_OK;
 }
 
@@ -144,10 +158,9 @@ static enum status delete_surplus(struct session *session, void *context)
                 " OR refusal <> '' AND id NOT IN (SELECT id FROM cached_callers"
                 "  WHERE refusal <> '' ORDER BY seen_at DESC LIMIT $2))",
                 INTEGER(CALLERS_KEPT_DAYS * DAY_MS), INTEGER(REFUSED_CALLERS_KEPT));
-    deleted += sql_run(session, DELETE_THROUGH("cached_lookups"), INTEGER(trimming->last_lookup),
-                       INTEGER(TRIMMED_AT_ONCE));
-    deleted += sql_run(session, DELETE_THROUGH("cached_removals"), INTEGER(trimming->last_removal),
-                       INTEGER(TRIMMED_AT_ONCE));
+    for (size_t index = 0; index < COUNT_OF(bounded_tables); index++)
+        deleted += sql_run(session, bounded_tables[index].delete_sql,
+                           INTEGER(trimming->last_surplus[index]), INTEGER(TRIMMED_AT_ONCE));
     trimming->deleted = deleted;
     return STATUS_OK;
 }
