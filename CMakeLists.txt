@@ -30,7 +30,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
                   libmicrohttpd gnutls libpq hiredis jansson libcurl openssl sqlite3 expat libprotobuf-c
-                  libxxhash)
+                  libxxhash yaml-0.1)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)

@@ -20,6 +20,7 @@
     METRIC(MISSED_DROPPED, counter, "cache_misses_total", "reason=\"dropped\"", "Cache Misses, by reason.") \
     METRIC(MISSED_EVICTED, counter, "cache_misses_total", "reason=\"evicted\"", "Cache Misses, by reason.") \
     METRIC(MISSED_EXPIRED, counter, "cache_misses_total", "reason=\"expired\"", "Cache Misses, by reason.") \
+    METRIC(MISSED_RETENTION, counter, "cache_misses_total", "reason=\"retention\"", "Cache Misses, by reason.") \
     METRIC(MISSED_DELETED, counter, "cache_misses_total", "reason=\"deleted\"", "Cache Misses, by reason.") \
     METRIC(MISSED_DANGLING, counter, "cache_misses_total", "reason=\"dangling\"", "Cache Misses, by reason.") \
     METRIC(MISSED_DAMAGED, counter, "cache_misses_total", "reason=\"damaged\"", "Cache Misses, by reason.") \
@@ -37,6 +38,7 @@
     METRIC(DOWNLOADED_BYTES, counter, "cache_transferred_bytes_total", "direction=\"download\"", "Bytes of blocks received, and of downloads begun.") \
     METRIC(REMOVED_EVICTED, counter, "cache_removals_total", "reason=\"evicted\"", "Cache Entries removed, by reason.") \
     METRIC(REMOVED_EXPIRED, counter, "cache_removals_total", "reason=\"expired\"", "Cache Entries removed, by reason.") \
+    METRIC(REMOVED_RETENTION, counter, "cache_removals_total", "reason=\"retention\"", "Cache Entries removed, by reason.") \
     METRIC(REMOVED_NO_SPACE, counter, "cache_removals_total", "reason=\"no_space\"", "Cache Entries removed, by reason.") \
     METRIC(REMOVED_DELETED, counter, "cache_removals_total", "reason=\"deleted\"", "Cache Entries removed, by reason.") \
     METRIC(REMOVED_DANGLING, counter, "cache_removals_total", "reason=\"dangling\"", "Cache Entries removed, by reason.") \

@@ -38,3 +38,7 @@ MUST_CHECK enum status catalog_find_caller_to_name(struct catalog *catalog,
 /* Notes that the name was asked for. An empty one leaves the old. */
 MUST_CHECK enum status catalog_name_caller(struct catalog *catalog, const char *id,
                                            const char *name, struct error *error);
+
+/* Leaves `owner` as it is unless a job of the repository has given the id of its owner. */
+MUST_CHECK enum status catalog_find_owner(struct catalog *catalog, const char *repository,
+                                          char owner[GITHUB_ID_MAX_BYTES + 1], struct error *error);

@@ -40,8 +40,16 @@ struct candidate {
 /* STATUS_INVALID says which forms there are. */
 MUST_CHECK enum status pattern_parse(const char *text, struct pattern *pattern,
                                      struct error *error);
+/* The same for a pattern that chooses stored entries, which cannot be by a claim. */
+MUST_CHECK enum status pattern_parse_for_entries(const char *text, struct pattern *pattern,
+                                                 struct error *error);
 /* A pattern whose name has no ids yet matches nothing. */
 bool pattern_matches(const struct pattern *pattern, struct candidate candidate);
+/* As pattern_matches, but a name also covers the cache that `actions-cached token` gave that name.
+ */
+bool pattern_covers(const struct pattern *pattern, struct candidate candidate);
+/* An owner's name is also that of each of its repositories. */
+bool pattern_has_name(const struct pattern *pattern, const char *name);
 
 void pattern_list_add(struct pattern_list *list, const struct pattern *pattern);
 void pattern_list_free(struct pattern_list *list);

@@ -19,6 +19,9 @@ struct engine {
     struct free_space *free_space;
     struct journal *journal;
     struct names *names;
+    struct owners *owners;
+    struct rules_file *rules_file;
+    struct retention *retention;
     struct background *background;
 
     /* Each belongs to its task, of which one step runs at a time. */

@@ -93,3 +93,24 @@ enum status catalog_name_caller(struct catalog *catalog, const char *id, const c
                                  " name = CASE WHEN $2 = '' THEN name ELSE $2 END WHERE id = $1",
                                  TEXT(id), TEXT(name));
 }
+
+struct owner_search {
+    const char *repository;
+    char *owner;
+};
+
+static enum status find_owner(struct session *session, void *context)
+{
+    const struct owner_search *search = context;
+    if (sql_find(session, "SELECT owner FROM cached_callers WHERE id = $1",
+                 TEXT(search->repository)))
+        sql_text(session, 0, search->owner, GITHUB_ID_MAX_BYTES + 1);
+    return STATUS_OK;
+}
+
+enum status catalog_find_owner(struct catalog *catalog, const char *repository,
+                               char owner[GITHUB_ID_MAX_BYTES + 1], struct error *error)
+{
+    return catalog_run(catalog, WORK_READ, find_owner, &(struct owner_search){repository, owner},
+                       error);
+}

@@ -19,7 +19,8 @@ enum {
 static bool keeps_hold(enum removal_reason reason)
 {
     return reason == REMOVAL_EVICTED || reason == REMOVAL_OVER_REPOSITORY_BUDGET ||
-           reason == REMOVAL_EXPIRED || reason == REMOVAL_REPLACED;
+           reason == REMOVAL_EXPIRED || reason == REMOVAL_REPLACED ||
+           reason == REMOVAL_RULE_UNUSED || reason == REMOVAL_RULE_SURPLUS;
 }
 
 /* False if the entry is gone, or has changed since the victim was chosen. Otherwise the row has its

@@ -90,6 +90,17 @@ enum status pattern_parse(const char *text, struct pattern *pattern, struct erro
                 text);
 }
 
+enum status pattern_parse_for_entries(const char *text, struct pattern *pattern,
+                                      struct error *error)
+{
+    if (pattern_parse(text, pattern, error) == STATUS_OK && pattern->kind != PATTERN_CLAIM)
+        return STATUS_OK;
+    return fail(
+        error, STATUS_INVALID,
+        "'%.200s' is not owner/*, owner/name, a numeric repository id, repository_owner_id=ID or *",
+        text);
+}
+
 static bool is_same_id(const char *wanted, const char *id)
 {
     return *wanted && strcmp(wanted, id) == 0;
@@ -112,6 +123,20 @@ bool pattern_matches(const struct pattern *pattern, struct candidate candidate)
     default:
         return true;
     }
+}
+
+bool pattern_has_name(const struct pattern *pattern, const char *name)
+{
+    size_t size = strlen(pattern->name);
+    return size > 0 && strncasecmp(name, pattern->name, size) == 0 &&
+           (!name[size] || name[size] == '/');
+}
+
+bool pattern_covers(const struct pattern *pattern, struct candidate candidate)
+{
+    /* The slash keeps an owner named 123 from covering the repository with that id. */
+    return pattern_matches(pattern, candidate) ||
+           (pattern_has_name(pattern, candidate.repository) && strchr(candidate.repository, '/'));
 }
 
 void pattern_list_add(struct pattern_list *list, const struct pattern *pattern)

@@ -7,6 +7,7 @@
 #include "engine/space/eviction.h"
 
 #include "catalog/usage.h"
+#include "engine/rules/budgets.h"
 #include "engine/space/ages.h"
 #include "engine/space/removal.h"
 
@@ -78,15 +79,30 @@ static void walk_past(struct recency_walk *walk, const struct victims *victims)
     walk->after_location = victims->items[victims->count - 1].location;
 }
 
+/* Moves on to the next repository that is over its budget. STATUS_ABSENT after the last. */
+static enum status next_repository_over(struct engine *engine,
+                                        char repository[REPOSITORY_MAX_BYTES + 1], int64_t *budget,
+                                        struct error *error)
+{
+    int64_t least = least_repository_budget(engine);
+    int64_t usage = 0;
+    enum status status = least > 0 ? STATUS_OK : STATUS_ABSENT;
+    for (*budget = 0; status == STATUS_OK && !is_over(usage, *budget);) {
+        status = catalog_next_repository_over(engine->catalog, least, repository, error);
+        *budget = status == STATUS_OK ? repository_budget(engine, repository) : 0;
+        if (*budget > 0)
+            status = catalog_usage(engine->catalog, repository, &usage, error);
+    }
+    return status;
+}
+
 /* Chooses the next repository that is over its budget and, after the last, the whole cache. */
 static enum status begin_pass(struct engine *engine, struct error *error)
 {
     struct eviction_order *order = &engine->eviction_order;
-    int64_t budget = engine->settings->cache_repository_max_size_bytes;
+    int64_t budget = 0;
 
-    enum status status =
-        budget > 0 ? catalog_next_repository_over(engine->catalog, budget, order->repository, error)
-                   : STATUS_ABSENT;
+    enum status status = next_repository_over(engine, order->repository, &budget, error);
     if (status == STATUS_ABSENT) {
         int64_t usage = 0;
         order->repository[0] = '\0';
