@@ -23,7 +23,10 @@ install(TARGETS actions-cached)
 install(FILES ${PROJECT_BINARY_DIR}/actions-cached.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${package}/actions-cached.service DESTINATION lib/systemd/system)
 install(FILES ${PROJECT_BINARY_DIR}/settings.env DESTINATION ${shared})
-install(DIRECTORY conf/runner conf/arc conf/workflows DESTINATION ${shared} USE_SOURCE_PERMISSIONS)
+install(DIRECTORY conf/runner conf/arc conf/workflows conf/monitoring DESTINATION ${shared}
+        USE_SOURCE_PERMISSIONS)
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 # Only the package writes to /etc: dpkg keeps an edited file there, and `cmake --install` would not.
 install(FILES ${PROJECT_BINARY_DIR}/settings.env DESTINATION /etc/actions-cached

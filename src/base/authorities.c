@@ -20,12 +20,17 @@ static const char *variable(const char *name, const char *otherwise)
     return value && *value ? value : otherwise;
 }
 
+const char *authorities_file(void)
+{
+    const char *usual = curl_version_info(CURLVERSION_NOW)->cainfo;
+    return variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE", variable("AWS_CA_BUNDLE", usual)));
+}
+
 struct authorities *authorities_open(void)
 {
     const curl_version_info_data *defaults = curl_version_info(CURLVERSION_NOW);
     struct authorities *authorities = allocate(sizeof *authorities);
-    authorities->file = variable(
-        "CURL_CA_BUNDLE", variable("SSL_CERT_FILE", variable("AWS_CA_BUNDLE", defaults->cainfo)));
+    authorities->file = authorities_file();
     authorities->folder = variable("SSL_CERT_DIR", defaults->capath);
     pthread_mutex_init(&authorities->lock, NULL);
     return authorities;

@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#define WORDS_FOR_OFF "false, no, off, 0"
+
 const struct setting setting_table[SETTING_COUNT] = {
 #define SETTING_ROW(group, name, field, kind, ...) \
     {group, #name, KIND_##kind, offsetof(struct settings, field), __VA_ARGS__},
@@ -78,7 +80,7 @@ static enum status parse_number(const struct setting *setting, const char *text,
 static enum status parse_flag(const char *text, bool *field, struct error *error)
 {
     *field = is_among(text, "true, yes, on, 1");
-    if (!*field && !is_among(text, "false, no, off, 0"))
+    if (!*field && !is_among(text, WORDS_FOR_OFF))
         return fail(error, STATUS_INVALID, "'%s' is neither true nor false", text);
     return STATUS_OK;
 }
@@ -126,7 +128,7 @@ static enum status parse(const struct setting *setting, char *text, void *field,
     case KIND_FLAG:
         return parse_flag(text, field, error);
     case KIND_PRESENCE:
-        *(bool *)field = true;
+        *(bool *)field = !is_among(text, WORDS_FOR_OFF);
         return STATUS_OK;
     case KIND_CHOICE:
         status = tidy_choice(setting, text, error);

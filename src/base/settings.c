@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/memory.h"
+#include "base/setting_mistakes.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -104,7 +105,11 @@ static enum status set_from_source(struct settings *settings, enum setting_id id
                                    struct source source, struct error *error)
 {
     const char *name = setting_table[id].name;
-    enum status status = source.value ? settings_set(settings, id, source.value, error) : STATUS_OK;
+    enum status status = STATUS_OK;
+    if (source.value)
+        status = setting_check_for_mistakes(&setting_table[id], source.value, error);
+    if (source.value && status == STATUS_OK)
+        status = settings_set(settings, id, source.value, error);
     if (status != STATUS_OK || !source.file)
         return status;
 
@@ -199,7 +204,7 @@ static enum status check_combinations(const struct settings *settings, struct er
         {settings->enable_direct_downloads && settings->skip_token_validation,
          "ENABLE_DIRECT_DOWNLOADS cannot go with SKIP_TOKEN_VALIDATION: anyone could get signed URLs of the bucket"},
         {settings->enable_direct_downloads && strcmp(store, "filesystem") == 0,
-         "ENABLE_DIRECT_DOWNLOADS needs a bucket: set STORAGE_DRIVER to s3, gcs or azblob"},
+         "ENABLE_DIRECT_DOWNLOADS needs a bucket: unset it, or set STORAGE_DRIVER to s3, gcs or azblob"},
         {!settings->tls_cert_file != !settings->tls_key_file,
          "set both TLS_CERT_FILE and TLS_KEY_FILE, or neither"},
         {settings->management_port && settings->management_port == settings->port,

@@ -2,8 +2,11 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "cli/help.h"
+#include "cli/remedies.h"
+#include "cli/service_settings.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +15,7 @@ enum {
     EXIT_FAILED = 1,
     EXIT_BAD_VALUE = 2,
     EXIT_ANSWER_IS_NO = 3,
+    SETTINGS_FILE_MAX_BYTES = MIB,
 };
 
 struct command {
@@ -62,6 +66,26 @@ static enum status dispatch(const struct settings *settings, char **arguments, s
     return command->run(settings, count, arguments, error);
 }
 
+/* A caller who cannot read the service's file is told so when the management key is needed. */
+static enum status load_as_service(struct settings *settings, const char *const *environment,
+                                   char **arguments, struct error *error)
+{
+    struct buffer file = buffer_with_limit(SETTINGS_FILE_MAX_BYTES);
+    bool is_read = file_read(SERVICE_SETTINGS_PATH, &file, error) == STATUS_OK;
+    const char **variables = service_environment(is_read ? file.data : NULL, environment);
+    enum status status = settings_load(settings, variables, arguments, error);
+    free((void *)variables);
+    buffer_free(&file);
+    return status;
+}
+
+/* Whether the command line names a subcommand that is not the server itself. */
+static bool names_client(char **arguments)
+{
+    const struct command *command = find_command(arguments[1]);
+    return command && command->run != command_serve;
+}
+
 static enum status run(char **arguments, const char *const *environment, struct error *error)
 {
     struct buffer description = buffer_with_limit(SIZE_MAX);
@@ -71,9 +95,14 @@ static enum status run(char **arguments, const char *const *environment, struct 
         return STATUS_OK;
     }
     struct settings settings;
-    enum status status = settings_load(&settings, environment, arguments + 1, error);
+    bool is_client = names_client(arguments);
+    enum status status = is_client && service_is_meant(environment, arguments)
+                             ? load_as_service(&settings, environment, arguments + 1, error)
+                             : settings_load(&settings, environment, arguments + 1, error);
     if (status == STATUS_OK)
         status = dispatch(&settings, arguments, error);
+    if (status != STATUS_OK && !is_client)
+        remedy_add(error);
     settings_free(&settings);
     return status;
 }

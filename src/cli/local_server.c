@@ -106,9 +106,10 @@ static enum status append_key(const struct settings *settings, struct buffer *he
     char path[PATH_MAX];
     management_key_path(settings, path);
     if (file_read(path, header, error) != STATUS_OK) {
-        return fail(error, STATUS_UNAUTHENTICATED,
-                    "%s. Start the server first, and set its DATA_DIR or MANAGEMENT_API_KEY here",
-                    error->message);
+        return fail(
+            error, STATUS_UNAUTHENTICATED,
+            "%s. Start the server first. Then use sudo, or set its DATA_DIR or MANAGEMENT_API_KEY here",
+            error->message);
     }
     text_trim(header->data);
     return STATUS_OK;

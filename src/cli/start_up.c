@@ -1,9 +1,11 @@
 #include "cli/start_up.h"
 
+#include "cli/misnamed.h"
 #include "engine/patterns.h"
 
 #include <netdb.h>
 #include <netinet/in.h>
+#include <unistd.h>
 
 static bool is_loopback(const struct sockaddr *address)
 {
@@ -18,8 +20,10 @@ static enum status check_exposure(const struct settings *settings, struct error 
     struct addrinfo *addresses = NULL;
     int result = getaddrinfo(settings->host, NULL, NULL, &addresses);
     if (result != 0) {
-        return fail(error, STATUS_INVALID, "HOST: '%s' is not an address: %s", settings->host,
-                    gai_strerror(result));
+        return fail(
+            error, STATUS_INVALID,
+            "HOST: '%s' is not an address: %s. Give one such as 0.0.0.0; the port goes in PORT, and the address that runners use in API_BASE_URL",
+            settings->host, gai_strerror(result));
     }
     bool is_exposed = false;
     for (const struct addrinfo *next = addresses; next; next = next->ai_next)
@@ -85,6 +89,7 @@ void start_up_report(const struct runtime *runtime)
          LOG_WARNING, "the bucket is ignored, since STORAGE_DRIVER is filesystem"},
     };
     log_summary(runtime);
+    misnamed_variables_report(runtime, (const char *const *)environ);
     for (size_t index = 0; index < COUNT_OF(notes); index++)
         if (notes[index].holds)
             log_message(runtime->log, notes[index].level, "%s", notes[index].message);

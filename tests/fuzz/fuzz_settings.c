@@ -1,8 +1,12 @@
-/* Any text is given to every setting and to the allow-list. It is refused by the setting's name,
- * or is shown in a form that means the same. It names no file, so none is read. */
-#include "base/settings.h"
+/* Any text is given to every setting and the allow-list, and read as the service's file. It is
+ * refused by the setting's name, or is shown in a form that means the same. It names no file, so
+ * none is read. */
+#include "base/setting_mistakes.h"
 #include "base/text.h"
+#include "cli/service_settings.h"
 #include "engine/patterns.h"
+
+#include <stdlib.h>
 
 static void try_value(enum setting_id id, const char *value)
 {
@@ -39,6 +43,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             REQUIRE(pattern_matches(&list.items[index], (struct candidate){"", "", NULL}) ==
                     (list.items[index].kind == PATTERN_ANY));
     pattern_list_free(&list);
+    if (setting_check_for_mistakes(&setting_table[SETTING_DATA_DIR], text.data, &error) !=
+        STATUS_OK)
+        REQUIRE(text_after(error.message, "DATA_DIR"));
+
+    const char **variables = service_environment(text.data, (const char *[]){NULL});
+    for (const char **next = variables; *next; next++)
+        REQUIRE(!strpbrk(*next, "\r\n"));
+    free((void *)variables);
     buffer_free(&text);
     return 0;
 }

@@ -17,6 +17,13 @@ _PAYLOAD_FILE = re.compile(r"/[0-9a-f]{32}([./]merged|\.part|/parts/[^/]+)$")
 _INHERITED_VARIABLES = re.compile(r"\w+SAN_OPTIONS|LD_LIBRARY_PATH")
 
 
+def _as_written(name: str, value) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    # A small size with no unit is refused as a mistake.
+    return f"{value}B" if name.endswith("_BYTES") and isinstance(value, int) else str(value)
+
+
 class Server(Service):
     """Keyword arguments are settings; None unsets one. `settings` may change between starts.
 
@@ -110,7 +117,7 @@ class Server(Service):
             if _INHERITED_VARIABLES.fullmatch(name)
         }
         settings = {
-            name: str(value).lower() if isinstance(value, bool) else str(value)
+            name: _as_written(name, value)
             for name, value in (self.settings | overrides).items()
             if value is not None
         }

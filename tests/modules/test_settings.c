@@ -52,6 +52,9 @@ static void values_are_taken_as_people_write_them(void **state)
         {SETTING_ALLOW_OVERWRITE, "Yes", "true"},
         {SETTING_L2_ENABLED, "FALSE", "false"},
         {SETTING_DEBUG, "app:*", "true"},
+        {SETTING_DEBUG, "False", "false"},
+        {SETTING_DEBUG, "0", "false"},
+        {SETTING_DEBUG, "off", "false"},
         {SETTING_DB_DRIVER, "\"Postgres\"", "postgres"},
         {SETTING_API_BASE_URL, "HTTPS://cache.test/Path//", "https://cache.test/Path"},
         {SETTING_ACTIONS_TOKEN_JWKS_URL, "https://issuer.test/keys/", "https://issuer.test/keys/"},
@@ -75,7 +78,20 @@ static void a_bad_value_or_a_conflict_names_its_cause(void **state)
         {{"PORT=65536"}, STATUS_INVALID, "PORT: '65536' is not from 0 to 65535"},
         {{"PORT=80.5"}, STATUS_INVALID, "whole number"},
         {{"PORT=0x50"}, STATUS_INVALID, "whole number"},
-        {{"PORT=tcp://10.0.0.1:80"}, STATUS_INVALID, "whole number"},
+        {{"PORT=tcp://10.0.0.1:80"}, STATUS_INVALID, "enableServiceLinks"},
+        {{"PORT=3.000"}, STATUS_INVALID, "thousands"},
+        {{"DATA_DIR=/data #volume"}, STATUS_INVALID, "DATA_DIR: a comment follows"},
+        {{"MANAGEMENT_API_KEY=abc # for the dashboard"}, STATUS_INVALID, "a comment follows"},
+        {{"MANAGEMENT_API_KEY=${CACHE_KEY}"}, STATUS_INVALID, "not expanded"},
+        {{"MANAGEMENT_API_KEY=$(openssl rand -hex 32)"}, STATUS_INVALID, "not expanded"},
+        {{"MANAGEMENT_API_KEY=<no value>"}, STATUS_INVALID, "template"},
+        {{"VALKEY_URL=valkey://:$(PASSWORD)@valkey"}, STATUS_INVALID, "not expanded"},
+        {{"DATA_DIR=$HOME/cache"}, STATUS_INVALID, "not expanded"},
+        {{"DATA_DIR=~/cache"}, STATUS_INVALID, "whole path"},
+        {{"DATA_DIR=“/data”"}, STATUS_INVALID, "curly quote"},
+        {{"DATA_DIR=\"/data"}, STATUS_INVALID, "stray"},
+        {{"DATA_DIR==/data"}, STATUS_INVALID, "second ="},
+        {{"CACHE_MAX_SIZE_BYTES=500"}, STATUS_INVALID, "needs a unit"},
         {{"CACHE_MAX_SIZE_BYTES=-1"}, STATUS_INVALID, "CACHE_MAX_SIZE_BYTES"},
         {{"CACHE_MAX_SIZE_BYTES=1e99999"}, STATUS_INVALID, "CACHE_MAX_SIZE_BYTES"},
         {{"CACHE_MAX_SIZE_BYTES=10 gigs"}, STATUS_INVALID, "500GiB"},
@@ -115,6 +131,13 @@ static void a_bad_value_or_a_conflict_names_its_cause(void **state)
                       &fixture->error);
         assert_contains(fixture->error.message, cases[index].message);
     }
+}
+
+static void a_password_may_hold_any_punctuation(void **state)
+{
+    struct fixture *fixture = *state;
+    assert_ok(load(fixture, VARIABLES("MANAGEMENT_API_KEY==a$(b)${c} #d'"), NULL), &fixture->error);
+    assert_string_equal(fixture->settings.management_api_key, "=a$(b)${c} #d'");
 }
 
 static void flags_override_variables_and_leave_other_arguments(void **state)
@@ -183,6 +206,7 @@ int main(void)
         FIXTURE_TEST(nothing_is_required_and_empty_is_unset),
         FIXTURE_TEST(values_are_taken_as_people_write_them),
         FIXTURE_TEST(a_bad_value_or_a_conflict_names_its_cause),
+        FIXTURE_TEST(a_password_may_hold_any_punctuation),
         FIXTURE_TEST(flags_override_variables_and_leave_other_arguments),
         FIXTURE_TEST(a_secret_may_be_in_a_file),
         FIXTURE_TEST(the_name_of_a_secrets_file_is_taken_as_people_write_it),

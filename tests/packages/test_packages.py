@@ -134,6 +134,12 @@ def test_the_package_installs_on_a_bare_system_and_serves(buildah, clone, issuer
     user, data = "--user=actions-cached", "/var/lib/actions-cached"
     with ContainedServer(issuer, buildah, container, user, DATA_DIR=data) as server:
         server.assert_it_saves_and_restores()
+        settings.write_text(f"PORT={server.port}\n")
+        assert "sqlite, up" in run(*as_root, "actions-cached", "status")
+    shared = root / "usr/share"
+    assert (shared / "doc/actions-cached/docs/operating.md").is_file()
+    for name in ("alerts.yaml", "grafana.json"):
+        assert (shared / "actions-cached/monitoring" / name).is_file()
 
     settings.write_text("PORT=8080\n")
     run(*as_root, "dpkg", "--install", "/package.deb")

@@ -35,3 +35,20 @@ def test_a_url_alone_gives_verified_tls(issuer, cleanup, tmp_path):
     server.client().save("key", b"payload")
     assert server.client().restore("key") == b"payload"
     assert run_sql(postgres.url, f"SELECT bool_and(ssl) FROM {OUR_CONNECTIONS}") == "t"
+
+
+@pytest.mark.slow
+def test_with_no_authority_named_the_systems_are_trusted(issuer, cleanup):
+    postgres = cleanup.enter_context(TlsPostgres())
+    settings = {"DB_DRIVER": "postgres", "DB_POSTGRES_URL": f"{postgres.url}?sslmode=verify-full"}
+    server = cleanup.enter_context(
+        Server(issuer, **settings, SSL_CERT_FILE=postgres.certificate.file)
+    )
+    assert run_sql(postgres.url, f"SELECT bool_and(ssl) FROM {OUR_CONNECTIONS}") == "t"
+
+    untrusted = server.run(SSL_CERT_FILE=None).stderr
+    assert "Add Postgres's authority to the system's bundle" in untrusted
+    assert "waiting for the database" not in untrusted
+    # Any certificate from a public authority would pass this mode.
+    unnamed = server.run(DB_POSTGRES_URL=f"{postgres.url}?sslmode=verify-ca").stderr
+    assert "sslrootcert" in unnamed

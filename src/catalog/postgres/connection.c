@@ -3,13 +3,16 @@
  * later. Keepalives find a vanished peer while the connection is idle. */
 #include "catalog/postgres/connection.h"
 
+#include "base/authorities.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     SILENCE_GRACE_MS = SECOND_MS,
@@ -35,6 +38,29 @@ struct parameters {
     char port[8];
 };
 
+static bool verifies_in_full(const char *url)
+{
+    const char *mode = getenv("PGSSLMODE");
+    PQconninfoOption *options = url ? PQconninfoParse(url, NULL) : NULL;
+    for (const PQconninfoOption *option = options; option && option->keyword; option++)
+        if (option->val && strcmp(option->keyword, "sslmode") == 0)
+            mode = option->val;
+    bool verifies = mode && strcmp(mode, "verify-full") == 0;
+    PQconninfoFree(options);
+    return verifies;
+}
+
+/* libpq trusts only a file of its own. Without one, the system's bundle serves, but only where the
+ * host's name is checked: anyone can get some certificate from a public authority. */
+static const char *default_authorities(const char *url)
+{
+    const char *home = getenv("HOME");
+    char own_file[PATH_MAX];
+    text_format(own_file, sizeof own_file, "%s/.postgresql/root.crt", home ? home : "");
+    bool has_own_file = getenv("PGSSLROOTCERT") || access(own_file, F_OK) == 0;
+    return verifies_in_full(url) && !has_own_file ? authorities_file() : NULL;
+}
+
 static void list_parameters(const struct settings *settings, enum postgres_server server,
                             struct parameters *parameters)
 {
@@ -47,6 +73,7 @@ static void list_parameters(const struct settings *settings, enum postgres_serve
         {"keepalives_interval", "5"},
         {"keepalives_count", "3"},
         {"tcp_user_timeout", "30000"},
+        {"sslrootcert", default_authorities(url)},
         {"host", settings->db_postgres_host},
         {"port", settings->db_postgres_port ? parameters->port : NULL},
         {"user", settings->db_postgres_user},

@@ -236,9 +236,13 @@ static const struct driver_type postgres_type = {
  * have finished starting between two of these questions, so it is asked once more. */
 static enum status check_login(const struct settings *settings, struct error *error)
 {
-    if (try_connecting(settings, error) == STATUS_OK || !postgres_is_running(settings))
+    if (try_connecting(settings, error) == STATUS_OK)
         return STATUS_OK;
-    return try_connecting(settings, error);
+    /* libpq's ping takes a server that it cannot trust for one that is not there yet. */
+    bool is_untrusted =
+        strstr(error->message, "certificate") || strstr(error->message, "support SSL");
+    return is_untrusted || postgres_is_running(settings) ? try_connecting(settings, error)
+                                                         : STATUS_OK;
 }
 
 enum status postgres_open(const struct runtime *runtime, struct driver **driver,

@@ -159,10 +159,11 @@ static enum status create_private_file(const char *path, struct error *error)
     if (status != STATUS_OK)
         return status;
 
-    /* If this fails, opening the database says why. */
-    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file >= 0)
-        close(file);
+    /* SQLite would not say why it cannot write there. */
+    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (file < 0)
+        return fail_with_errno(error, "open the database", path);
+    close(file);
     return STATUS_OK;
 }
 

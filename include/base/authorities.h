@@ -6,6 +6,9 @@
 
 struct authorities;
 
+/* The bundle that the usual variables name, else the system's. May be NULL. */
+const char *authorities_file(void);
+
 /* Takes the file and the folder from the usual variables, else from libcurl's defaults. */
 struct authorities *authorities_open(void);
 void authorities_close(struct authorities *authorities);
