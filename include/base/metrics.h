@@ -34,8 +34,8 @@
     METRIC(REFUSED_NO_SPACE, counter, "cache_refusals_total", "reason=\"no_space\"", "Requests refused, by reason.") \
     METRIC(REFUSED_UNAVAILABLE, counter, "cache_refusals_total", "reason=\"unavailable\"", "Requests refused, by reason.") \
     METRIC(UNLISTED_REQUESTS, counter, "cache_unlisted_requests_total", "", "Requests denied because ALLOWED_REPOSITORIES lacks their repository.") \
-    METRIC(UPLOADED_BYTES, counter, "cache_transferred_bytes_total", "direction=\"upload\"", "Bytes of blocks received, and of downloads begun.") \
-    METRIC(DOWNLOADED_BYTES, counter, "cache_transferred_bytes_total", "direction=\"download\"", "Bytes of blocks received, and of downloads begun.") \
+    METRIC(UPLOADED_BYTES, counter, "cache_transferred_bytes_total", "direction=\"upload\"", "Bytes of payloads received and sent.") \
+    METRIC(DOWNLOADED_BYTES, counter, "cache_transferred_bytes_total", "direction=\"download\"", "Bytes of payloads received and sent.") \
     METRIC(REMOVED_EVICTED, counter, "cache_removals_total", "reason=\"evicted\"", "Cache Entries removed, by reason.") \
     METRIC(REMOVED_EXPIRED, counter, "cache_removals_total", "reason=\"expired\"", "Cache Entries removed, by reason.") \
     METRIC(REMOVED_RETENTION, counter, "cache_removals_total", "reason=\"retention\"", "Cache Entries removed, by reason.") \

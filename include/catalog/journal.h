@@ -9,8 +9,10 @@
 
 enum {
     MINUTES_KEPT_DAYS = 31,
+    REFUSED_CALLERS_KEPT = 100,
 
-    PACKED_LIST_BYTES = JOB_MAX_SCOPES * (SCOPE_MAX_BYTES + 1) + 1,
+    /* Holds any job's scopes, and the ten keys of 512 characters that GitHub allows, in ASCII. */
+    PACKED_LIST_BYTES = 10 * (512 + 1) + 1,
     SUMMARY_BYTES = 1024,
 };
 
@@ -50,6 +52,7 @@ size_t list_unpack(const struct packed_list *list, const char **items, size_t ca
 struct recorded_lookup {
     int64_t asked_at;
     enum outcome outcome;
+    enum removal_reason removal; /* behind the outcome, or 0 */
     struct packed_list keys;
     struct packed_list scopes;
     char version[VERSION_MAX_BYTES + 1];
@@ -82,6 +85,17 @@ enum total {
     TOTAL_COUNT,
 };
 
+struct repository_totals {
+    char repository[REPOSITORY_MAX_BYTES + 1];
+    int64_t totals[TOTAL_COUNT];
+};
+
+/* A download knows only its location. The bytes count for the repository whose entry that is. */
+struct sent_bytes {
+    int64_t location;
+    int64_t bytes;
+};
+
 /* Its times are by the runtime's clock. */
 struct journal_page {
     const struct recorded_lookup *const *lookups;
@@ -89,6 +103,12 @@ struct journal_page {
     const struct caller *callers;
     size_t caller_count;
     int64_t totals[TOTAL_COUNT]; /* added to the present minute */
+
+    /* These are added to the present hour. */
+    const struct repository_totals *repositories;
+    size_t repository_count;
+    const struct sent_bytes *downloads;
+    size_t download_count;
 };
 
 /* A connection lost during the commit can make a page count twice. */

@@ -17,6 +17,7 @@ enum report_kind {
 struct report_query {
     enum report_kind kind;
     int64_t limit;
+    int64_t skipped;        /* of lookups */
     const char *repository; /* its id or, in any case, its name */
     const char *key;
     const char *run;
@@ -40,6 +41,7 @@ struct repository {
     struct caller caller;
     int64_t entries;
     int64_t bytes;
+    int64_t totals[TOTAL_COUNT]; /* from the hour of `since_minute` on */
 };
 
 /* A runner that lacked zstd when it saved for a repository. */

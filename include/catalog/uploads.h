@@ -52,6 +52,7 @@ struct upload_progress {
     struct bytes block_name;
     bool with_repository;
 
+    char repository[REPOSITORY_MAX_BYTES + 1];
     int64_t bytes;
     int64_t block_count;
     int64_t repository_bytes; /* in all of the repository's Uploads, if asked for */

@@ -27,3 +27,6 @@ MUST_CHECK enum status download_select_all(struct download *download, struct err
  * is STATUS_ABSENT or STATUS_DAMAGED. */
 MUST_CHECK enum status download_read(struct download *download, char *data, size_t *size,
                                      struct error *error);
+/* The same for bytes that go to a client, which count as downloaded. */
+MUST_CHECK enum status download_send(struct download *download, char *data, size_t *size,
+                                     struct error *error);

@@ -6,7 +6,7 @@
 #include "engine/diagnosis.h"
 #include "engine/engine.h"
 
-/* See catalog_report. */
+/* As catalog_report, but a repository that has been admitted since is no longer refused. */
 MUST_CHECK enum status engine_report(struct engine *engine, const struct report_query *order,
                                      struct buffer *rows, struct error *error);
 

@@ -17,6 +17,9 @@ MUST_CHECK enum status engine_use_patterns(struct engine *engine, struct pattern
 bool engine_pattern_matches(struct engine *engine, const struct pattern *pattern,
                             struct candidate candidate);
 
+/* Whether the allow-list admits it with the ids that are known now. Never waits. */
+bool engine_allows(struct engine *engine, struct candidate candidate);
+
 /* Judges a job by the allow-list, and notes that it has called. STATUS_DENIED gives the entries
  * that would admit it. A job that known ids admit never waits; another may, for a few seconds,
  * while a name is being resolved. */

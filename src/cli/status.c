@@ -79,25 +79,38 @@ static void print_usage(const json_t *usage)
 
 static void print_last_day(const json_t *day)
 {
-    int64_t hits = number_in(day, "hits");
-    int64_t lookups = hits + number_in(day, "misses");
+    int64_t lookups = number_in(day, "hits") + number_in(day, "misses");
     printf("Lookups   %s in the last day", phrase_of_count(lookups).text);
     if (lookups > 0)
-        printf(", of which %.0f%% hit", percent(hits, lookups));
+        printf(", of which %s hit", phrase_of_hit_rate(day).text);
     printf("; %s downloaded\n", phrase_of_size(number_in(day, "downloadedBytes")).text);
     print_line("Saves     %s in the last day; %s uploaded",
                phrase_of_count(number_in(day, "saves")).text,
                phrase_of_size(number_in(day, "uploadedBytes")).text);
 }
 
-static void print_repositories(const json_t *status)
+static void print_admitted(const json_t *repositories)
 {
-    static const struct column admitted[] = {
+    static const struct column columns[] = {
         {"REPOSITORY", NULL, COLUMN_REPOSITORY},
         {"SIZE", "sizeBytes", COLUMN_SIZE},
         {"ENTRIES", "entries", COLUMN_COUNT},
+        {"HIT RATE", NULL, COLUMN_HIT_RATE},
+        {"DOWNLOADED", "downloadedBytes", COLUMN_SIZE},
+        {"UPLOADED", "uploadedBytes", COLUMN_SIZE},
         {"LAST SEEN", "seenAt", COLUMN_AGE},
     };
+    json_t *rows = json_deep_copy(repositories);
+    size_t index = 0;
+    json_t *row = NULL;
+    json_array_foreach (rows, index, row)
+        json_object_update(row, json_object_get(row, "activity"));
+    print_table(columns, COUNT_OF(columns), rows);
+    json_decref(rows);
+}
+
+static void print_repositories(const json_t *status)
+{
     static const struct column refused[] = {
         {"REFUSED", NULL, COLUMN_REPOSITORY},
         {"LAST SEEN", "seenAt", COLUMN_AGE},
@@ -108,7 +121,7 @@ static void print_repositories(const json_t *status)
 
     putchar('\n');
     if (json_array_size(largest) > 0)
-        print_table(admitted, COUNT_OF(admitted), largest);
+        print_admitted(largest);
     else
         puts("No job has used this server yet. To connect a runner, see connect-runner --help.");
     if (json_array_size(turned_away) > 0) {

@@ -9,6 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     VERSION_SHOWN_BYTES = 12,
@@ -70,6 +71,21 @@ struct phrase phrase_of_entries(int64_t count)
     return phrase;
 }
 
+struct phrase phrase_of_hit_rate(const json_t *totals)
+{
+    int64_t hits = number_in(totals, "hits");
+    int64_t lookups = hits + number_in(totals, "misses");
+    struct phrase phrase = {""};
+    if (lookups == 0)
+        return phrase;
+    /* Rounding must not make it look as if every lookup hit, or none. */
+    int64_t tenths = (1000 * hits + lookups / 2) / lookups;
+    if (hits > 0 && hits < lookups)
+        tenths = MAX(1, MIN(tenths, 999));
+    text_format(phrase.text, sizeof phrase.text, "%g%%", (double)tenths / 10);
+    return phrase;
+}
+
 void buffer_append_printable(struct buffer *buffer, const char *text)
 {
     for (const uint8_t *next = (const uint8_t *)text; *next; next++) {
@@ -122,6 +138,8 @@ const char *repository_in(const json_t *object)
 
 static struct phrase phrase_of_member(const struct column *column, const json_t *row)
 {
+    if (column->kind == COLUMN_HIT_RATE)
+        return phrase_of_hit_rate(row);
     int64_t number = number_in(row, column->member);
     if (column->kind == COLUMN_COUNT)
         return phrase_of_count(number);
@@ -165,7 +183,9 @@ static void print_row(const struct column *columns, size_t column_count, const i
         enum column_kind kind = columns[index].kind;
         fill_cell(cell, &columns[index], row);
         int padding = widths[index] - characters_in(cell);
-        int before = kind == COLUMN_ID || kind == COLUMN_COUNT || kind == COLUMN_SIZE ? padding : 0;
+        bool is_number = kind == COLUMN_ID || kind == COLUMN_COUNT || kind == COLUMN_SIZE ||
+                         kind == COLUMN_HIT_RATE;
+        int before = is_number ? padding : 0;
         int after = index + 1 < column_count ? padding - before + COLUMN_GAP : 0;
         printf("%*s%s%*s", before, "", buffer_text(cell), after, "");
     }

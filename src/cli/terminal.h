@@ -16,6 +16,8 @@ struct phrase phrase_of_size(int64_t bytes);
 struct phrase phrase_of_age(int64_t time);
 struct phrase phrase_of_count(int64_t count);
 struct phrase phrase_of_entries(int64_t count);
+/* "99.7%" of the `hits` and `misses` in an object, or "" if it has none. */
+struct phrase phrase_of_hit_rate(const json_t *totals);
 
 /* Appends it with control characters written as \x1b and the like. */
 void buffer_append_printable(struct buffer *buffer, const char *text);
@@ -37,6 +39,7 @@ enum column_kind {
     COLUMN_AGE,
     COLUMN_VERSION,    /* its start */
     COLUMN_REPOSITORY, /* needs no member */
+    COLUMN_HIT_RATE,   /* nor does this */
 };
 
 struct column {

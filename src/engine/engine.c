@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "engine/access/names.h"
+#include "engine/admin/activity.h"
 #include "engine/admin/journal.h"
 #include "engine/health/database_health.h"
 #include "engine/health/durability.h"
@@ -19,6 +20,7 @@ static void engine_free(struct engine *engine)
     background_close(engine->background);
     names_close(engine->names);
     journal_close(engine->journal);
+    activity_close(engine->activity);
     free_space_close(engine->free_space);
     shared_parts_close(engine->shared_parts);
     leases_close(engine->leases);
@@ -59,6 +61,7 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     opened->shared_parts = shared_parts_open();
     opened->free_space = free_space_open();
     opened->journal = journal_open();
+    opened->activity = activity_open();
     opened->names = names_open(runtime);
     opened->background = background_open(opened);
     opened->eviction_target = -1;

@@ -1,5 +1,6 @@
 """A small volume that only one server sees, and that needs no root."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -23,3 +24,14 @@ def store_on_small_volume(server: Server, size: int):
 def volume_root(server: Server) -> Path:
     """The way into that volume from outside, while the server runs."""
     return Path(f"/proc/{server.process.pid}/root{server.folder}/volume")
+
+
+def heed_permissions(server: Server):
+    """From the server's next start, folders' modes bind it even if it runs as root."""
+    if os.geteuid() == 0:
+        server.launcher = ["setpriv", "--bounding-set=-dac_override"]
+
+
+def set_store_writable(server: Server, is_writable: bool):
+    for folder, _, _ in os.walk(server.storage_folder):
+        Path(folder).chmod(0o700 if is_writable else 0o500)

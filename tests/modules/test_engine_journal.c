@@ -1,6 +1,7 @@
 /* The journal: reasons that take time or a fault to come about, sampling, and its bounds. */
 #include "base/text.h"
 #include "catalog/admin/journal_rows.h"
+#include "engine/admin/activity.h"
 #include "engine/admin/journal.h"
 #include "engine/explain.h"
 #include "engine/space/sweeps.h"
@@ -66,10 +67,10 @@ static void the_latest_removal_is_the_reason_and_has_its_time(void **state)
     site_save(site, "other", SIZE, 1);
     assert_int_equal(site_run(site, TASK_EVICT), 1);
     miss(site, "key");
-    assert_last_lookup(site, OUTCOME_EVICTED, "to stay within a budget");
+    assert_last_lookup(site, OUTCOME_EVICTED, "to stay within the Storage Budget");
 
     site_save(site, "key", 1, 1);
-    clock_set(&site->fixture->clock, INT64_C(4102444800000) + HOUR_MS);
+    site_advance(site, INT64_C(4102444800000) + HOUR_MS - clock_now(&site->fixture->clock));
     assert_int_equal(site_run(site, TASK_EXPIRE), 2);
     site_advance(site, DAY_MS);
     miss(site, "key");
@@ -90,10 +91,53 @@ static void an_abandoned_upload_is_a_reason(void **state)
 static void an_entry_finalized_just_after_a_miss_was_still_uploading(void **state)
 {
     struct site *site = *state;
-    miss(site, "key");
+    struct location_id upload;
+    assert_site(site, site_reserve(site, "key", &upload), STATUS_OK);
     site->job.id.bytes[0]++;
-    site_save(site, "key", SIZE, 1);
+    miss(site, "key");
+    site->job.id.bytes[0]--;
+    site_advance(site, 1);
+    assert_site(site, site_write(site, upload, 0, SIZE), STATUS_OK);
+    assert_site(site, site_finalize(site, upload, SIZE), STATUS_OK);
     assert_last_lookup(site, OUTCOME_UPLOADING, "still being uploaded");
+}
+
+static void a_save_that_starts_after_a_miss_is_not_its_reason(void **state)
+{
+    struct site *site = *state;
+    struct location_id upload;
+    miss(site, "finished");
+    miss(site, "unfinished");
+    site_advance(site, 50);
+    site->job.id.bytes[0]++;
+    site_save(site, "finished", SIZE, 1);
+    assert_site(site, site_reserve(site, "unfinished", &upload), STATUS_OK);
+    assert_int_equal(site_run(site, TASK_WRITE_JOURNAL), 2);
+    assert_int_equal(metric_value(&site->fixture->metrics, METRIC_MISSED_NEVER_SAVED), 2);
+}
+
+static void a_failed_write_is_the_reason_until_the_upload_goes_on(void **state)
+{
+    struct site *site = *state;
+    struct location_id upload;
+    assert_site(site, site_reserve(site, "key", &upload), STATUS_OK);
+    for (int64_t offset = 0; offset <= SIZE; offset += SIZE) {
+        if (offset > 0) {
+            assert_site(site, site_write(site, upload, 0, SIZE), STATUS_OK);
+            miss(site, "key");
+            assert_last_lookup(site, OUTCOME_UPLOADING, "still being uploaded");
+        }
+        site->faults.store_is_down = true;
+        assert_site(site, site_write(site, upload, offset, SIZE), STATUS_UNAVAILABLE);
+        site->faults.store_is_down = false;
+        miss(site, "key");
+        assert_last_lookup(site, OUTCOME_STORE_FAILED, "the store did not take its bytes");
+    }
+
+    site_advance(site, UPLOAD_ABANDONED_MS);
+    assert_int_equal(site_run(site, TASK_SWEEP_UPLOADS), 1);
+    miss(site, "key");
+    assert_last_lookup(site, OUTCOME_STORE_FAILED, "the store did not take its bytes");
 }
 
 static void a_failure_is_blamed_on_the_store_or_the_database(void **state)
@@ -172,6 +216,7 @@ static void callers_and_totals_are_forgotten_but_not_a_repository_with_entries(v
     struct site *site = *state;
     site_save(site, "key", SIZE, 1);
     site->job.owner = "";
+    activity_add(site->engine, "1", TOTAL_HITS, 1);
     journal_note_caller(site->engine, &site->job, NULL);
     site_run(site, TASK_WRITE_JOURNAL);
     insert_rows(site, "cached_callers", "'stranger-' || i, '', {now} - i, 'refused', '', 0",
@@ -182,6 +227,7 @@ static void callers_and_totals_are_forgotten_but_not_a_repository_with_entries(v
     site_advance(site, CALLERS_KEPT_DAYS * DAY_MS + 1);
     site_run(site, TASK_TRIM_JOURNAL);
     assert_int_equal(count_of(site, "cached_minutes"), 0);
+    assert_int_equal(count_of(site, "cached_hours"), 0);
     assert_int_equal(count_of(site, "cached_callers"), 1);
 }
 
@@ -191,6 +237,8 @@ int main(void)
         site_test(the_latest_removal_is_the_reason_and_has_its_time),
         site_test(an_abandoned_upload_is_a_reason),
         site_test(an_entry_finalized_just_after_a_miss_was_still_uploading),
+        site_test(a_save_that_starts_after_a_miss_is_not_its_reason),
+        site_test(a_failed_write_is_the_reason_until_the_upload_goes_on),
         site_test(a_failure_is_blamed_on_the_store_or_the_database),
         site_test(a_flood_is_sampled_and_leaves_room_for_other_repositories),
         site_test(many_repositories_together_are_sampled_too),

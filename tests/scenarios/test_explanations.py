@@ -56,6 +56,43 @@ def test_a_branch_that_the_job_cannot_read_is_named(repository, explain_miss):
     )
 
 
+def test_a_key_that_is_uploading_or_deleted_on_another_branch_is_found(
+    api, repository, explain_miss
+):
+    saver = repository.client(scopes={FEATURE: READ_WRITE})
+    upload = saver.reserve("deps")
+    answer = explain_miss("deps")
+    assert answer["outcome"] == "other_scope"
+    assert answer["summary"].startswith(f"This key is being saved on {FEATURE}, but the job")
+
+    saver.write(upload, b"x")
+    saver.finalize(upload, 1)
+    api.delete("/cache-entries", repository=repository.name)
+    answer = explain_miss("deps")
+    assert answer["outcome"] == "other_scope"
+    assert (
+        f"last seen on {FEATURE}, but the job can read only {MAIN}. There, it was deleted"
+        in answer["summary"]
+    )
+
+
+def test_the_last_of_ten_long_keys_explains_a_miss(repository, explain_miss):
+    keys = [str(number) * 512 for number in range(10)]
+    repository.client().save(keys[-1], b"x", version="other")
+    assert explain_miss(*keys)["outcome"] == "other_version"
+
+
+def test_a_repository_s_budget_is_named_as_the_cause_and_in_the_advice(start_server):
+    server = start_server(CACHE_REPOSITORY_MAX_SIZE_BYTES=1500)
+    for key in ("first", "second"):
+        server.client().save(key, bytes(1000))
+    wait_until(lambda: Management(server).items("/removals"), "an eviction")
+    lines = server.run("explain", "first").stdout.splitlines()
+    assert lines[0].startswith("Would miss (evicted).")
+    assert lines[0].endswith("to stay within its repository's budget.")
+    assert "CACHE_REPOSITORY_MAX_SIZE_BYTES" in lines[1]
+
+
 def test_an_unfinished_upload_explains_a_miss_until_it_is_finalized(api, repository, explain_miss):
     saver = repository.client()
     upload = saver.reserve("deps")

@@ -263,13 +263,16 @@ def test_status_and_activity_add_up_what_jobs_did(start_server):
     assert status["usage"] == status["usage"] | usage
     sizes = [(item["repository"], item["sizeBytes"]) for item in api.items("/repositories")]
     assert sizes == [("octo-org/large", 7), ("octo-org/app", 5)]
+    assert [item["activity"] for item in status["largestRepositories"]] == [
+        {"hits": 0, "misses": 0, "saves": 1, "uploadedBytes": 7, "downloadedBytes": 0},
+        {"hits": 1, "misses": 1, "saves": 1, "uploadedBytes": 5, "downloadedBytes": 5},
+    ]
 
     [refused] = status["refusedRepositories"]
     server.settings["ALLOWED_REPOSITORIES"] = refused["allowWith"]
     server.restart()
-    assert api.items("/repositories", refused=True) == [refused]
-    server.client(repository="stranger/app", id_token=True).save("a", b"x")
     assert api.items("/repositories", refused=True) == []
+    server.client(repository="stranger/app", id_token=True).save("a", b"x")
 
 
 def test_tokens_are_as_described(issuer):

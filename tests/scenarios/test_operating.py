@@ -48,7 +48,7 @@ def test_status_shows_usage_and_how_to_admit_a_refused_repository(issuer):
         assert result.returncode == 0
         assert "Stored 1.5 KiB in 1 entry, 25% of the Storage Budget of 6.0 KiB" in lines
         assert "Lookups 2 in the last day, of which 50% hit; 0 B downloaded" in lines
-        assert lines[-4].startswith("octo-org/app 1.5 KiB 1 ")
+        assert lines[-4].startswith("octo-org/app 1.5 KiB 1 50% 0 B 1.5 KiB ")
         assert lines[-2].endswith("ADD TO ALLOWED_REPOSITORIES")
         assert lines[-1].startswith("stranger/app ")
         assert lines[-1].endswith(numeric_id("stranger/app"))

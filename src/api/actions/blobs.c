@@ -201,7 +201,7 @@ static void close_download(void *download)
 
 static enum status read_download(void *download, char *data, size_t *size, struct error *error)
 {
-    return download_read(download, data, size, error);
+    return download_send(download, data, size, error);
 }
 
 /* A location that is gone is 404 even if its URL has expired too: after a 403 BuildKit looks the
@@ -240,10 +240,8 @@ static enum status send_range(struct request *request, struct download *download
     reply_header(request, "Accept-Ranges", "bytes");
     reply_header(request, "x-ms-blob-type", "BlockBlob");
     enum status status = STATUS_OK;
-    if (range.length > 0 && strcmp(request->method, "HEAD") != 0) {
-        metric_add(services_of(request)->runtime->metrics, METRIC_DOWNLOADED_BYTES, range.length);
+    if (range.length > 0 && strcmp(request->method, "HEAD") != 0)
         status = download_select(download, range.offset, range.length, error);
-    }
     if (status == STATUS_OK)
         status = reply_with_stream(request, code, range.length, read_download, download, error);
     return status;

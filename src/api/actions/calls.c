@@ -210,7 +210,6 @@ enum status call_commit_block(struct request *request, struct error *error)
 {
     struct incoming_block *block = request->body_sink;
     request_note(request, LOG_NUMBER("bytes", block->size));
-    metric_add(services_of(request)->runtime->metrics, METRIC_UPLOADED_BYTES, block->size);
     enum status status = client_checksums_verify(block->checksums, error);
     if (status != STATUS_OK || block->step.was_dropped)
         return status;

@@ -46,7 +46,7 @@ static json_t *explanation_json(const struct explanation *explanation)
     return json_pack("{s:s, s:s, s:o, s:s, s:o, s:s?, s:o, s:o, s:o, s:o, s:o, s:o?}",
         "outcome", outcome_name(diagnosis->outcome),
         "summary", diagnosis->summary,
-        "advice", json_unless_empty(outcome_advice(diagnosis->outcome)),
+        "advice", json_unless_empty(outcome_advice(diagnosis->outcome, diagnosis->removal)),
         "key", search->keys[0],
         "restoreKeys", texts_json(search->keys + 1, search->key_count - 1),
         "version", search->version,

@@ -6,8 +6,14 @@
 enum {
     USUAL_LIMIT = 50,
     LARGEST_LIMIT = 1000,
-    WEEK_HOURS = 7 * 24,
+    DAY_HOURS = 24,
+    WEEK_HOURS = 7 * DAY_HOURS,
 };
+
+int64_t minute_hours_ago(int64_t now, int64_t hours)
+{
+    return (now / HOUR_MS - hours) * HOUR_MS / MINUTE_MS;
+}
 
 json_t *texts_json(const char *const *texts, size_t count)
 {
@@ -66,11 +72,12 @@ static json_t *repository_row(const void *row)
     const struct repository *repository = row;
     const struct caller *caller = &repository->caller;
     // clang-format off
-    return json_pack("{s:s, s:o, s:I, s:I, s:o, s:o, s:s?}",
+    return json_pack("{s:s, s:o, s:I, s:I, s:o, s:o, s:o, s:s?}",
                      "repoId", caller->id,
                      "repository", json_unless_empty(caller->name),
                      "entries", (json_int_t)repository->entries,
                      "sizeBytes", (json_int_t)repository->bytes,
+                     "activity", with_totals(json_object(), repository->totals),
                      "seenAt", json_unless_zero(caller->seen_at),
                      "refusal", json_unless_empty(caller->refusal),
                      "allowWith", *caller->refusal ? caller->id : NULL);
@@ -156,6 +163,8 @@ static enum status reply_with_report(struct request *request, const struct repor
 #define COMMON_PARAMETERS(order) \
     {"limit", .number = &(order).limit, .least = 1, .most = LARGEST_LIMIT}, \
     {"repository", .text = &(order).repository}
+#define HOURS_PARAMETER(hours) \
+    {"hours", .number = &(hours), .least = 1, .most = MINUTES_KEPT_DAYS * DAY_MS / HOUR_MS}
 // clang-format on
 
 static enum status list_lookups(struct request *request, struct error *error)
@@ -171,6 +180,7 @@ static enum status list_lookups(struct request *request, struct error *error)
         COMMON_PARAMETERS(order),
         {"key", .text = &order.key},
         {"run", .text = &order.run},
+        {"offset", .number = &order.skipped},
         {"outcome", .choice = &choice, .choices = names},
     };
     enum status status = parameters_read(request, parameters, COUNT_OF(parameters), error);
@@ -193,9 +203,15 @@ static enum status list_repositories(struct request *request, struct error *erro
 {
     struct report_query order = {.limit = USUAL_LIMIT};
     bool refused = false;
-    const struct parameter parameters[] = {COMMON_PARAMETERS(order), {"refused", .flag = &refused}};
+    int64_t hours = DAY_HOURS;
+    const struct parameter parameters[] = {
+        COMMON_PARAMETERS(order),
+        HOURS_PARAMETER(hours),
+        {"refused", .flag = &refused},
+    };
     enum status status = parameters_read(request, parameters, COUNT_OF(parameters), error);
     order.kind = refused ? REPORT_REFUSED : REPORT_REPOSITORIES;
+    order.since_minute = minute_hours_ago(clock_now(services_of(request)->runtime->clock), hours);
     return status == STATUS_OK ? reply_with_report(request, &order, error) : status;
 }
 
@@ -204,14 +220,13 @@ static enum status list_activity(struct request *request, struct error *error)
     struct report_query order = {.kind = REPORT_ACTIVITY, .period_minutes = 60};
     int64_t hours = WEEK_HOURS;
     const struct parameter parameters[] = {
-        {"hours", .number = &hours, .least = 1, .most = MINUTES_KEPT_DAYS * DAY_MS / HOUR_MS},
+        HOURS_PARAMETER(hours),
         {"periodMinutes", .number = &order.period_minutes, .least = 1, .most = DAY_MS / MINUTE_MS},
     };
     enum status status = parameters_read(request, parameters, COUNT_OF(parameters), error);
     if (status != STATUS_OK)
         return status;
-    int64_t since = clock_now(services_of(request)->runtime->clock) - hours * HOUR_MS;
-    order.since_minute = since / MINUTE_MS / order.period_minutes * order.period_minutes;
+    order.since_minute = minute_hours_ago(clock_now(services_of(request)->runtime->clock), hours);
     return reply_with_report(request, &order, error);
 }
 

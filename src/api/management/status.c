@@ -90,7 +90,7 @@ static enum status add_last_day(struct engine *engine, int64_t now, json_t *stat
                                 struct error *error)
 {
     const struct report_query order = {.kind = REPORT_ACTIVITY,
-                                       .since_minute = (now - DAY_MS) / MINUTE_MS,
+                                       .since_minute = minute_hours_ago(now, 24),
                                        .period_minutes = INT32_MAX};
     struct buffer rows = buffer_with_limit(sizeof(struct period));
     enum status status = engine_report(engine, &order, &rows, error);
@@ -126,10 +126,14 @@ static enum status add_database_facts(const struct services *services, int64_t n
     json_object_set_new(status_json, "usage", usage_json(services->runtime, &totals, &dead));
     status = add_last_day(engine, now, status_json, error);
     if (status == STATUS_OK)
-        status = add_report(engine, (struct report_query){.kind = REPORT_REPOSITORIES},
+        status = add_report(engine,
+                            (struct report_query){.kind = REPORT_REPOSITORIES,
+                                                  .since_minute = minute_hours_ago(now, 24)},
                             "largestRepositories", status_json, error);
     if (status == STATUS_OK)
-        status = add_report(engine, (struct report_query){.kind = REPORT_REFUSED},
+        status = add_report(engine,
+                            (struct report_query){.kind = REPORT_REFUSED,
+                                                  .since_minute = minute_hours_ago(now, 24)},
                             "refusedRepositories", status_json, error);
     const struct report_query gzip_savers = {.kind = REPORT_GZIP_SAVERS,
                                              .since_minute = (now - DAY_MS) / MINUTE_MS};

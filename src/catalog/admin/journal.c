@@ -2,6 +2,8 @@
 
 #include "catalog/admin/journal_rows.h"
 
+#include <inttypes.h>
+
 enum {
     TRIMMED_AT_ONCE = 2000,
 };
@@ -43,12 +45,13 @@ static void write_lookup(struct session *session, const struct recorded_lookup *
 {
     sql_write(session,
               "INSERT INTO cached_lookups (asked_at, outcome, repository, key, version, keys,"
-              "  scopes, run, workflow, client, summary)"
-              " VALUES ({now} - $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+              "  scopes, run, workflow, client, summary, removal)"
+              " VALUES ({now} - $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
               age_of(session, lookup->asked_at), INTEGER(lookup->outcome), TEXT(lookup->repository),
               BYTES(bytes_of_text(lookup->keys.bytes)), TEXT(lookup->version),
               list_value(&lookup->keys), list_value(&lookup->scopes), TEXT(lookup->run),
-              TEXT(lookup->workflow), TEXT(lookup->client), TEXT(lookup->summary));
+              TEXT(lookup->workflow), TEXT(lookup->client), TEXT(lookup->summary),
+              INTEGER(lookup->removal));
 }
 
 /* A token that knows only the id does not erase the name. */
@@ -84,20 +87,59 @@ static void trim_repositories(struct session *session, const struct journal_page
     }
 }
 
+#define ADD_TO_KEPT_TOTALS                                                                     \
+    " DO UPDATE SET hits = kept.hits + excluded.hits, misses = kept.misses + excluded.misses," \
+    "  saves = kept.saves + excluded.saves,"                                                   \
+    "  uploaded_bytes = kept.uploaded_bytes + excluded.uploaded_bytes,"                        \
+    "  downloaded_bytes = kept.downloaded_bytes + excluded.downloaded_bytes"
+#define TOTALS_ARGUMENTS(totals)                                                 \
+    INTEGER((totals)[TOTAL_HITS]), INTEGER((totals)[TOTAL_MISSES]),              \
+        INTEGER((totals)[TOTAL_SAVES]), INTEGER((totals)[TOTAL_UPLOADED_BYTES]), \
+        INTEGER((totals)[TOTAL_DOWNLOADED_BYTES])
+
+static void write_repository_totals(struct session *session,
+                                    const struct repository_totals *counted)
+{
+    sql_write(session,
+              "INSERT INTO cached_hours AS kept VALUES ({now} / 3600000, $1, $2, $3, $4, $5, $6)"
+              " ON CONFLICT (hour_number, repository)" ADD_TO_KEPT_TOTALS,
+              TEXT(counted->repository), TOTALS_ARGUMENTS(counted->totals));
+}
+
+/* In one statement, since there may be thousands. An entry that has gone counts for no repository.
+ */
+static void write_downloads(struct session *session, const struct journal_page *page)
+{
+    struct buffer sql = buffer_with_limit(SIZE_MAX);
+    buffer_append_text(
+        &sql,
+        "INSERT INTO cached_hours AS kept"
+        " SELECT {now} / 3600000, repository, 0, 0, 0, 0, sum(bytes) FROM (SELECT column2 AS bytes,"
+        "  (SELECT repository FROM cached_entries WHERE location = column1) AS repository"
+        "  FROM (VALUES");
+    for (size_t index = 0; index < page->download_count; index++)
+        buffer_format(&sql, "%s(%" PRId64 ",%" PRId64 ")", index > 0 ? "," : "",
+                      page->downloads[index].location, page->downloads[index].bytes);
+    buffer_append_text(&sql, ") AS sent) AS owned WHERE repository IS NOT NULL GROUP BY repository"
+                             " ON CONFLICT (hour_number, repository)" ADD_TO_KEPT_TOTALS);
+    sql_start(session,
+              &(struct query){.sql = buffer_text(&sql), .mode = QUERY_UNPREPARED, .set_count = 1});
+    buffer_free(&sql);
+}
+
 static enum status write_page(struct session *session, void *context)
 {
     const struct journal_page *page = context;
-    const int64_t *totals = page->totals;
 
     /* First, since the minute's row is also the lock that makes replicas write in turn. */
     sql_run(session,
             "INSERT INTO cached_minutes AS kept VALUES ({now} / 60000, $1, $2, $3, $4, $5)"
-            " ON CONFLICT (minute) DO UPDATE SET hits = kept.hits + $1, misses = kept.misses + $2,"
-            "  saves = kept.saves + $3, uploaded_bytes = kept.uploaded_bytes + $4,"
-            "  downloaded_bytes = kept.downloaded_bytes + $5",
-            INTEGER(totals[TOTAL_HITS]), INTEGER(totals[TOTAL_MISSES]),
-            INTEGER(totals[TOTAL_SAVES]), INTEGER(totals[TOTAL_UPLOADED_BYTES]),
-            INTEGER(totals[TOTAL_DOWNLOADED_BYTES]));
+            " ON CONFLICT (minute)" ADD_TO_KEPT_TOTALS,
+            TOTALS_ARGUMENTS(page->totals));
+    for (size_t index = 0; index < page->repository_count; index++)
+        write_repository_totals(session, &page->repositories[index]);
+    if (page->download_count > 0)
+        write_downloads(session, page);
     for (size_t index = 0; index < page->caller_count; index++)
         write_caller(session, &page->callers[index]);
     for (size_t index = 0; index < page->lookup_count; index++)
@@ -151,6 +193,9 @@ static enum status delete_surplus(struct session *session, void *context)
     struct trimming *trimming = context;
     int64_t deleted =
         sql_run(session, "DELETE FROM cached_minutes WHERE minute < ({now} - $1) / 60000",
+                INTEGER(MINUTES_KEPT_DAYS * DAY_MS));
+    deleted +=
+        sql_run(session, "DELETE FROM cached_hours WHERE hour_number < ({now} - $1) / 3600000",
                 INTEGER(MINUTES_KEPT_DAYS * DAY_MS));
     deleted +=
         sql_run(session,

@@ -11,13 +11,14 @@ static void select_lookups(struct session *session, const struct report_query *o
 {
     sql_run(session,
             "SELECT asked_at, outcome, keys, scopes, version, repository, " NAME_OF_REPOSITORY ","
-            "  run, workflow, client, summary"
+            "  run, workflow, client, summary, removal"
             " FROM cached_lookups WHERE " OF_REPOSITORY_AND_KEY " AND ($4 = '' OR run = $4)"
             "  AND ($5 >> CAST(outcome AS INTEGER)) & 1 = 1"
-            " ORDER BY number DESC LIMIT $1",
+            " ORDER BY number DESC LIMIT $1 OFFSET $6",
             INTEGER(order->limit), TEXT(or_empty(order->repository)),
             BYTES(bytes_of_text(or_empty(order->key))), TEXT(or_empty(order->run)),
-            INTEGER(order->outcomes ? order->outcomes : OUTCOME_BIT(OUTCOME_COUNT) - 1));
+            INTEGER(order->outcomes ? order->outcomes : OUTCOME_BIT(OUTCOME_COUNT) - 1),
+            INTEGER(order->skipped));
 }
 
 static void read_lookup(struct session *session, void *row)
@@ -34,6 +35,7 @@ static void read_lookup(struct session *session, void *row)
     sql_text(session, 8, lookup->workflow, sizeof lookup->workflow);
     sql_text(session, 9, lookup->client, sizeof lookup->client);
     sql_text(session, 10, lookup->summary, sizeof lookup->summary);
+    lookup->removal = sql_integer(session, 11);
 }
 
 static void select_removals(struct session *session, const struct report_query *order)
@@ -58,25 +60,38 @@ static void read_removal(struct session *session, void *row)
     sql_text(session, 7, removal->repository_name, sizeof removal->repository_name);
 }
 
-#define SELECT_REPOSITORIES                                                               \
-    "SELECT id, name, seen_at, refusal, entries, bytes, owner"                            \
-    " FROM (SELECT id FROM cached_callers UNION"                                          \
-    "  SELECT id FROM cached_repositories WHERE entries > 0) AS known"                    \
-    " LEFT JOIN cached_callers USING (id) LEFT JOIN cached_repositories USING (id) WHERE" \
-    " ($2 = '' OR " REPOSITORY_IS_CALLED("id", "$2") ") AND "
+#define SUMMED_TOTALS                                                 \
+    " sum(hits) AS hits, sum(misses) AS misses, sum(saves) AS saves," \
+    " sum(uploaded_bytes) AS uploaded_bytes, sum(downloaded_bytes) AS downloaded_bytes"
+
+static void read_totals(struct session *session, int first_column, int64_t totals[TOTAL_COUNT])
+{
+    for (int total = 0; total < TOTAL_COUNT; total++)
+        totals[total] = sql_integer(session, first_column + total);
+}
+
+#define SELECT_REPOSITORIES                                                         \
+    "SELECT id, name, seen_at, refusal, entries, bytes, owner,"                     \
+    "  hits, misses, saves, uploaded_bytes, downloaded_bytes"                       \
+    " FROM (SELECT id FROM cached_callers UNION"                                    \
+    "  SELECT id FROM cached_repositories WHERE entries > 0) AS known"              \
+    " LEFT JOIN cached_callers USING (id) LEFT JOIN cached_repositories USING (id)" \
+    " LEFT JOIN (SELECT repository AS id," SUMMED_TOTALS " FROM cached_hours"       \
+    "  WHERE hour_number >= $3 / 60 GROUP BY repository) AS activity USING (id)"    \
+    " WHERE ($2 = '' OR " REPOSITORY_IS_CALLED("id", "$2") ") AND "
 
 static void select_repositories(struct session *session, const struct report_query *order)
 {
     sql_run(session,
             SELECT_REPOSITORIES "(entries > 0 OR refusal = '')"
                                 " ORDER BY coalesce(bytes, 0) DESC, id LIMIT $1",
-            INTEGER(order->limit), TEXT(or_empty(order->repository)));
+            INTEGER(order->limit), TEXT(or_empty(order->repository)), INTEGER(order->since_minute));
 }
 
 static void select_refused(struct session *session, const struct report_query *order)
 {
     sql_run(session, SELECT_REPOSITORIES "refusal <> '' ORDER BY seen_at DESC, id LIMIT $1",
-            INTEGER(order->limit), TEXT(or_empty(order->repository)));
+            INTEGER(order->limit), TEXT(or_empty(order->repository)), INTEGER(order->since_minute));
 }
 
 static void read_repository(struct session *session, void *row)
@@ -90,13 +105,13 @@ static void read_repository(struct session *session, void *row)
     repository->entries = sql_integer(session, 4);
     repository->bytes = sql_integer(session, 5);
     sql_text(session, 6, caller->owner, sizeof caller->owner);
+    read_totals(session, 7, repository->totals);
 }
 
 static void select_activity(struct session *session, const struct report_query *order)
 {
     sql_run(session,
-            "SELECT minute / $2 * $2 * 60000, sum(hits), sum(misses), sum(saves),"
-            "  sum(uploaded_bytes), sum(downloaded_bytes)"
+            "SELECT minute / $2 * $2 * 60000," SUMMED_TOTALS
             " FROM cached_minutes WHERE minute >= $1 GROUP BY 1 ORDER BY 1",
             INTEGER(order->since_minute), INTEGER(order->period_minutes));
 }
@@ -105,8 +120,7 @@ static void read_period(struct session *session, void *row)
 {
     struct period *period = row;
     period->start = sql_integer(session, 0);
-    for (int total = 0; total < TOTAL_COUNT; total++)
-        period->totals[total] = sql_integer(session, 1 + total);
+    read_totals(session, 1, period->totals);
 }
 
 /* No index leads to gzip archives, so only the newest entries are read. */

@@ -12,7 +12,7 @@ static enum status read_progress(struct session *session, void *context)
     if (!sql_find(session,
                   "SELECT bytes, block_count, {now} - active_at, block.size, block.revision,"
                   "  CASE WHEN $3 > 0 THEN (SELECT sum(other.bytes) FROM cached_uploads AS other"
-                  "   WHERE other.repository = own.repository) END, own.revision"
+                  "   WHERE other.repository = own.repository) END, own.revision, own.repository"
                   " FROM cached_uploads AS own"
                   " LEFT JOIN cached_blocks AS block ON block.upload = own.id AND block.name = $2"
                   " WHERE own.id = $1",
@@ -26,6 +26,7 @@ static enum status read_progress(struct session *session, void *context)
     progress->idle_ms = sql_integer(session, 2);
     progress->repository_bytes = sql_integer(session, 5) - replaced_bytes;
     progress->is_untouched = sql_integer(session, 6) == 0;
+    sql_text(session, 7, progress->repository, sizeof progress->repository);
     return STATUS_OK;
 }
 

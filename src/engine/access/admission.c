@@ -11,9 +11,9 @@ enum {
     PATIENCE_MS = 8 * SECOND_MS
 };
 
-static bool is_allowed(struct names *names, const struct job *job)
+bool engine_allows(struct engine *engine, struct candidate candidate)
 {
-    const struct candidate candidate = {job->repository, job->owner, job->claims};
+    struct names *names = engine->names;
     bool matches = false;
     pthread_rwlock_rdlock(&names->lock);
     for (size_t index = 0; index < names->rule_count && !matches; index++)
@@ -118,7 +118,8 @@ static enum status judge(struct engine *engine, const struct job *job, struct er
     struct names *names = engine->names;
     if (*job->repository_name && *job->owner)
         learn_from_token(engine, job);
-    if (is_allowed(names, job))
+    const struct candidate candidate = {job->repository, job->owner, job->claims};
+    if (engine_allows(engine, candidate))
         return STATUS_OK;
 
     int64_t deadline = monotonic_ms() + PATIENCE_MS;
@@ -128,7 +129,7 @@ static enum status judge(struct engine *engine, const struct job *job, struct er
         goes_on =
             is_undecided(names, job) && monotonic_ms() < deadline &&
             engine_step(engine, TASK_RESOLVE_NAMES, &(struct progress){0}, error) == STATUS_OK;
-        if (is_allowed(names, job))
+        if (engine_allows(engine, candidate))
             return STATUS_OK;
     }
     return refuse(names, job, error);

@@ -3,7 +3,8 @@
  *
  * A record of the primary key is closer than one that only matches a prefix or a restore key. Then
  * one in the right version and scope is closer than one with an obstacle, which is a wrong version
- * or a scope that the job cannot read. Among equals, the latest is closest. */
+ * or a scope that the job cannot read. Among equals, the latest is closest. Furthest is an upload
+ * or a removal of the primary key that has an obstacle too: the obstacle is then the reason. */
 #include "engine/admin/diagnose.h"
 
 #include "base/text.h"
@@ -38,25 +39,24 @@ static bool came_after(const struct past_miss *miss, const struct key_record *re
 {
     if (!miss || record->kind == KEY_RECORD_REMOVAL)
         return false;
-    if (memcmp(&record->job, &miss->job, sizeof miss->job) == 0 && obstacles == 0)
-        return record->at >= miss->at;
-    return obstacles > 0 && record->at > miss->at;
+    bool is_own = memcmp(&record->job, &miss->job, sizeof miss->job) == 0;
+    return record->started_at > miss->at || (is_own && obstacles == 0 && record->at >= miss->at);
 }
 
 static void judge(const struct weighing *weighing, bool has_other_version, int obstacles,
                   struct clue *clue)
 {
     enum key_record_kind kind = clue->record.kind;
-    if (kind == KEY_RECORD_REMOVAL) {
+    if (obstacles > 0) {
+        clue->outcome = has_other_version ? OUTCOME_OTHER_VERSION : OUTCOME_OTHER_SCOPE;
+        clue->distance = obstacles == 1 ? DISTANCE_ONE_OBSTACLE : DISTANCE_TWO_OBSTACLES;
+    } else if (kind == KEY_RECORD_REMOVAL || clue->record.reason) {
         clue->outcome = outcome_of_removal(clue->record.reason);
         clue->distance = DISTANCE_REMOVED;
-    } else if (kind == KEY_RECORD_UPLOAD || (obstacles == 0 && weighing->miss)) {
+    } else if (kind == KEY_RECORD_UPLOAD || weighing->miss) {
         /* An entry that a past lookup should have hit was finalized just too late for it. */
         clue->outcome = OUTCOME_UPLOADING;
         clue->distance = DISTANCE_UPLOADING;
-    } else if (obstacles > 0) {
-        clue->outcome = has_other_version ? OUTCOME_OTHER_VERSION : OUTCOME_OTHER_SCOPE;
-        clue->distance = obstacles == 1 ? DISTANCE_ONE_OBSTACLE : DISTANCE_TWO_OBSTACLES;
     } else {
         clue->outcome = OUTCOME_HIT;
         clue->distance = DISTANCE_HIT;
@@ -128,7 +128,7 @@ static void weigh(void *context, const struct key_record *record)
     }
     judge(weighing, has_other_version, obstacles, &clue);
     if (is_beside_the_point)
-        clue.distance = DISTANCE_BESIDE_THE_POINT;
+        clue.distance += DISTANCE_BESIDE_THE_POINT;
     else if (!is_primary)
         clue.distance += DISTANCE_OTHER_KEY;
     keep_if_close(weighing->diagnosis, &clue);
@@ -154,6 +154,7 @@ enum status diagnose(struct catalog *catalog, const struct search *search,
     struct weighing weighing = {.search = search, .miss = miss, .diagnosis = diagnosis};
     struct key_history_search history = {search->repository, NULL, weigh, &weighing};
     diagnosis->clue_count = 0;
+    diagnosis->removal = 0;
     for (size_t index = 0; index < search->key_count; index++) {
         history.key = search->keys[index];
         enum status status = catalog_visit_key_history(catalog, &history, error);
@@ -162,8 +163,11 @@ enum status diagnose(struct catalog *catalog, const struct search *search,
     }
 
     const struct clue *closest = diagnosis->clues;
-    if (diagnosis->clue_count > 0 && closest->distance < DISTANCE_BESIDE_THE_POINT) {
+    if (diagnosis->clue_count > 0) {
         diagnosis->outcome = closest->outcome;
+        diagnosis->removal = closest->outcome == outcome_of_removal(closest->record.reason)
+                                 ? closest->record.reason
+                                 : 0;
         summarize_clue(search, closest, diagnosis->summary);
         return STATUS_OK;
     }

@@ -5,13 +5,37 @@
 #include "engine/admin/diagnose.h"
 #include "engine/admin/messages.h"
 #include "engine/management.h"
+#include "engine/names.h"
 #include "engine/restore/validation.h"
+
+static void drop_past_refusals(struct engine *engine, const struct report_query *order,
+                               struct buffer *rows)
+{
+    struct repository *repositories = (struct repository *)rows->data;
+    int64_t kept = 0;
+    for (size_t index = 0; index < rows->size / sizeof *repositories && kept < order->limit;
+         index++) {
+        struct caller *caller = &repositories[index].caller;
+        if (*caller->refusal &&
+            engine_allows(engine, (struct candidate){caller->id, caller->owner, NULL}))
+            caller->refusal[0] = '\0';
+        if (*caller->refusal || order->kind != REPORT_REFUSED)
+            repositories[kept++] = repositories[index];
+    }
+    rows->size = kept * sizeof *repositories;
+}
 
 enum status engine_report(struct engine *engine, const struct report_query *order,
                           struct buffer *rows, struct error *error)
 {
     engine_catch_up(engine);
-    return catalog_report(engine->catalog, order, rows, error);
+    struct report_query query = *order;
+    if (query.kind == REPORT_REFUSED)
+        query.limit += REFUSED_CALLERS_KEPT;
+    enum status status = catalog_report(engine->catalog, &query, rows, error);
+    if (status == STATUS_OK && (query.kind == REPORT_REFUSED || query.kind == REPORT_REPOSITORIES))
+        drop_past_refusals(engine, order, rows);
+    return status;
 }
 
 static enum status recall_last_lookup(struct engine *engine, struct explanation *explanation,

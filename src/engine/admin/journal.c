@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/tools.h"
+#include "engine/admin/activity.h"
 #include "engine/admin/diagnose.h"
 #include "engine/admin/messages.h"
 
@@ -22,23 +23,19 @@ enum {
     DRAFTED_CALLERS = 256,
 };
 
-static const enum metric total_metrics[TOTAL_COUNT] = {
-    [TOTAL_HITS] = METRIC_HITS,
-    [TOTAL_MISSES] = METRIC_MISSES,
-    [TOTAL_SAVES] = METRIC_UPLOADS,
-    [TOTAL_UPLOADED_BYTES] = METRIC_UPLOADED_BYTES,
-    [TOTAL_DOWNLOADED_BYTES] = METRIC_DOWNLOADED_BYTES,
-};
-
 struct sample {
     struct recorded_lookup lookup;
     struct job_id job;
+    size_t key_count;
+    char keys[]; /* all of them, each with its NUL: the record may have room only for the first */
 };
 
 struct draft {
     struct sample *samples[SAMPLED_LOOKUPS];
     size_t sample_count;
-    struct buffer callers; /* of struct caller */
+    struct buffer callers;      /* of struct caller */
+    struct buffer repositories; /* of struct repository_totals */
+    struct buffer downloads;    /* of struct sent_bytes */
 };
 
 struct share {
@@ -63,6 +60,9 @@ static void draft_clear(struct draft *draft)
         free(draft->samples[--draft->sample_count]);
     buffer_free(&draft->callers);
     draft->callers = buffer_with_limit(DRAFTED_CALLERS * sizeof(struct caller));
+    buffer_free(&draft->repositories);
+    buffer_free(&draft->downloads);
+    draft->repositories = draft->downloads = buffer_with_limit(SIZE_MAX);
 }
 
 struct journal *journal_open(void)
@@ -135,12 +135,23 @@ static bool claim_share(struct journal *journal, const char *repository, bool is
     return *taken < most && atomic_fetch_add(taken, 1) < most;
 }
 
+static struct sample *sample_with_keys(const struct search *search)
+{
+    size_t size = 0;
+    for (size_t index = 0; index < search->key_count; index++)
+        size += strlen(search->keys[index]) + 1;
+    struct sample *sample = allocate(sizeof *sample + size);
+    for (char *end = sample->keys; sample->key_count < search->key_count; sample->key_count++)
+        end = stpcpy(end, search->keys[sample->key_count]) + 1;
+    return sample;
+}
+
 static struct sample *sample_of(const struct engine *engine, const struct answered_lookup *answered)
 {
     const struct job *job = answered->lookup->job;
     const struct search *search = answered->search;
     const char *client = answered->lookup->client;
-    struct sample *sample = allocate(sizeof *sample);
+    struct sample *sample = sample_with_keys(search);
     struct recorded_lookup *lookup = &sample->lookup;
 
     sample->job = job->id;
@@ -214,7 +225,9 @@ static void take_draft(struct journal *journal)
 static enum status examine(struct engine *engine, struct sample *sample, struct error *error)
 {
     struct recorded_lookup *lookup = &sample->lookup;
-    const char *keys[LOOKUP_MAX_KEYS];
+    const char *keys[LOOKUP_MAX_KEYS] = {sample->keys};
+    for (size_t index = 1; index < sample->key_count; index++)
+        keys[index] = keys[index - 1] + strlen(keys[index - 1]) + 1;
     const char *scopes[JOB_MAX_SCOPES];
     const struct search search = {
         .repository = lookup->repository,
@@ -222,7 +235,7 @@ static enum status examine(struct engine *engine, struct sample *sample, struct 
         .scopes = scopes,
         .scope_count = list_unpack(&lookup->scopes, scopes, COUNT_OF(scopes)),
         .keys = keys,
-        .key_count = list_unpack(&lookup->keys, keys, COUNT_OF(keys)),
+        .key_count = sample->key_count,
     };
     struct diagnosis diagnosis;
     enum status status = diagnose(engine->catalog, &search,
@@ -232,6 +245,7 @@ static enum status examine(struct engine *engine, struct sample *sample, struct 
         return status;
 
     lookup->outcome = diagnosis.outcome;
+    lookup->removal = diagnosis.removal;
     text_copy(lookup->summary, sizeof lookup->summary, diagnosis.summary);
     log_event(engine->runtime->log, is_tool_version(lookup->version) ? LOG_DEBUG : LOG_INFO,
               "miss explained", LOG_TEXT("repository", lookup->repository),
@@ -268,13 +282,18 @@ static enum status write_draft(struct engine *engine, struct error *error)
         .lookup_count = draft->sample_count,
         .callers = (const struct caller *)draft->callers.data,
         .caller_count = draft->callers.size / sizeof(struct caller),
+        .repositories = (const struct repository_totals *)draft->repositories.data,
+        .repository_count = draft->repositories.size / sizeof(struct repository_totals),
+        .downloads = (const struct sent_bytes *)draft->downloads.data,
+        .download_count = draft->downloads.size / sizeof(struct sent_bytes),
     };
     for (size_t index = 0; index < draft->sample_count; index++)
         lookups[index] = &draft->samples[index]->lookup;
 
-    bool has_news = page.lookup_count > 0 || page.caller_count > 0;
+    bool has_news = page.lookup_count > 0 || page.caller_count > 0 || page.repository_count > 0 ||
+                    page.download_count > 0;
     for (enum total total = 0; total < TOTAL_COUNT; total++) {
-        page.totals[total] = metric_value(engine->runtime->metrics, total_metrics[total]) -
+        page.totals[total] = metric_value(engine->runtime->metrics, total_metric(total)) -
                              journal->written_totals[total];
         has_news |= page.totals[total] != 0;
     }
@@ -291,6 +310,8 @@ enum status journal_write(struct engine *engine, struct progress *progress, stru
     bool was_left_over = journal->is_left_over;
     if (!was_left_over) {
         take_draft(journal);
+        activity_take(engine->activity, &journal->writing.repositories,
+                      &journal->writing.downloads);
         examine_misses(engine, &journal->writing);
     }
     enum status status = write_draft(engine, error);

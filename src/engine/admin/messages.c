@@ -33,15 +33,25 @@ static void append_version(struct buffer *words, const char *before, const char 
                   may_shorten ? QUOTED_VERSION_BYTES : VERSION_MAX_BYTES, version);
 }
 
-static void append_versions(struct buffer *words, const char *saved, const char *asked)
+static const char *const states[] = {
+    [KEY_RECORD_ENTRY] = " is saved",
+    [KEY_RECORD_UPLOAD] = " is being saved",
+    [KEY_RECORD_REMOVAL] = " was last seen",
+};
+
+static void append_versions(struct buffer *words, const struct key_record *record,
+                            const char *asked)
 {
-    append_version(words, " is saved under", saved, asked);
-    append_version(words, ", but the job asked for", asked, saved);
+    buffer_append_text(words, states[record->kind]);
+    append_version(words, " under", record->version, asked);
+    append_version(words, ", but the job asked for", asked, record->version);
 }
 
-static void append_scopes(struct buffer *words, const struct search *search, const char *scope)
+static void append_scopes(struct buffer *words, const struct search *search,
+                          const struct key_record *record)
 {
-    buffer_format(words, " is saved on %s, but the job can read only ", scope);
+    buffer_format(words, "%s on %s, but the job can read only ", states[record->kind],
+                  record->scope);
     for (size_t index = 0; index < search->scope_count; index++)
         buffer_format(words, "%s%s",
                       index == 0                        ? ""
@@ -55,7 +65,9 @@ static const struct removal_meaning {
     const char *what;
     const char *why;
 } removals[] = {
-    [REMOVAL_EVICTED] = {OUTCOME_EVICTED, " was evicted", ", to stay within a budget"},
+    [REMOVAL_EVICTED] = {OUTCOME_EVICTED, " was evicted", ", to stay within the Storage Budget"},
+    [REMOVAL_OVER_REPOSITORY_BUDGET] = {OUTCOME_EVICTED, " was evicted",
+                                        ", to stay within its repository's budget"},
     [REMOVAL_EXPIRED] = {OUTCOME_EXPIRED, " expired", ", having gone unused for too long"},
     [REMOVAL_REPLACED] = {OUTCOME_DELETED, " was replaced", ""},
     [REMOVAL_NO_SPACE] = {OUTCOME_EVICTED, " was evicted", ", because the volume was nearly full"},
@@ -73,6 +85,8 @@ static const struct removal_meaning {
                                   ", because the volume was full"},
     [REMOVAL_DROPPED_INCOMPLETE] = {OUTCOME_DROPPED, " was not kept",
                                     ", because some of it was not stored"},
+    [REMOVAL_DROPPED_STORE_FAILED] = {OUTCOME_STORE_FAILED, " could not be saved",
+                                      ", because the store did not take its bytes"},
 };
 
 /* A newer replica may have stored a reason that this one does not know. */
@@ -123,9 +137,9 @@ void summarize_clue(const struct search *search, const struct clue *clue,
         append_key(&words, "The matching key ", record->key);
 
     if (clue->outcome == OUTCOME_OTHER_VERSION)
-        append_versions(&words, record->version, search->version);
+        append_versions(&words, record, search->version);
     else if (clue->outcome == OUTCOME_OTHER_SCOPE)
-        append_scopes(&words, search, record->scope);
+        append_scopes(&words, search, record);
     else if (clue->outcome == OUTCOME_UPLOADING)
         append_upload(&words, record);
     else
@@ -133,7 +147,13 @@ void summarize_clue(const struct search *search, const struct clue *clue,
 
     if (clue->outcome == OUTCOME_OTHER_VERSION && !search_reads(search, record->scope)) {
         buffer_append_text(&words, ". Besides, it");
-        append_scopes(&words, search, record->scope);
+        append_scopes(&words, search, record);
+    }
+    bool has_obstacle =
+        clue->outcome == OUTCOME_OTHER_VERSION || clue->outcome == OUTCOME_OTHER_SCOPE;
+    if (has_obstacle && record->kind == KEY_RECORD_REMOVAL) {
+        buffer_append_text(&words, ". There, it");
+        append_removal(&words, record);
     }
     finish(&words, summary);
 }
@@ -142,10 +162,11 @@ void summarize_absence(const struct search *search, const char *nearest, size_t 
                        char summary[SUMMARY_BYTES])
 {
     struct buffer words = buffer_with_limit(SIZE_MAX);
-    buffer_append_text(&words,
-                       search->key_count > 1
-                           ? "There is no record of a save under this key or its restore keys"
-                           : "There is no record of a save under this key");
+    buffer_append_text(
+        &words,
+        search->key_count > 1
+            ? "There is no record of a save under this key, or of one that its restore keys would match"
+            : "There is no record of a save under this key");
     if (*nearest) {
         char shared[KEY_MAX_BYTES + 1];
         text_copy(shared, shared_bytes + 1, nearest);

@@ -60,8 +60,15 @@ const char *outcome_name(enum outcome outcome)
     return outcomes[outcome].name;
 }
 
-const char *outcome_advice(enum outcome outcome)
+const char *outcome_advice(enum outcome outcome, enum removal_reason removal)
 {
+    if (outcome == OUTCOME_EVICTED && removal == REMOVAL_OVER_REPOSITORY_BUDGET)
+        return "Raise this repository's budget, which is set in RULES_FILE or else by "
+               "CACHE_REPOSITORY_MAX_SIZE_BYTES. `actions-cached list --repository NAME --sort largest` "
+               "shows what takes the room.";
+    if (outcome == OUTCOME_STORE_FAILED && removal == REMOVAL_DROPPED_STORE_FAILED)
+        return "See that the server may write to the store; `actions-cached status` and its log have "
+               "the error. The next job that misses the key can then save it.";
     return outcomes[outcome].advice;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "catalog/small_payloads.h"
+#include "engine/admin/activity.h"
 #include "engine/health/verify.h"
 #include "engine/restore/direct_download.h"
 #include "engine/restore/leases.h"
@@ -121,4 +122,12 @@ enum status download_read(struct download *download, char *data, size_t *size, s
     if (status == STATUS_OK && !checked_reader_had_checksum(download->reader))
         checksums_request(download->engine, &download->location);
     return location_heal_after(download->engine, &download->location, status, error);
+}
+
+enum status download_send(struct download *download, char *data, size_t *size, struct error *error)
+{
+    enum status status = download_read(download, data, size, error);
+    if (status == STATUS_OK)
+        activity_add_download(download->engine, download->location.number, (int64_t)*size);
+    return status;
 }

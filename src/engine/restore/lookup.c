@@ -3,6 +3,7 @@
 #include "engine/lookup.h"
 
 #include "base/text.h"
+#include "engine/admin/activity.h"
 #include "engine/admin/journal.h"
 #include "engine/input.h"
 #include "engine/restore/accesses.h"
@@ -98,7 +99,8 @@ enum status engine_lookup(struct engine *engine, const struct lookup *lookup, st
         return status;
 
     status = find_valid_match(&question, &match, error);
-    metric_add(engine->runtime->metrics, status == STATUS_OK ? METRIC_HITS : METRIC_MISSES, 1);
+    activity_add(engine, lookup->job->repository, status == STATUS_OK ? TOTAL_HITS : TOTAL_MISSES,
+                 1);
     enum outcome miss = status == STATUS_ABSENT ? OUTCOME_UNEXAMINED : question.outcome_if_failed;
     journal_note_lookup(engine, &(struct answered_lookup){lookup, &question.search,
                                                           status == STATUS_OK ? OUTCOME_HIT : miss,

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/admin/activity.h"
 #include "engine/save/assembly.h"
 #include "engine/save/part_writer.h"
 #include "engine/space/eviction.h"
@@ -180,6 +181,8 @@ enum status block_commit(struct block_writer *writer, struct error *error)
 
 void block_abort(struct block_writer *writer)
 {
+    activity_add(writer->engine, writer->before.repository, TOTAL_UPLOADED_BYTES,
+                 writer->block.part.size);
     part_writer_close(&writer->part);
     free(writer);
 }

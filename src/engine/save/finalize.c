@@ -3,6 +3,7 @@
 #include "engine/upload.h"
 
 #include "catalog/finalize.h"
+#include "engine/admin/activity.h"
 #include "engine/input.h"
 #include "engine/restore/matching.h"
 #include "engine/save/assembly.h"
@@ -139,7 +140,7 @@ static enum status commit(struct engine *engine, const struct finalization *fina
         return status;
 
     shared_part_forget(engine, upload->id);
-    metric_add(engine->runtime->metrics, METRIC_UPLOADS, 1);
+    activity_add(engine, saved.repository, TOTAL_SAVES, 1);
     budget_note_save(engine, payload.size, saved.repository_bytes);
     *entry = saved.number;
     return STATUS_OK;

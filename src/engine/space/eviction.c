@@ -135,8 +135,9 @@ static enum status continue_pass(struct engine *engine, struct progress *progres
     if (victims.more && usage > engine->eviction_target) {
         progress->more = true;
         victims_trim(&victims, usage - engine->eviction_target);
-        return entries_remove(engine, victims.items, victims.count, REMOVAL_EVICTED, progress,
-                              error);
+        enum removal_reason reason =
+            *order->repository ? REMOVAL_OVER_REPOSITORY_BUDGET : REMOVAL_EVICTED;
+        return entries_remove(engine, victims.items, victims.count, reason, progress, error);
     }
     log_event(engine->runtime->log, LOG_INFO, "eviction ended",
               LOG_TEXT("repository", *order->repository ? order->repository : NULL),
