@@ -15,7 +15,7 @@
     COMMAND(command_delete, "delete", "(ID... | FILTER... | --all) [--dry-run] [--yes] [--json]", "Delete entries, chosen by id or by the filters of list. It asks before deleting more than 10.") \
     COMMAND(command_cleanup, "cleanup", "[--job NAME] [--json]", "Run expiry, eviction and the sweeps now, and say what they freed.") \
     COMMAND(command_verify, "verify", "[--json]", "Read every payload now, and remove the entries whose bytes are damaged or missing. On a bucket this downloads all of it.") \
-    COMMAND(command_connect_runner, "connect-runner", "(--url URL | --undo) RUNNER_DIR", "Send a stock runner's caches to the server at URL, or restore its folder.") \
+    COMMAND(command_connect_runner, "connect-runner", "(--url URL [--tools NAME,...] | --undo) RUNNER_DIR", "Send a stock runner's caches, and those of the build tools named, to the server at URL, or restore its folder.") \
     COMMAND(command_check, "check", "[--url URL]", "Save and restore on both protocols, and print the speeds or what failed.") \
     COMMAND(command_health, "health", "", "Succeed if the server on this host answers.") \
     COMMAND(command_forget_owner, "forget-owner", "OWNER", "Untie an owner's name in the allow-list from its id, so that it admits whoever has the name now.") \

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/worker.h"
 #include "engine/access/names.h"
+#include "engine/admin/job_reports.h"
 #include "engine/admin/journal.h"
 #include "engine/health/database_health.h"
 #include "engine/health/durability.h"
@@ -67,6 +68,8 @@ static const struct {
     [TASK_UPDATE_GAUGES] = {"take-stock", gauges_update, 5 * SECOND_MS, ONE_THREAD},
     [TASK_WRITE_JOURNAL] = {"write-journal", journal_write, SECOND_MS, ONE_THREAD},
     [TASK_TRIM_JOURNAL] = {"trim-journal", journal_trim, MINUTE_MS, ONE_THREAD},
+    [TASK_WRITE_JOB_REPORTS] = {"write-job-reports", job_reports_write, JOB_REPORTS_WRITE_MS,
+                                ONE_THREAD},
     [TASK_VERIFY] = {"verify", payloads_verify, VERIFY_STEP_MS, CLEANUP_THREAD},
     [TASK_RESOLVE_NAMES] = {"resolve-names", names_resolve, SECOND_MS, ONE_THREAD},
     [TASK_NAME_CALLERS] = {"name-repositories", callers_name, 2 * SECOND_MS, ONE_THREAD},

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "engine/access/names.h"
 #include "engine/admin/activity.h"
+#include "engine/admin/job_reports.h"
 #include "engine/admin/journal.h"
 #include "engine/health/database_health.h"
 #include "engine/health/durability.h"
@@ -19,6 +20,7 @@ static void engine_free(struct engine *engine)
 {
     background_close(engine->background);
     names_close(engine->names);
+    job_reports_close(engine->job_reports);
     journal_close(engine->journal);
     activity_close(engine->activity);
     free_space_close(engine->free_space);
@@ -61,6 +63,7 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     opened->shared_parts = shared_parts_open();
     opened->free_space = free_space_open();
     opened->journal = journal_open();
+    opened->job_reports = job_reports_open();
     opened->activity = activity_open();
     opened->names = names_open(runtime);
     opened->background = background_open(opened);
@@ -78,8 +81,9 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
 
 void engine_close(struct engine *engine)
 {
-    static const enum background_task last_steps[] = {
-        TASK_FLUSH_ACCESSES, TASK_MARK_DEAD, TASK_RENEW_LEASES, TASK_SYNC, TASK_WRITE_JOURNAL};
+    static const enum background_task last_steps[] = {TASK_FLUSH_ACCESSES, TASK_MARK_DEAD,
+                                                      TASK_RENEW_LEASES,   TASK_SYNC,
+                                                      TASK_WRITE_JOURNAL,  TASK_WRITE_JOB_REPORTS};
     if (!engine)
         return;
 

@@ -18,6 +18,7 @@ struct engine {
     struct shared_parts *shared_parts;
     struct free_space *free_space;
     struct journal *journal;
+    struct job_reports *job_reports;
     struct activity *activity;
     struct names *names;
     struct owners *owners;

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "engine/admin/activity.h"
-#include "engine/admin/journal.h"
+#include "engine/admin/job_reports.h"
 #include "engine/input.h"
 #include "engine/restore/accesses.h"
 #include "engine/restore/direct_download.h"
@@ -102,9 +102,10 @@ enum status engine_lookup(struct engine *engine, const struct lookup *lookup, st
     activity_add(engine, lookup->job->repository, status == STATUS_OK ? TOTAL_HITS : TOTAL_MISSES,
                  1);
     enum outcome miss = status == STATUS_ABSENT ? OUTCOME_UNEXAMINED : question.outcome_if_failed;
-    journal_note_lookup(engine, &(struct answered_lookup){lookup, &question.search,
-                                                          status == STATUS_OK ? OUTCOME_HIT : miss,
-                                                          &match, error});
+    const struct answered_lookup answered = {
+        lookup, &question.search, status == STATUS_OK ? OUTCOME_HIT : miss, &match, error};
+    journal_note_lookup(engine, &answered);
+    job_reports_note_lookup(engine, &answered, status == STATUS_OK ? match.location.size : 0);
     if (status != STATUS_OK) {
         if (status != STATUS_ABSENT)
             log_event(engine->runtime->log, LOG_WARNING,

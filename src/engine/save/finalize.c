@@ -4,6 +4,7 @@
 
 #include "catalog/finalize.h"
 #include "engine/admin/activity.h"
+#include "engine/admin/job_reports.h"
 #include "engine/input.h"
 #include "engine/restore/matching.h"
 #include "engine/save/assembly.h"
@@ -141,6 +142,8 @@ static enum status commit(struct engine *engine, const struct finalization *fina
 
     shared_part_forget(engine, upload->id);
     activity_add(engine, saved.repository, TOTAL_SAVES, 1);
+    job_reports_note_save(engine, finalization->job, upload->version, finalization->key,
+                          payload.size);
     budget_note_save(engine, payload.size, saved.repository_bytes);
     *entry = saved.number;
     return STATUS_OK;
