@@ -12,7 +12,8 @@
 #include <stdlib.h>
 
 enum {
-    SMALL_REPOSITORY_ENTRIES = 32 * 1024
+    SMALL_REPOSITORY_ENTRIES = 32 * 1024,
+    VICTIMS_PER_ROUND_TRIP = 16,
 };
 
 /* Whether jobs that were just told of the entry may still download it. */
@@ -23,42 +24,77 @@ static bool keeps_hold(enum removal_reason reason)
            reason == REMOVAL_RULE_UNUSED || reason == REMOVAL_RULE_SURPLUS;
 }
 
-/* False if the entry is gone, or has changed since the victim was chosen. Otherwise the row has its
- * size, whether it is on another ref than the default branch, and whether it is dead. */
-static bool schedule_reaping(struct session *session, const struct victim *victim, bool is_held)
+/* Does nothing if the entry is gone, or has changed since the victim was chosen. */
+static void schedule_reaping(struct session *session, const struct victim *victim, bool is_held)
 {
     int64_t hold_ms = is_buildkit_version(victim->version) ? BUILDKIT_HOLD_MS : HOLD_MS;
-    return sql_find(
+    sql_write(
         session,
         "UPDATE cached_locations SET hold_ms = $4, reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
         "  {now} + $3, (SELECT accessed_at + $4 FROM cached_accesses WHERE location = $1))"
         " END, held_for = (SELECT repository FROM cached_entries WHERE location = $1)"
         " WHERE number = $1 AND reap_at IS NULL AND ($5 = 0 OR object < 0)"
-        "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))"
-        " RETURNING size, (SELECT on_other_ref FROM cached_entries WHERE location = $1),"
-        "  (SELECT died_at FROM cached_accesses WHERE location = $1)",
+        "  AND ($6 = 0 OR $6 = (SELECT recency FROM cached_accesses WHERE location = $1))",
         INTEGER(victim->location), INTEGER(is_held), INTEGER(LEAST_HOLD_MS), INTEGER(hold_ms),
         INTEGER(victim->only_if_unmerged), INTEGER(victim->recency));
+}
+
+/* Only this transaction can see a location that is to be reaped and still has its entry. */
+static void find_scheduled(struct session *session, const struct victim *victims, size_t count)
+{
+    static const char sql[] =
+        "SELECT location, (SELECT size FROM cached_locations WHERE number = location), on_other_ref,"
+        "  (SELECT died_at FROM cached_accesses WHERE location = entry.location)"
+        " FROM cached_entries AS entry"
+        " WHERE location IN ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)"
+        "  AND (SELECT reap_at FROM cached_locations WHERE number = location) IS NOT NULL";
+    struct value locations[VICTIMS_PER_ROUND_TRIP];
+    for (size_t index = 0; index < COUNT_OF(locations); index++)
+        locations[index] = INTEGER(index < count ? victims[index].location : 0);
+    sql_start(session, &(struct query){sql, QUERY_ONCE, locations, COUNT_OF(locations), 1});
+}
+
+static void retire_few(struct session *session, struct victim *victims, size_t count,
+                       enum removal_reason reason)
+{
+    bool is_dead[VICTIMS_PER_ROUND_TRIP] = {false};
+    for (size_t index = 0; index < count; index++) {
+        victims[index].removed = false;
+        schedule_reaping(session, &victims[index], keeps_hold(reason));
+    }
+
+    for (find_scheduled(session, victims, count); sql_next(session);) {
+        size_t index = 0;
+        while (index + 1 < count && victims[index].location != sql_integer(session, 0))
+            index++;
+        victims[index].removed = true;
+        victims[index].size = sql_integer(session, 1);
+        victims[index].is_on_other_ref = sql_integer(session, 2);
+        is_dead[index] = sql_integer(session, 3);
+    }
+
+    for (size_t index = 0; index < count; index++) {
+        const struct victim *victim = &victims[index];
+        const struct value location = INTEGER(victim->location);
+        if (!victim->removed)
+            continue;
+        if (victim->is_on_other_ref)
+            other_refs_adjust(session, victim->location, -victim->size);
+        if (is_dead[index])
+            sql_write(session, "UPDATE cached_accesses SET died_at = 0 WHERE location = $1",
+                      location);
+        removal_record(session, victim, reason);
+        sql_write(session, "DELETE FROM cached_entries WHERE location = $1", location);
+    }
 }
 
 void entries_retire(struct session *session, struct victim *victims, size_t count,
                     enum removal_reason reason)
 {
-    for (struct victim *victim = victims; victim < victims + count; victim++) {
-        const struct value location = INTEGER(victim->location);
-        victim->removed = schedule_reaping(session, victim, keeps_hold(reason));
-        if (!victim->removed)
-            continue;
-        victim->size = sql_integer(session, 0);
-        bool is_on_other_ref = sql_integer(session, 1);
-        bool is_dead = sql_integer(session, 2);
-        if (is_on_other_ref)
-            other_refs_adjust(session, victim->location, -victim->size);
-        if (is_dead)
-            sql_write(session, "UPDATE cached_accesses SET died_at = 0 WHERE location = $1",
-                      location);
-        removal_record(session, victim, reason);
-        sql_write(session, "DELETE FROM cached_entries WHERE location = $1", location);
+    for (size_t done = 0; done < count; done += VICTIMS_PER_ROUND_TRIP) {
+        size_t left = count - done;
+        retire_few(session, victims + done,
+                   left < VICTIMS_PER_ROUND_TRIP ? left : VICTIMS_PER_ROUND_TRIP, reason);
     }
 }
 
