@@ -57,6 +57,8 @@ def test_no_statement_reads_a_whole_table_after_it_has_grown(cluster, analyzed):
     if analyzed == "while small":
         cluster.sql("VACUUM ANALYZE")
     work("second")
+    # Otherwise this task may run during the fill, and count the rows that it cannot see yet.
+    replica.manage("POST", "/management-api/cleanup?job=mark-dead").expect(200)
     cluster.sql(FILL.format(count=filler_count))
     if analyzed == "when large":
         cluster.sql("VACUUM ANALYZE")
