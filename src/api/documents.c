@@ -6,7 +6,7 @@
 
 extern const char dashboard_index[], dashboard_style[], dashboard_main[], dashboard_api[],
     dashboard_page[], dashboard_charts[], dashboard_misses[], dashboard_entries[],
-    openapi_description[];
+    dashboard_health[], dashboard_search[], openapi_description[];
 
 static enum status send_document(struct request *request, const char *text, const char *type)
 {
@@ -37,6 +37,8 @@ static enum status send_part(struct request *request, struct error *error)
         {"main.js", dashboard_main, SCRIPT_TYPE},
         {"api.js", dashboard_api, SCRIPT_TYPE},
         {"page.js", dashboard_page, SCRIPT_TYPE},
+        {"health.js", dashboard_health, SCRIPT_TYPE},
+        {"search.js", dashboard_search, SCRIPT_TYPE},
         {"charts.js", dashboard_charts, SCRIPT_TYPE},
         {"misses.js", dashboard_misses, SCRIPT_TYPE},
         {"entries.js", dashboard_entries, SCRIPT_TYPE},

@@ -84,6 +84,15 @@ class Browser(Service):
         feature = {"name": "prefers-color-scheme", "value": scheme}
         self.devtools("Emulation.setEmulatedMedia", features=[feature])
 
+    def activate(self, selector: str):
+        self.focus(selector)
+        self.press(ENTER)
+
+    def resize(self, width: int, height: int):
+        """Zeros give back the window's own size."""
+        size = {"width": width, "height": height, "deviceScaleFactor": 0, "mobile": False}
+        self.devtools("Emulation.setDeviceMetricsOverride", **size)
+
     def screenshot(self) -> bytes:
         return base64.b64decode(self._call("/screenshot", method="GET"))
 

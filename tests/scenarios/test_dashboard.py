@@ -1,13 +1,18 @@
 """The dashboard in headless Chromium, worked by keyboard alone."""
 
 import gzip
+import time
 
 import pytest
 
+from harness import blob
 from harness.browser import ENTER, ESCAPE, LEFT, TAB, Browser
+from harness.clock import let_time_pass
 from harness.management import Management
+from harness.payloads import NOT_SMALL
 from harness.server import Server
 from harness.tokens import READ_WRITE, numeric_id
+from harness.volume import heed_permissions, set_store_writable
 from harness.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -23,17 +28,30 @@ def browser():
 
 @pytest.fixture
 def site(issuer, browser):
-    with Server(issuer, ALLOWED_REPOSITORIES="octo-org/*, ocot-org/*") as server:
+    server = Server(issuer, ALLOWED_REPOSITORIES="octo-org/*, ocot-org/*")
+    heed_permissions(server)
+    with server:
         browser.take_errors()
         yield server
         browser.evaluate("sessionStorage.clear()")
         browser.open("about:blank")
+        browser.resize(0, 0)
 
 
 def sign_in(browser, server, key=None):
     browser.open(server.url)
     browser.wait_for("#sign-in")
     browser.press((key or Management(server).key) + ENTER)
+
+
+def refresh(browser):
+    """Does what the page does every 10 seconds, and on coming back into view."""
+    browser.evaluate("dispatchEvent(new Event('visibilitychange'))")
+
+
+def type_into(browser, selector, text):
+    browser.focus(selector)
+    browser.press(text)
 
 
 def test_a_wrong_key_shows_nothing_and_an_empty_server_shows_how_to_connect(browser, site):
@@ -119,5 +137,186 @@ def test_entries_are_searched_and_deleted_only_after_a_question(browser, site):
     browser.wait_for("dialog", "Delete 2 entries (2 B)?")
     browser.press(TAB + ENTER)
     browser.wait_for("#entry-count", "No entry matches.")
+    browser.wait_for("#deleting", "Deleted 2 entries (2 B).")
     assert Management(site).get("/cache-entries")["total"] == 16
     assert browser.take_errors() == []
+
+
+def test_one_run_s_misses_are_found_behind_many_others(browser, site):
+    api = Management(site)
+    for number in range(6):
+        site.client(run_id="111", id_token=True).lookup(f"wanted-{number}")
+    for number in range(60):
+        site.client(repository="octo-org/busy", run_id="222", id_token=True).lookup(
+            f"noise-{number}"
+        )
+        api.get(
+            "/lookups", limit=1
+        )  # This writes the journal, so that no miss is left out of the sample.
+    sign_in(browser, site)
+    browser.wait_for("#misses li", "run 222")
+    browser.wait_for(".pair", "only a sample is recorded")
+    for shown in ("21 to 40", "41 to 60", "61 to 66"):
+        browser.activate("#older")
+        browser.wait_for("#miss-count", shown)
+    assert browser.evaluate("document.getElementById('older').disabled")
+
+    for field, text in {"missRun": "111 ", "missRepoId": "octo-org/app"}.items():
+        browser.open(site.url)
+        browser.wait_for("#repositories", "octo-org/app")
+        type_into(browser, f"[name={field}]", text)
+        browser.wait_for("#miss-count", "1 to 6.")
+        assert browser.texts("#misses button") == [
+            f"wanted-{number}" for number in range(5, -1, -1)
+        ]
+
+
+def test_a_search_by_ref_and_run_and_the_period_survive_a_reload(browser, site):
+    for ref, run in [
+        ("7/merge", "111"),
+        ("7/head", "111"),
+        ("7/merge", "222"),
+        ("70/merge", "111"),
+    ]:
+        site.client(scopes={f"refs/pull/{ref}": READ_WRITE}, run_id=run, id_token=True).save(
+            run, b"x"
+        )
+    sign_in(browser, site)
+    browser.wait_for("#entry-count", "of 4 entries")
+    browser.wait_for("#repositories", "octo-org/app")
+    type_into(browser, "#period", "Last d")
+    type_into(browser, "[name=repoId]", "octo")
+    type_into(browser, "[name=ref]", "pull/7/*")
+    browser.wait_for("#entry-count", "of 3 entries")
+    type_into(browser, "[name=run]", "111 ")
+    browser.wait_for("#entry-count", "of 2 entries")
+
+    address = browser.evaluate("location.href")
+    browser.open("about:blank")
+    browser.open(address)
+    browser.wait_for("#entry-count", "of 2 entries")
+    chosen = browser.evaluate(
+        "['period', 'repoId'].map(name => document.getElementsByName(name)[0].value)"
+    )
+    assert chosen == ["day", numeric_id("octo-org/app")]
+    browser.activate("#delete-matching")
+    assert "refs/pull/7/*" in browser.wait_for("dialog", "Delete 2 entries")
+
+
+@pytest.mark.parametrize("panel", ["#entries", "#misses", "#lookups"])
+def test_a_panel_that_has_the_focus_goes_on_updating_and_keeps_it(browser, site, panel):
+    client = site.client()
+    client.lookup("first")
+    client.save("first", b"x")
+    sign_in(browser, site)
+    browser.wait_for(f"{panel} :is(button, strong)")
+    browser.activate(f"{panel} :is(button, svg)")
+    identity = browser.evaluate(
+        "document.querySelector(arguments[0]).dataset.identity", f"{panel} [data-identity]"
+    )
+    if panel != "#lookups":
+        browser.wait_for("dialog")
+
+    for number, key in enumerate(["second", "third"], 2):
+        client.lookup(key)
+        client.save(key, b"x")
+        refresh(browser)
+        browser.wait_for(panel, f"{number} missed" if panel == "#lookups" else key)
+        browser.press(ESCAPE)
+        wait_until(
+            lambda: browser.evaluate("document.activeElement.dataset.identity") == identity,
+            "the focus",
+        )
+
+
+def test_a_store_that_cannot_be_written_gets_one_notice(browser, site):
+    set_store_writable(site, False)
+    blob.put_blob(site.client().reserve("deps").url, bytes(NOT_SMALL)).expect(503)
+    site.client().lookup("deps")
+    sign_in(browser, site)
+    assert browser.wait_for("#notices", "cannot be written").count("cannot be written") == 1
+    browser.wait_for("#dependencies", "Store down")
+    browser.wait_for("#misses", "Store failed")
+    set_store_writable(site, True)
+
+
+def test_a_frozen_or_stopped_server_has_no_green_light_and_deletes_nothing(browser, site):
+    site.client().save("deps", b"x")
+    sign_in(browser, site)
+    browser.wait_for("#entries", "deps")
+    site.freeze()
+    browser.wait_for("#failure", "The server does not answer.")
+    assert browser.texts("#dependencies") == ["Server does not answer"]
+    site.thaw()
+    browser.wait_for("#dependencies", "Store up")
+
+    site.stop()
+    browser.activate("#entries .danger")
+    browser.wait_for("dialog", "Delete this entry?")
+    browser.press(TAB + ENTER)
+    browser.wait_for("#deleting", "Not deleted: The server does not answer.")
+    browser.wait_for("#dependencies", "Server does not answer")
+
+
+def test_refusals_share_one_notice_and_go_once_admitted(browser, site):
+    for number in range(13):
+        site.client(repository=f"stranger/{number}").send_lookup("deps")
+    sign_in(browser, site)
+    assert browser.wait_for("#refusals") == "13 repositories were refused"
+
+    site.settings["ALLOWED_REPOSITORIES"] = ",".join(
+        numeric_id(f"stranger/{number}") for number in range(12)
+    )
+    site.restart()
+    refresh(browser)
+    notices = browser.wait_for("#notices", f"add {numeric_id('stranger/12')} to")
+    assert notices.count("refused") == 1
+
+
+def test_a_small_screen_shows_the_reason_first_and_names_whole(browser, site):
+    names = [f"octo-org/{'a-very-long-name-' * 4}{end}" for end in ("one", "two")]
+    client = site.client(repository=names[0], id_token=True)
+    for number in range(8):
+        client.save("deps", b"x", version=str(number))
+    client.lookup("deps")
+    site.client(repository=names[1], id_token=True).save("deps", b"x")
+    site.client(token=Management(site).post("/tokens", {"repository": names[1]})["token"]).save(
+        "deps", b"x"
+    )
+    browser.resize(375, 560)
+    sign_in(browser, site)
+
+    browser.wait_for("#repositories", "own token")
+    assert sorted(browser.texts("#repositories .name")) == [*names, f"{names[1]} (own token)"]
+    browser.wait_for("#entries", "own token")
+    boxes = "[...document.querySelectorAll('.name, html')]"
+    assert browser.evaluate(f"{boxes}.every(box => box.scrollWidth <= box.clientWidth)")
+
+    browser.wait_for("#misses button")
+    browser.activate("#misses button")
+    browser.wait_for("dialog", "Other version")
+    is_in_view = """(node => {
+        const { left, top } = node.getBoundingClientRect();
+        return node.contains(document.elementFromPoint(left + 20, top + 8));
+    })(document.querySelector(arguments[0]))"""
+    assert browser.evaluate(is_in_view, "dialog p")
+    assert not browser.evaluate(is_in_view, "dialog tr:last-child")
+
+
+def test_the_last_day_is_that_of_status_and_one_miss_shows_in_the_hit_rate(browser, issuer):
+    with Server(issuer) as server:
+        for seconds_ago, keys in {24 * 3600 - 120: ["deps"] * 299, 0: ["deps", "other"]}.items():
+            let_time_pass(server, 24 * 3600 - seconds_ago)
+            client = server.client(exp=int(time.time()) + 2 * 24 * 3600)
+            if seconds_ago:
+                client.save("deps", b"x")
+            for key in keys:
+                client.lookup(key)
+        day = Management(server).get("/status")["lastDay"]
+        assert (day["hits"], day["misses"]) == (300, 1)
+        browser.open(f"{server.url}/#period=day")
+        browser.wait_for("#sign-in")
+        browser.press(Management(server).key + ENTER)
+        browser.wait_for("#lookups", "300 hit")
+        browser.wait_for("#hit-rate", "99.7%")
+        browser.wait_for("#repositories", "99.7%")

@@ -1,5 +1,8 @@
 // The management API. Its URL is relative, so the dashboard works below a proxy's path too.
 
+const PATIENCE_MS = 60e3;
+export const NO_ANSWER = "The server does not answer.";
+
 export class WrongKey extends Error {}
 
 export const session = {
@@ -20,8 +23,9 @@ export async function call(path, parameters = {}, method = "GET") {
   }
   // A header is bytes, and the server compares them with the key's UTF-8.
   const key = String.fromCharCode(...new TextEncoder().encode(session.key));
-  const reply = await fetch(`management-api/${path}?${query}`, { method, headers: { "X-Api-Key": key } })
-    .catch(() => Promise.reject(new Error("The server does not answer.")));
+  const request = { method, headers: { "X-Api-Key": key }, signal: AbortSignal.timeout(PATIENCE_MS) };
+  const reply = await fetch(`management-api/${path}?${query}`, request)
+    .catch((cause) => Promise.reject(new Error(NO_ANSWER, { cause })));
   if (reply.status === 401) throw new WrongKey("That is not the management key.");
   if (reply.ok) return reply.json();
   const refusal = await reply.json().catch(() => ({}));

@@ -1,19 +1,24 @@
 // The three charts of activity. A pointer or the arrow keys pick one period to read out.
 import { call, latestOnly } from "./api.js";
-import { byId, count, element, fill, moment, percent, seriesColour, size, swatch } from "./page.js";
+import { byId, count, element, fill, hitRate, hitShare, moment, redraw, seriesColour, size, swatch } from "./page.js";
 
 const HEIGHT = 130, TOP = 8, BOTTOM = 110, LEFT = 54;
+// The periods on offer. Each is drawn in about a hundred parts.
+const PERIODS = {
+  day: { hours: 24, periodMinutes: 15 },
+  week: { hours: 168, periodMinutes: 120 },
+  month: { hours: 720, periodMinutes: 480 },
+};
 const TOTALS = ["hits", "misses", "saves", "uploadedBytes", "downloadedBytes"];
 
-const hitRate = (period) => period.hits / (period.hits + period.misses);
 const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
 
 // A chart with `series` stacks them as bars; one without draws its `value` as a curve.
 const CHARTS = {
   "hit-rate": {
     title: "Hit rate",
-    value: hitRate,
-    format: (share) => (Number.isNaN(share) ? "–" : percent(share)),
+    value: hitShare,
+    format: hitRate,
     legend: (period) => [`${count(period.saves)} new ${period.saves === 1 ? "entry" : "entries"}`],
   },
   lookups: {
@@ -94,10 +99,16 @@ function caption(chart, period) {
   ];
 }
 
+const pickedStarts = new Map();
+
 function draw(figure, chart, periods) {
-  const readout = element("figcaption", {}, ...caption(chart, totalsOf(periods)));
-  const svg = shape("svg", { tabindex: 0, role: "img", "aria-label": `${chart.title}. The arrow keys read out each period.` });
-  figure.replaceChildren(readout, svg);
+  const readout = element("figcaption");
+  const svg = shape("svg", {
+    "data-identity": figure.id, tabindex: 0, role: "img",
+    "aria-label": `${chart.title}. The arrow keys read out each period.`,
+  });
+  const wasPicked = periods.findIndex((period) => period.start === pickedStarts.get(chart));
+  redraw(figure, [readout, svg]);
 
   const step = Math.max(svg.clientWidth - LEFT, 1) / periods.length;
   const most = chart.series ? ceiling(Math.max(...periods.map((period) => valueOf(chart, period))), chart.base) : 1;
@@ -105,12 +116,14 @@ function draw(figure, chart, periods) {
   const cursor = shape("rect", { class: "cursor", y: TOP, height: BOTTOM - TOP, width: 0 });
   svg.append(...axes(chart, periods, scale), ...(chart.series ? bars : curve)(chart, periods, scale), cursor);
 
-  let picked = periods.length;
+  let picked;
   const pick = (index) => {
     picked = Math.max(0, Math.min(index, periods.length));
+    pickedStarts.set(chart, periods[picked]?.start);
     fill(cursor, { x: scale.x(picked), width: periods[picked] ? step : 0 });
     readout.replaceChildren(...caption(chart, periods[picked] ?? totalsOf(periods)));
   };
+  pick(wasPicked < 0 ? periods.length : wasPicked);
   svg.onpointermove = (event) => pick(Math.floor((event.offsetX - LEFT) / step));
   svg.onpointerleave = svg.onblur = () => pick(periods.length);
   svg.onkeydown = (event) => {
@@ -127,15 +140,17 @@ export function drawCharts() {
   for (const [id, chart] of Object.entries(CHARTS)) draw(byId(id), chart, shownPeriods);
 }
 
-// The server leaves idle periods out.
+export const chosenPeriod = () => PERIODS[byId("period").value];
+
+// The server leaves idle periods out. All that it gives is drawn, so the totals are those of `status`.
 async function readActivity() {
-  const [hours, periodMinutes] = byId("range").value.split("/").map(Number);
+  const { hours, periodMinutes } = chosenPeriod();
   const { items } = await call("activity", { hours, periodMinutes });
   const length = periodMinutes * 60e3;
   const last = Math.max(Math.floor(Date.now() / length) * length, items.at(-1)?.start ?? 0);
+  const first = Math.min(last - hours * 3600e3, items[0]?.start ?? last);
   const known = new Map(items.map((period) => [period.start, period]));
-  return Array.from({ length: (hours * 60) / periodMinutes }, (_, index) => last - index * length)
-    .reverse()
+  return Array.from({ length: (last - first) / length + 1 }, (_, index) => first + index * length)
     .map((start) => known.get(start) ?? { ...totalsOf([]), start });
 }
 

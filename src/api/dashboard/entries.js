@@ -1,9 +1,10 @@
 // The searchable table of entries, and deleting from it.
 import { call, latestOnly } from "./api.js";
 import {
-  age, byId, cell, count, element, entryCount, facts, keyButton, moment, numberCell, repositoryName,
-  shortRef, showDialog, size,
+  age, byId, cell, count, element, entryCount, facts, keyButton, moment, nameCell, numberCell, redraw,
+  repositoryName, shortRef, showDialog, size,
 } from "./page.js";
+import { valuesOf } from "./search.js";
 
 const PAGE_SIZE = 15;
 // Counting further than this past the page could take longer than finding it.
@@ -12,9 +13,15 @@ const DELETED_PER_CALL = 5000;
 
 let page = 1;
 
+// A ref may be typed as the table shows it.
+function fullRef(ref) {
+  if (/^(refs\/|\*|$)/.test(ref)) return ref;
+  return /^(pull|tags)\//.test(ref) ? `refs/${ref}` : `refs/heads/${ref}`;
+}
+
 function search() {
-  const { sort, ...filter } = Object.fromEntries(new FormData(byId("search")));
-  return { sort, filter };
+  const { sort, ref, ...filter } = valuesOf(byId("search"));
+  return { sort, filter: { ...filter, scope: fullRef(ref) } };
 }
 
 const describe = (entry) => facts({
@@ -36,42 +43,67 @@ const describe = (entry) => facts({
   "Storage Location": entry.locationId,
 });
 
-// The button that had the focus is gone with its row.
-function finishDeleting() {
+function reportDeleting(tone, text) {
+  byId("deleting").className = `notice ${tone}`;
+  byId("deleting").textContent = text;
+}
+
+// `deleted` is how many had gone by then. A server that is frozen may yet do what it was asked.
+function reportFailure(failure, deleted = 0) {
+  const outcome = failure.cause?.name === "TimeoutError" ? "Perhaps not deleted" : "Not deleted";
+  reportDeleting("bad", `${deleted > 0 ? `Stopped after ${entryCount(deleted)}` : outcome}: ${failure.message}`);
+}
+
+async function deleteAll(path, parameters) {
+  let deleted = 0, freed = 0;
+  reportDeleting("warning", "Deleting…");
+  try {
+    for (let answer; !answer || answer.more;) {
+      answer = await call(path, parameters, "DELETE");
+      deleted += answer.entries;
+      freed += answer.bytes;
+    }
+    reportDeleting("good", `Deleted ${entryCount(deleted)} (${size(freed)}).`);
+  } catch (failure) {
+    reportFailure(failure, deleted);
+  }
+  // The button that had the focus may go with its row.
   byId("entry-count").focus();
   dispatchEvent(new Event("stale"));
 }
 
 async function deleteEntry(entry) {
-  if (!(await showDialog("Delete this entry?", [describe(entry)], { asks: true }))) return;
-  await call(`cache-entries/${entry.id}`, {}, "DELETE");
-  finishDeleting();
+  if (await showDialog("Delete this entry?", [describe(entry)], { asks: true })) await deleteAll(`cache-entries/${entry.id}`);
 }
 
 // Only what was there when it was counted: nobody agreed to what has been saved since.
 export async function deleteMatching() {
   const { filter } = search();
-  const { entries, bytes, maxId } = await call("cache-entries", { ...filter, dryRun: true }, "DELETE");
   const conditions = facts({
     "Key starts with": filter.prefix,
+    Ref: filter.scope,
     Run: filter.run,
     Repository: filter.repoId && byId("search").elements.repoId.selectedOptions[0].text,
   });
-  const question = `Delete ${entryCount(entries)} (${size(bytes)})?`;
-  if (entries === 0 || !(await showDialog(question, [conditions], { asks: true }))) return;
-  for (let more = true; more;) {
-    byId("entry-count").textContent = "Deleting…";
-    ({ more } = await call("cache-entries", { ...filter, maxId, limit: DELETED_PER_CALL }, "DELETE"));
+  reportDeleting("warning", "Counting…");
+  const counted = await call("cache-entries", { ...filter, dryRun: true }, "DELETE").catch(reportFailure);
+  if (!counted) return;
+  const { entries, bytes, maxId } = counted;
+  reportDeleting("warning", entries === 0 ? "Not deleted: no entry matches any more." : "");
+  if (entries > 0 && await showDialog(`Delete ${entryCount(entries)} (${size(bytes)})?`, [conditions], { asks: true })) {
+    await deleteAll("cache-entries", { ...filter, maxId, limit: DELETED_PER_CALL });
   }
-  finishDeleting();
 }
 
 const entryRow = (entry) => element("tr", {},
-  cell(keyButton(entry.key, () => showDialog(`Entry ${entry.id}`, [describe(entry)]))),
-  cell(repositoryName(entry)), cell(shortRef(entry.scope)),
+  cell(keyButton(`entry ${entry.id}`, entry.key, () => showDialog(`Entry ${entry.id}`, [describe(entry)]))),
+  nameCell(repositoryName(entry)), nameCell(shortRef(entry.scope)),
   numberCell(size(entry.sizeBytes)), numberCell(count(entry.hits)),
   cell(age(entry.updatedAt)), cell(age(entry.accessedAt)),
-  cell(element("button", { class: "link danger", "aria-label": `Delete ${entry.key}`, onclick: () => deleteEntry(entry) }, "Delete")));
+  cell(element("button", {
+    "data-identity": `delete ${entry.id}`, class: "link danger", "aria-label": `Delete ${entry.key}`,
+    onclick: () => deleteEntry(entry),
+  }, "Delete")));
 
 async function readPage() {
   const { sort, filter } = search();
@@ -87,7 +119,7 @@ async function readPage() {
 
 export const loadEntries = latestOnly(readPage, ({ items, total, skipped, isCut, isFiltered }) => {
   const last = skipped + items.length;
-  byId("entries").replaceChildren(...items.map(entryRow));
+  redraw(byId("entries"), items.map(entryRow));
   byId("entry-count").textContent = total === 0
     ? "No entry matches."
     : `${count(skipped + 1)} to ${count(last)} of ${isCut ? "at least " : ""}${entryCount(total)}`;
@@ -96,7 +128,8 @@ export const loadEntries = latestOnly(readPage, ({ items, total, skipped, isCut,
   byId("delete-matching").hidden = !isFiltered || total === 0;
 });
 
-export function turnPage(by) {
+export function turnEntryPage(by) {
+  byId("deleting").textContent = "";
   page = Math.max(1, page + by);
   return loadEntries();
 }

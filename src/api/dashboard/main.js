@@ -1,51 +1,30 @@
-// Signing in, the server's state, and keeping the page fresh.
-import { call, session, WrongKey } from "./api.js";
-import { drawCharts, loadActivity } from "./charts.js";
-import { deleteMatching, loadEntries, turnPage } from "./entries.js";
-import { explain, loadMisses, OUTCOMES } from "./misses.js";
+// Signing in, the storage card, and keeping the page fresh.
+import { call, latestOnly, NO_ANSWER, session, WrongKey } from "./api.js";
+import { chosenPeriod, drawCharts, loadActivity } from "./charts.js";
+import { deleteMatching, loadEntries, turnEntryPage } from "./entries.js";
+import { showHealth, showSilence } from "./health.js";
+import { explain, loadMisses, OUTCOMES, turnMissPage } from "./misses.js";
 import {
-  age, byId, cell, count, element, entryCount, numberCell, percent, repositoryName, seriesColour, size, swatch,
+  age, byId, cell, count, element, entryCount, hitRate, hitShare, nameCell, numberCell, percent, repositoryName,
+  seriesColour, size, swatch,
 } from "./page.js";
+import { offerRepositories, onSearch, readAddress } from "./search.js";
 
 const REFRESH_MS = 10e3;
-const DEPENDENCIES = { database: "Database", store: "Store", valkey: "Valkey" };
+const SILENCE_MS = 5e3;
+const ALL_REPOSITORIES = 1000;
 
-const notice = (tone, ...children) => element("p", { class: `notice ${tone}` }, ...children);
-const code = (text) => element("code", {}, text);
+// A key that is limited to some repositories may not ask about the whole server.
+const isLimited = () => document.body.dataset.access === "limited";
 
-function gzipNotice(savers) {
-  const names = savers.map((saver) => `${repositoryName(saver)} on ${saver.runner}`).join(", ");
-  return notice("warning", `Saved with gzip in the last day: ${names}. Install `, code("zstd"),
-    " on these runners, or in their jobs' containers: it is much faster.");
-}
+let usage;
 
-function showHealth(status) {
-  const dependencies = Object.entries(DEPENDENCIES)
-    .filter(([member]) => status.dependencies[member])
-    .map(([member, label]) => ({ label, ...status.dependencies[member] }));
-  const failingJobs = status.usage ? status.jobs.filter((job) => job.problem) : [];
-
-  byId("version").textContent = status.version;
-  byId("dependencies").replaceChildren(...dependencies.map(({ label, driver, up }) =>
-    element("li", { title: driver }, swatch(up ? "var(--good)" : "var(--bad)"), `${label} ${up ? "up" : "down"}`)));
-  byId("notices").replaceChildren(
-    ...dependencies.filter(({ up }) => !up).map(({ label, problem }) => notice("bad", `${label} is down: ${problem}`)),
-    ...failingJobs.map((job) => notice("bad", "The job ", code(job.name), ` is failing: ${job.problem}`)),
-    ...status.unresolvedNames.map(({ entry, problem }) => notice("warning", code(entry), ` cannot be resolved: ${problem}`)),
-    ...status.refusedRepositories.map((refused) => notice("warning",
-      element("strong", {}, repositoryName(refused)), " was refused ", age(refused.seenAt),
-      ". To admit it, add ", code(refused.allowWith), " to ", code("ALLOWED_REPOSITORIES"), ".")),
-    ...(status.gzipSavers.length > 0 ? [gzipNotice(status.gzipSavers)] : []),
-    ...(status.recordsLookups ? [] : [notice("warning", code("RECORD_LOOKUPS"), " is off, so no new misses are listed.")]),
-  );
-}
-
-function showStorage(usage, repositories) {
+function showStorage(repositories) {
   const whole = Math.max(usage.budgetBytes ?? 0, usage.sizeBytes, 1);
   byId("stored").textContent = size(usage.sizeBytes);
   byId("budget").textContent = usage.budgetBytes
     ? `${percent(usage.sizeBytes / usage.budgetBytes)} of the Storage Budget of ${size(usage.budgetBytes)}`
-    : "with no Storage Budget";
+    : isLimited() ? "in these repositories" : "with no Storage Budget";
   byId("volume").textContent = [
     entryCount(usage.entries),
     usage.uploads && `${count(usage.uploads)} uploading`,
@@ -60,20 +39,20 @@ function showStorage(usage, repositories) {
     return part;
   }));
   byId("repositories").replaceChildren(...repositories.map((repository, place) => element("tr", {},
-    cell(swatch(seriesColour(place)), repositoryName(repository)),
-    numberCell(size(repository.sizeBytes)), numberCell(count(repository.entries)), cell(age(repository.seenAt)))));
+    nameCell(swatch(seriesColour(place)), repositoryName(repository)),
+    numberCell(size(repository.sizeBytes)), numberCell(count(repository.entries)),
+    numberCell(hitRate(hitShare(repository.activity))),
+    numberCell(size(repository.activity.downloadedBytes)), numberCell(size(repository.activity.uploadedBytes)),
+    cell(age(repository.seenAt)))));
 }
 
-// The chosen one stays even if it is no longer listed, or the search would silently widen.
-function offerRepositories(repositories) {
-  const select = byId("search").elements.repoId;
-  const chosen = select.value ? select.selectedOptions[0] : null;
-  const options = repositories.filter(({ repoId }) => repoId !== chosen?.value)
-    .map((repository) => new Option(repositoryName(repository), repository.repoId));
-  const sorted = [...options, ...(chosen ? [chosen] : [])].sort((one, other) => one.text.localeCompare(other.text));
-  select.replaceChildren(new Option("All repositories", ""), ...sorted);
-  select.value = chosen?.value ?? "";
-}
+const loadRepositories = latestOnly(
+  () => call("repositories", { limit: ALL_REPOSITORIES, hours: chosenPeriod().hours }),
+  ({ items }) => {
+    showStorage(items);
+    offerRepositories(items);
+  },
+);
 
 // The dashboard may be on MANAGEMENT_PORT, which runners do not use.
 function serverUrl(status) {
@@ -91,31 +70,54 @@ function showSignedIn(isSignedIn) {
   byId("key").focus();
 }
 
-// Unless it is asked for, a refresh leaves alone what has the keyboard's focus.
-async function refresh({ isAskedFor }) {
-  const mayChange = (selector) => isAskedFor || !document.activeElement.closest(`${selector}, dialog`);
-  const status = await call("status");
+function showFailure(message) {
+  byId("failure").textContent = message;
+  byId("failure").hidden = !message;
+}
+
+// A frozen server fails no call, so the lights go out while the answer is still awaited.
+async function readStatus() {
+  const timer = setTimeout(() => {
+    showSilence();
+    showFailure(NO_ANSWER);
+  }, SILENCE_MS);
+  try {
+    return await call("status");
+  } catch (failure) {
+    showSilence();
+    throw failure;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+async function refresh() {
+  const status = await readStatus();
+  // The status lists only the latest few.
+  const refused = status.refusedRepositories.length > 0
+    ? (await call("repositories", { refused: true, limit: ALL_REPOSITORIES })).items
+    : [];
   if (!session.key) return;
-  byId("failure").hidden = true;
+  document.body.dataset.access = status.access ?? "full";
+  showFailure("");
   showSignedIn(true);
-  showHealth(status);
+  showHealth(status, refused);
   if (!status.usage) return;
 
-  const isInUse = status.largestRepositories.length > 0;
-  byId("server-url").textContent = serverUrl(status);
-  byId("loopback").hidden = !/^(127\.|::1$|localhost$)/i.test(status.host);
+  usage = status.usage;
+  const isInUse = status.largestRepositories.length > 0 || isLimited();
   byId("welcome").hidden = isInUse;
   byId("in-use").hidden = !isInUse;
-  if (!isInUse) return;
-  const [{ items: repositories }] = await Promise.all([
-    call("repositories", { limit: 1000 }),
-    mayChange(".charts") && loadActivity(),
-    mayChange("#misses") && loadMisses(),
-    mayChange("#entries") && loadEntries(),
-  ]);
-  showStorage(status.usage, repositories);
-  if (mayChange("#search")) offerRepositories(repositories);
+  if (isInUse) {
+    await Promise.all([loadPeriod(), loadMisses(), loadEntries()]);
+  } else {
+    byId("server-url").textContent = serverUrl(status);
+    byId("loopback").hidden = !/^(127\.|::1$|localhost$)/i.test(status.host);
+  }
 }
+
+const loadPeriod = () => Promise.all([loadRepositories(), isLimited() || loadActivity()]);
+const refreshIfWatched = () => session.key && !document.hidden && refresh();
 
 function onSubmit(id, action) {
   byId(id).onsubmit = (event) => {
@@ -128,35 +130,37 @@ function onSubmit(id, action) {
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
   if (event.reason instanceof WrongKey) showSignedIn(false);
-  byId("failure").textContent = event.reason.message;
-  byId("failure").hidden = false;
+  showFailure(event.reason.message);
 });
-addEventListener("stale", () => refresh({ isAskedFor: true }));
+addEventListener("stale", refreshIfWatched);
+addEventListener("visibilitychange", refreshIfWatched);
+addEventListener("hashchange", () => {
+  readAddress();
+  refreshIfWatched();
+});
 new ResizeObserver(drawCharts).observe(document.querySelector("header"));
 
 onSubmit("sign-in", () => {
   session.key = byId("key").value.trim();
   byId("key").value = "";
-  refresh({ isAskedFor: true });
+  refresh();
 });
 onSubmit("explain", () => explain({ key: byId("explained-key").value.trim() }));
 byId("sign-out").onclick = () => {
   session.key = null;
   location.reload();
 };
-byId("range").onchange = loadActivity;
-byId("reason").onchange = loadMisses;
 byId("reason").append(...Object.entries(OUTCOMES).slice(1).map(([outcome, [label]]) => new Option(label, outcome)));
-byId("previous").onclick = () => turnPage(-1);
-byId("next").onclick = () => turnPage(1);
+byId("newer").onclick = () => turnMissPage(-1);
+byId("older").onclick = () => turnMissPage(1);
+byId("previous").onclick = () => turnEntryPage(-1);
+byId("next").onclick = () => turnEntryPage(1);
 byId("delete-matching").onclick = deleteMatching;
+onSearch(byId("period").form, loadPeriod);
+onSearch(byId("miss-search"), () => turnMissPage(-Infinity));
+onSearch(byId("search"), () => turnEntryPage(-Infinity));
 
-let typingTimer;
-byId("search").oninput = () => {
-  clearTimeout(typingTimer);
-  typingTimer = setTimeout(() => turnPage(-Infinity), 150);
-};
-
-setInterval(() => session.key && !document.hidden && refresh({ isAskedFor: false }), REFRESH_MS);
-if (session.key) refresh({ isAskedFor: true });
+readAddress();
+setInterval(refreshIfWatched, REFRESH_MS);
+if (session.key) refresh();
 else showSignedIn(false);

@@ -1,6 +1,13 @@
 // Recent misses, and the explanation of one key.
 import { call, latestOnly } from "./api.js";
-import { age, byId, cell, element, facts, keyButton, moment, repositoryName, shortRef, showDialog } from "./page.js";
+import {
+  age, byId, cell, count, element, facts, keyButton, moment, redraw, repositoryName, shortRef, showDialog,
+} from "./page.js";
+import { valuesOf } from "./search.js";
+
+const PAGE_SIZE = 20;
+
+let skipped = 0;
 
 // The label and the tone of each outcome.
 export const OUTCOMES = {
@@ -28,12 +35,12 @@ function badge(outcome) {
 
 function clueTable(clues) {
   const headings = ["Key", "Found", "Means", "Ref", "Version", "When"];
-  return element("table", {},
+  return element("div", { class: "scroller whole" }, element("table", {},
     element("tr", {}, ...headings.map((heading) => element("th", {}, heading))),
     ...clues.map((clue) => element("tr", {},
       element("td", { class: "key", title: clue.key }, clue.key), cell(clue.kind), cell(badge(clue.outcome)),
       cell(shortRef(clue.scope)), element("td", { class: "key", title: clue.version }, clue.version.slice(0, 12)),
-      cell(age(clue.at)))));
+      cell(age(clue.at))))));
 }
 
 // `miss` is the recorded lookup that is asked about, if there is one.
@@ -51,6 +58,7 @@ export async function explain(question, miss) {
       Refs: answer.scopes.join(", ") || "any",
       Version: answer.version ?? "any",
       "Looked up": lookup && element("span", {}, `${moment(lookup.at)} `, badge(lookup.outcome)),
+      Then: lookup?.summary !== answer.summary && lookup?.summary,
       Run: lookup?.run,
       Workflow: lookup?.workflow,
       Client: lookup?.client,
@@ -63,13 +71,29 @@ function missItem(miss) {
   const { key, restoreKeys, scopes, version } = miss;
   return element("li", {},
     badge(miss.outcome),
-    keyButton(key, () => explain({ key, restoreKeys, scopes, version, repository: miss.repoId }, miss)),
-    element("span", { class: "quiet" }, `${repositoryName(miss)} · `, age(miss.at)),
-    element("p", {}, miss.summary));
+    keyButton(`miss ${miss.at} ${key}`, key, () => explain({ key, restoreKeys, scopes, version, repository: miss.repoId }, miss)),
+    element("p", {}, miss.summary),
+    element("p", { class: "quiet" }, `${repositoryName(miss)} · `, miss.run ? `run ${miss.run} · ` : "", age(miss.at)));
 }
 
-export const loadMisses = latestOnly(
-  () => call("lookups", { outcome: byId("reason").value }),
-  ({ items }) => byId("misses").replaceChildren(
-    ...(items.length > 0 ? items.map(missItem) : [element("li", { class: "quiet" }, "None is on record.")])),
-);
+// One more than a page shows whether there is a next.
+function readPage() {
+  const { reason, missRun, missRepoId } = valuesOf(byId("miss-search"));
+  return call("lookups", { outcome: reason, run: missRun, repository: missRepoId, offset: skipped, limit: PAGE_SIZE + 1 });
+}
+
+export const loadMisses = latestOnly(readPage, ({ items }) => {
+  const shown = items.slice(0, PAGE_SIZE);
+  redraw(byId("misses"), shown.map(missItem));
+  byId("miss-count").textContent = shown.length > 0
+    ? `${count(skipped + 1)} to ${count(skipped + shown.length)}.`
+    : "None is on record.";
+  byId("newer").disabled = skipped === 0;
+  byId("older").disabled = items.length <= PAGE_SIZE;
+});
+
+export function turnMissPage(by) {
+  skipped = Math.max(0, skipped + by * PAGE_SIZE);
+  byId("misses").scrollTop = 0;
+  return loadMisses();
+}
