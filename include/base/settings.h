@@ -36,11 +36,14 @@
     SETTING("Access", ACTIONS_TOKEN_AUDIENCE, actions_token_audience, TEXT, .otherwise = "not checked", .help = "Audiences of which a job token must name one, separated by commas.") \
     SETTING("Access", SKIP_TOKEN_VALIDATION, skip_token_validation, FLAG, .preset = "false", .help = "Believe any token, so that anyone who reaches the server can use it. What is saved so is kept apart from what verified tokens see.") \
     SETTING("Access", MANAGEMENT_API_KEY, management_api_key, SECRET, .otherwise = "generated, in DATA_DIR/management.key", .help = "Key of the management API, sent in X-Api-Key.") \
+    SETTING("Access", READ_ONLY_API_KEY, read_only_api_key, SECRET, .help = "A second key for the dashboard and the management API, which can change nothing.") \
+    SETTING("Access", READ_ONLY_API_KEY_REPOSITORIES, read_only_api_key_repositories, TEXT, .otherwise = "all", .help = "The repositories that this key sees, written as in ALLOWED_REPOSITORIES.") \
     SETTING("Access", MANAGEMENT_PORT, management_port, COUNT, .least = 1, .most = 65535, .otherwise = "PORT", .help = "A separate port for management, which PORT then does not offer.") \
     \
     SETTING("Retention", CACHE_MAX_SIZE_BYTES, cache_max_size_bytes, SIZE, .least = 1, .otherwise = "a share of the volume; on a bucket, none", .help = "The Storage Budget: the most bytes of finalized payloads to keep.") \
     SETTING("Retention", CACHE_FILESYSTEM_MAX_USAGE_PERCENT, cache_filesystem_max_usage_percent, FRACTION, .preset = "90", .least = 1, .most = 100, .help = "The Storage Budget as a share of Filesystem Capacity, when no size is given.") \
     SETTING("Retention", CACHE_REPOSITORY_MAX_SIZE_BYTES, cache_repository_max_size_bytes, SIZE, .least = 1, .help = "A budget for each repository, so that one cannot flush the rest.") \
+    SETTING("Retention", RULES_FILE, rules_file, TEXT, .help = "A YAML file of further repositories to admit, their budgets, and what to remove early. A change takes effect without a restart.") \
     SETTING("Retention", CACHE_CLEANUP_OLDER_THAN_DAYS, cache_cleanup_older_than_days, FRACTION, .preset = "90", .most = 100000, .help = "Entries expire after this long with no access or save. 0 keeps them for ever.") \
     SETTING("Retention", ORPHANED_STORAGE_GRACE_PERIOD_HOURS, orphaned_storage_grace_period_hours, FRACTION, .preset = "24", .least = 1, .most = 1000000, .help = "How old Orphaned Storage must be before it is deleted.") \
     SETTING("Retention", VERIFY_INTERVAL_HOURS, verify_interval_hours, FRACTION, .preset = "24", .most = 1000000, .help = "The rest between background passes that read every payload on a filesystem to find damage. 0 runs none. Downloads are checked either way.") \
@@ -189,6 +192,9 @@ void settings_free(struct settings *settings);
 
 /* Takes blanks and one pair of quotes off a value, in place. */
 char *setting_unwrap(char *text);
+
+/* Reads a size of 1 byte or more, as a setting would. */
+MUST_CHECK enum status size_parse(const char *text, int64_t *bytes, struct error *error);
 
 /* Parses one value as if the user had given it, and checks it against no other. */
 MUST_CHECK enum status settings_set(struct settings *settings, enum setting_id id,

@@ -26,6 +26,11 @@ bool text_is_valid(struct bytes text);
 /* The size of the character at `text`, or 0 if it is malformed or NUL. */
 size_t utf8_character_size(const char *text, size_t available);
 
+/* A set of words as one text, with a space on both sides of each, so that SQL can search it too. */
+void word_set_add(struct buffer *set, const char *word);
+/* NULL is the set of all words. */
+bool word_set_has(const char *set, const char *word);
+
 /* For tables in memory only. It is no defence against chosen collisions. */
 uint32_t text_hash(const char *text);
 

@@ -35,6 +35,8 @@ struct entry_filter {
     const char *run;
     const char *repository;
     const char *repository_name; /* in any case; an id does too */
+    const char *within;          /* a word set of repositories */
+    const char *scopes;          /* a word set */
     int64_t created_after;
     int64_t created_before;
     int64_t used_before; /* by Cache Recency */
@@ -48,6 +50,7 @@ enum entry_order {
     ORDER_NEWEST,
     ORDER_OLDEST,
     ORDER_LARGEST,
+    ORDER_SMALLEST,
     ORDER_MOST_HIT,
     ORDER_MOST_RECENT,
     ORDER_LEAST_RECENT,

@@ -34,6 +34,7 @@ enum outcome {
     OUTCOME_DROPPED = 13,
     OUTCOME_DAMAGED = 14,
     OUTCOME_BLOBS_GONE = 15,
+    OUTCOME_RETENTION = 16,
     OUTCOME_COUNT,
 };
 

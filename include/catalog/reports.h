@@ -13,12 +13,16 @@ enum report_kind {
     REPORT_GZIP_SAVERS,  /* struct gzip_saver, latest first */
 };
 
+/* As a `since_minute`, it spares the summing of repositories' totals. */
+#define WITHOUT_TOTALS INT64_MAX
+
 /* Each kind heeds the conditions that its rows can meet. NULL and 0 set none. */
 struct report_query {
     enum report_kind kind;
     int64_t limit;
     int64_t skipped;        /* of lookups */
     const char *repository; /* its id or, in any case, its name */
+    const char *within;     /* a word set of repositories, for lookups, removals and repositories */
     const char *key;
     const char *run;
     int64_t outcomes; /* OUTCOME_BITs */

@@ -27,6 +27,8 @@ enum background_task {
     TASK_RESOLVE_NAMES,
     TASK_NAME_CALLERS,
     TASK_VERIFY,
+    TASK_WATCH_RULES,
+    TASK_APPLY_RETENTION,
     TASK_COUNT,
 };
 

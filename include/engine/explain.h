@@ -19,6 +19,7 @@ struct explanation {
     /* The caller gives the primary key, and whatever else it knows; the repository may be a name.
      * The rest is taken from the last lookup of that key, if there is one on record. */
     struct search search;
+    const char *within; /* a word set of the repositories to look in, or NULL for all */
 
     bool has_last_lookup;
     struct recorded_lookup last_lookup;

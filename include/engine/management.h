@@ -24,6 +24,7 @@ MUST_CHECK enum status engine_match_entry(struct engine *engine, const struct se
 struct purge {
     struct entry_filter filter;
     bool is_dry_run;
+    bool is_by_job;
     int64_t limit; /* of entries to delete; 0 is none */
 
     struct entry_totals totals;

@@ -7,15 +7,13 @@
 #include "engine/patterns.h"
 
 /* Replaces the patterns in use, at any time. Those in `allowed` admit jobs; `others` are only
- * resolved. The engine starts with ALLOWED_REPOSITORIES. Both lists are copied. On failure the old
+ * resolved. Both lists are copied. On failure the old
  * patterns stay. */
 MUST_CHECK enum status engine_use_patterns(struct engine *engine, struct pattern_list allowed,
                                            struct pattern_list others, struct error *error);
 
-/* As pattern_matches, with the ids that the name has now. A pattern with a name must be in use.
- * Never waits. */
-bool engine_pattern_matches(struct engine *engine, const struct pattern *pattern,
-                            struct candidate candidate);
+/* The ids that the pattern has now. One with a name must be in use. Never waits. */
+struct github_ids engine_pattern_ids(struct engine *engine, const struct pattern *pattern);
 
 /* Whether the allow-list admits it with the ids that are known now. Never waits. */
 bool engine_allows(struct engine *engine, struct candidate candidate);
@@ -25,6 +23,10 @@ bool engine_allows(struct engine *engine, struct candidate candidate);
  * while a name is being resolved. */
 MUST_CHECK enum status engine_admit(struct engine *engine, const struct job *job,
                                     struct error *error);
+
+/* Appends the word set of the repositories in READ_ONLY_API_KEY_REPOSITORIES. */
+MUST_CHECK enum status engine_read_only_repositories(struct engine *engine, struct buffer *ids,
+                                                     struct error *error);
 
 /* A pattern in use whose name does not lead where its writer meant. */
 struct name_problem {

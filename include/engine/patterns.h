@@ -58,5 +58,8 @@ void pattern_list_free(struct pattern_list *list);
  */
 MUST_CHECK enum status allow_list_parse(const char *setting, struct pattern_list *list,
                                         struct error *error);
+/* The same for READ_ONLY_API_KEY_REPOSITORIES. */
+MUST_CHECK enum status read_only_list_parse(const char *setting, struct pattern_list *list,
+                                            struct error *error);
 /* Whether `*` is among the entries of a setting that is understood. */
 bool allow_list_has_star(const char *setting);

@@ -32,6 +32,7 @@ enum http_code {
 #define TEXT_TYPE "text/plain; charset=utf-8"
 
 struct request {
+    const struct route *route; /* that fits it */
     const char *method;
     const char *target;    /* as sent, with the query: it may hold a signature */
     const char *path;      /* decoded; a target with an escaped NUL never reaches a route */
@@ -44,6 +45,8 @@ struct request {
 
     void *context;         /* the server's */
     const struct job *job; /* set by a guard that has verified a job's token */
+    bool is_read_only;     /* set by a guard that has accepted the read-only key */
+    const char *within;    /* a word set of the repositories that this key may see; NULL for all */
     void *state;           /* set by a route's opener, for its handler */
     void *body_sink;       /* as given to request_stream_body */
     struct buffer body;

@@ -94,13 +94,9 @@ enum status base_url_append(const struct arrival *arrival, struct buffer *url, s
     return status == STATUS_OK ? append_path(arrival, url, error) : status;
 }
 
-enum status request_base_url(const struct request *request, struct buffer *url, struct error *error)
+enum status request_arrival_url(const struct request *request, struct buffer *url,
+                                struct error *error)
 {
-    const char *configured = services_of(request)->runtime->settings->api_base_url;
-    if (configured) {
-        buffer_append_text(url, configured);
-        return STATUS_OK;
-    }
     struct arrival arrival = {
         .is_tls = request->is_tls,
         .host = request_header(request, "Host"),
@@ -111,4 +107,14 @@ enum status request_base_url(const struct request *request, struct buffer *url, 
         .mount = request->mount,
     };
     return base_url_append(&arrival, url, error);
+}
+
+enum status request_base_url(const struct request *request, struct buffer *url, struct error *error)
+{
+    const char *configured = services_of(request)->runtime->settings->api_base_url;
+    if (configured) {
+        buffer_append_text(url, configured);
+        return STATUS_OK;
+    }
+    return request_arrival_url(request, url, error);
 }

@@ -18,6 +18,9 @@ struct arrival {
 MUST_CHECK enum status base_url_append(const struct arrival *arrival, struct buffer *url,
                                        struct error *error);
 
+/* Appends what the request shows. */
+MUST_CHECK enum status request_arrival_url(const struct request *request, struct buffer *url,
+                                           struct error *error);
 /* Appends API_BASE_URL if it is set, and else what the request shows. */
 MUST_CHECK enum status request_base_url(const struct request *request, struct buffer *url,
                                         struct error *error);

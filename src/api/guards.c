@@ -1,13 +1,12 @@
 #include "api/guards.h"
 
 #include "api/routes.h"
-#include "base/crypto.h"
 #include "base/text.h"
 #include "engine/names.h"
 
 #include <strings.h>
 
-static const char *credentials_in(const struct request *request, const char *scheme)
+const char *credentials_in(const struct request *request, const char *scheme)
 {
     const char *header = request_header(request, "Authorization");
     if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
@@ -57,15 +56,4 @@ enum status guard_job_token(struct request *request, const char *token, struct e
     status = engine_admit(services->engine, &identity->job, error);
     request->is_authenticated = status == STATUS_OK;
     return status;
-}
-
-enum status guard_management_key(struct request *request, struct error *error)
-{
-    const char *key = request_header(request, "X-Api-Key");
-    if (!key)
-        return fail(error, STATUS_UNAUTHENTICATED, "the management key is missing from X-Api-Key");
-    if (!secrets_equal(bytes_of_text(key), bytes_of_text(services_of(request)->management_key)))
-        return fail(error, STATUS_UNAUTHENTICATED, "X-Api-Key is not the management key");
-    request->is_authenticated = true;
-    return STATUS_OK;
 }

@@ -4,6 +4,8 @@
 #include "base/job.h"
 #include "http/request.h"
 
+/* What follows `scheme`, which ends with a space, in `Authorization`; empty if it is not there. */
+const char *credentials_in(const struct request *request, const char *scheme);
 /* The token in `Authorization: Bearer`; empty if there is none. */
 const char *bearer_token(const struct request *request);
 
@@ -17,5 +19,7 @@ MUST_CHECK enum status guard_job(struct request *request, struct error *error);
 MUST_CHECK enum status guard_job_token(struct request *request, const char *token,
                                        struct error *error);
 
-/* Wants the management key in X-Api-Key; all else is STATUS_UNAUTHENTICATED. */
+/* Wants a key in X-Api-Key. STATUS_DENIED is the read-only key on a route that is not for it. */
 MUST_CHECK enum status guard_management_key(struct request *request, struct error *error);
+/* The same for a key that came in another way. */
+MUST_CHECK enum status guard_key(struct request *request, const char *key, struct error *error);

@@ -77,6 +77,11 @@ static enum status parse_number(const struct setting *setting, const char *text,
     return STATUS_OK;
 }
 
+enum status size_parse(const char *text, int64_t *bytes, struct error *error)
+{
+    return parse_number(&(struct setting){.kind = KIND_SIZE, .least = 1}, text, bytes, error);
+}
+
 static enum status parse_flag(const char *text, bool *field, struct error *error)
 {
     *field = is_among(text, "true, yes, on, 1");

@@ -205,6 +205,13 @@ static enum status check_combinations(const struct settings *settings, struct er
          "ENABLE_DIRECT_DOWNLOADS cannot go with SKIP_TOKEN_VALIDATION: anyone could get signed URLs of the bucket"},
         {settings->enable_direct_downloads && strcmp(store, "filesystem") == 0,
          "ENABLE_DIRECT_DOWNLOADS needs a bucket: unset it, or set STORAGE_DRIVER to s3, gcs or azblob"},
+        {settings->read_only_api_key_repositories && !settings->read_only_api_key,
+         "READ_ONLY_API_KEY_REPOSITORIES needs READ_ONLY_API_KEY"},
+        {settings->read_only_api_key && strpbrk(settings->read_only_api_key, "\r\n"),
+         "READ_ONLY_API_KEY: the key must be one line"},
+        {settings->read_only_api_key && settings->management_api_key &&
+             strcmp(settings->read_only_api_key, settings->management_api_key) == 0,
+         "READ_ONLY_API_KEY must differ from MANAGEMENT_API_KEY"},
         {!settings->tls_cert_file != !settings->tls_key_file,
          "set both TLS_CERT_FILE and TLS_KEY_FILE, or neither"},
         {settings->management_port && settings->management_port == settings->port,

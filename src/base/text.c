@@ -70,6 +70,20 @@ const char *text_after(const char *text, const char *prefix)
     return strncmp(text, prefix, size) == 0 ? text + size : NULL;
 }
 
+void word_set_add(struct buffer *set, const char *word)
+{
+    buffer_format(set, " %s ", word);
+}
+
+bool word_set_has(const char *set, const char *word)
+{
+    size_t size = strlen(word);
+    for (const char *space = set; space && (space = strchr(space, ' ')); space++)
+        if (strncmp(space + 1, word, size) == 0 && space[1 + size] == ' ')
+            return size > 0;
+    return !set;
+}
+
 bool text_matches(const char *text, const char *pattern)
 {
     /* After a mismatch, only the latest star needs to take one more byte. */

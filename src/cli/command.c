@@ -1,6 +1,5 @@
 #include "cli/command.h"
 
-#include "base/clock.h"
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/text.h"
@@ -148,23 +147,4 @@ enum status options_read(int argument_count, char **arguments, struct option_rea
     else if (optind < argument_count)
         return fail(error, STATUS_INVALID, "'%s' is not expected: see --help", arguments[optind]);
     return STATUS_OK;
-}
-
-enum status duration_parse(const char *option, const char *text, int64_t *milliseconds,
-                           struct error *error)
-{
-    static const struct {
-        const char *name;
-        int64_t milliseconds;
-    } units[] = {
-        {"", SECOND_MS}, {"s", SECOND_MS}, {"m", MINUTE_MS}, {"h", HOUR_MS}, {"d", DAY_MS}};
-
-    char *unit = NULL;
-    int64_t count = strtoll(text, &unit, 10);
-    for (size_t index = 0; index < COUNT_OF(units) && count > 0; index++)
-        if (strcasecmp(unit, units[index].name) == 0 &&
-            !__builtin_mul_overflow(count, units[index].milliseconds, milliseconds))
-            return STATUS_OK;
-    return fail(error, STATUS_INVALID, "%s: '%s' is not a time such as 90s, 30m, 24h or 7d", option,
-                text);
 }

@@ -150,7 +150,8 @@ enum status management_call(const struct settings *settings, const char *method,
         .headers = headers,
         .body = bytes_of_text(body_text ? body_text : ""),
         /* A sweep of a large store, or a read from a slow one, is silent for minutes. */
-        .stall_seconds = text_after(path, "/cleanup") || text_after(path, "/verify")
+        .stall_seconds = text_after(path, "/cleanup") || text_after(path, "/verify") ||
+                                 text_after(path, "/rules")
                              ? CLEANUP_PATIENCE_SECONDS
                              : 0,
         .reply_limit_bytes = ANSWER_MAX_BYTES,

@@ -1,11 +1,10 @@
 #include "cli/management_client.h"
 
 #include "base/clock.h"
+#include "base/duration.h"
 #include "base/text.h"
 #include "cli/local_server.h"
 #include "cli/terminal.h"
-
-#include <ctype.h>
 
 enum {
     MOST_OPTIONS = 24,
@@ -28,15 +27,9 @@ void management_client_add(struct management_client *client, const char *paramet
 static enum status add_age(struct management_client *client, const struct management_option *option,
                            const char *value, struct error *error)
 {
-    char flag[32];
-    text_format(flag, sizeof flag, "--%s", option->name);
     int64_t age = 0;
-    enum status status = duration_parse(flag, value, &age, error);
-    if (status != STATUS_OK)
-        return status;
-    /* Whoever means 30 days must not delete all but the last 30 seconds. */
-    if (isdigit((unsigned char)value[strlen(value) - 1]))
-        return fail(error, STATUS_INVALID, "%s needs a unit, as in %sd or %sh", flag, value, value);
+    if (age_parse(value, &age, error) != STATUS_OK)
+        return fail(error, STATUS_INVALID, "--%s: %s", option->name, error->message);
 
     int64_t time = clock_now(&(struct clock){0}) - age;
     management_client_add(client, option->parameter, "");

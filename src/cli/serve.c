@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/local_server.h"
 #include "cli/start_up.h"
+#include "engine/rules.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -143,8 +144,10 @@ static void serve_until_stopped(const struct layers *layers, const sigset_t *awa
     api_serve(layers->api);
 
     int received = 0;
-    while (sigwait(awaited, &received) == 0 && received == SIGHUP)
+    while (sigwait(awaited, &received) == 0 && received == SIGHUP) {
         api_reload(layers->api);
+        engine_reload_rules(layers->services.engine);
+    }
     log_event(log, LOG_INFO, "stopping",
               LOG_TEXT("signal", received == SIGINT ? "SIGINT" : "SIGTERM"));
 }

@@ -40,6 +40,15 @@ static void print_failing_tasks(const json_t *status)
             print_line("Failing   %s: %s", text_in(job, "name"), text_in(job, "problem"));
 }
 
+static void print_rules(const json_t *rules)
+{
+    if (json_is_object(rules))
+        print_line("Rules     %s, loaded %s", text_in(rules, "file"),
+                   phrase_of_age(number_in(rules, "loadedAt")).text);
+    if (*text_in(rules, "problem"))
+        print_line("Mistake   %s. The old rules still hold.", text_in(rules, "problem"));
+}
+
 static void print_unresolved_names(const json_t *status)
 {
     size_t index = 0;
@@ -151,6 +160,7 @@ static void print_status(const json_t *status)
     if (is_down(dependency_in(status, 0)))
         return; /* nearly every job fails with it, and the rest is unknown */
     print_failing_tasks(status);
+    print_rules(json_object_get(status, "rules"));
     print_unresolved_names(status);
     print_usage(json_object_get(status, "usage"));
     print_last_day(json_object_get(status, "lastDay"));

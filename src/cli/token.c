@@ -1,3 +1,4 @@
+#include "base/duration.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/local_server.h"
@@ -41,7 +42,9 @@ static enum status take_option(void *context, int option, const char *value, str
         order->read_only = true;
         break;
     case OPTION_TTL:
-        return duration_parse("--ttl", value, &order->lifetime_ms, error);
+        if (duration_parse(value, &order->lifetime_ms, error) != STATUS_OK)
+            return fail(error, STATUS_INVALID, "--ttl: %s", error->message);
+        break;
     case OPTION_REVOKE_ALL:
         options->revoke_all = true;
         break;

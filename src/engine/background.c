@@ -18,6 +18,8 @@
 #include "engine/health/verify.h"
 #include "engine/restore/accesses.h"
 #include "engine/restore/leases.h"
+#include "engine/rules/retention.h"
+#include "engine/rules/rules_file.h"
 #include "engine/save/merge.h"
 #include "engine/space/dead_entries.h"
 #include "engine/space/eviction.h"
@@ -71,6 +73,8 @@ static const struct {
     [TASK_WRITE_JOB_REPORTS] = {"write-job-reports", job_reports_write, JOB_REPORTS_WRITE_MS,
                                 ONE_THREAD},
     [TASK_VERIFY] = {"verify", payloads_verify, VERIFY_STEP_MS, CLEANUP_THREAD},
+    [TASK_WATCH_RULES] = {"watch-rules", rules_watch, SECOND_MS, ONE_THREAD},
+    [TASK_APPLY_RETENTION] = {"retention", retention_apply, SECOND_MS, CLEANUP_THREAD},
     [TASK_RESOLVE_NAMES] = {"resolve-names", names_resolve, SECOND_MS, ONE_THREAD},
     [TASK_NAME_CALLERS] = {"name-repositories", callers_name, 2 * SECOND_MS, ONE_THREAD},
 };

@@ -10,6 +10,9 @@
 #include "engine/health/marker.h"
 #include "engine/restore/accesses.h"
 #include "engine/restore/leases.h"
+#include "engine/rules/owners.h"
+#include "engine/rules/retention.h"
+#include "engine/rules/rules_file.h"
 #include "engine/save/shared_parts.h"
 #include "engine/space/dead_entries.h"
 #include "engine/space/free_space.h"
@@ -19,6 +22,9 @@
 static void engine_free(struct engine *engine)
 {
     background_close(engine->background);
+    retention_close(engine->retention);
+    rules_file_close(engine->rules_file);
+    owners_close(engine->owners);
     names_close(engine->names);
     job_reports_close(engine->job_reports);
     journal_close(engine->journal);
@@ -36,7 +42,7 @@ static enum status prepare(struct engine *engine, struct error *error)
 {
     enum status status = marker_claim(engine, engine->settings->storage_adopt, error);
     if (status == STATUS_OK)
-        status = names_start(engine, error);
+        status = rules_start(engine, error);
     if (status == STATUS_OK)
         status = free_space_measure(engine, error);
     if (status == STATUS_OK)
@@ -66,6 +72,9 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     opened->job_reports = job_reports_open();
     opened->activity = activity_open();
     opened->names = names_open(runtime);
+    opened->owners = owners_open();
+    opened->rules_file = rules_file_open();
+    opened->retention = retention_open();
     opened->background = background_open(opened);
     opened->eviction_target = -1;
     opened->ages_asked_at = clock_steady(runtime->clock);

@@ -155,6 +155,7 @@ bool exchange_begin(struct exchange *exchange, const char *method, const char *p
     exchange->match = router_match(exchange->plan->tables, method, path);
     request->method = method;
     request->path = path;
+    request->route = exchange->match.route;
     request->mount = arena_text(&request->arena, exchange->match.mount);
     request->parameter = arena_text(&request->arena, exchange->match.parameter);
 

@@ -54,9 +54,7 @@ static void patterns_can_be_replaced_and_only_some_admit(void **state)
 
     use(site, "none", "octo/*");
     site_run(site, TASK_RESOLVE_NAMES);
-    assert_true(engine_pattern_matches(site->engine, &pattern, (struct candidate){"1", "7", NULL}));
-    assert_false(
-        engine_pattern_matches(site->engine, &pattern, (struct candidate){"1", "8", NULL}));
+    assert_string_equal(engine_pattern_ids(site->engine, &pattern).owner, "7");
     assert_admission(site, STATUS_DENIED);
     use(site, "octo/*", "");
     assert_admission(site, STATUS_OK);

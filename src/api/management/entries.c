@@ -29,6 +29,7 @@ static const char *const order_names[ORDER_COUNT + 1] = {
     [ORDER_NEWEST] = "newest",
     [ORDER_OLDEST] = "oldest",
     [ORDER_LARGEST] = "largest",
+    [ORDER_SMALLEST] = "smallest",
     [ORDER_MOST_HIT] = "most-hit",
     [ORDER_MOST_RECENT] = "most-recent",
     [ORDER_LEAST_RECENT] = "least-recent",
@@ -64,7 +65,8 @@ static json_t *entry_json(const struct entry *entry)
 
 static enum status list_entries(struct request *request, struct error *error)
 {
-    struct entry_page page = {.capacity = USUAL_PAGE, .wants_total = true};
+    struct entry_page page = {
+        .filter.within = request->within, .capacity = USUAL_PAGE, .wants_total = true};
     int64_t number = 1;
     int order = ORDER_NEWEST;
     const struct parameter parameters[] = {
@@ -78,6 +80,10 @@ static enum status list_entries(struct request *request, struct error *error)
     if (status != STATUS_OK)
         return status;
 
+    if (order == ORDER_NEXT_EVICTED && request->within)
+        return fail(
+            error, STATUS_DENIED,
+            "this order is the whole server's, and the key is limited to some repositories");
     page.order = order;
     page.skipped = (number - 1) * page.capacity;
     struct entry_list list = {
@@ -119,6 +125,8 @@ static enum status match_entry(struct request *request, struct error *error)
     if (status != STATUS_OK)
         return status;
 
+    if (!word_set_has(request->within, search.repository))
+        return reply_with_json(request, json_null());
     search.keys = keys.items;
     search.key_count = keys.count;
     search.scopes = scopes.items;
@@ -146,6 +154,8 @@ static enum status get_entry(struct request *request, struct error *error)
     if (status == STATUS_OK)
         status =
             engine_find_entry(services_of(request)->engine, id_in_path(request), &entry, error);
+    if (status == STATUS_OK && !word_set_has(request->within, entry.repository))
+        return fail(error, STATUS_ABSENT, "there is no such Cache Entry");
     return status == STATUS_OK ? reply_with_json(request, entry_json(&entry)) : status;
 }
 

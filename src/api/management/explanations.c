@@ -78,6 +78,7 @@ static enum status explain(struct request *request, struct error *error)
 
     *search = (struct search){search->repository, search->version, scopes.items,
                               scopes.count,       keys.items,      keys.count};
+    explanation->within = request->within;
     search_begin(request);
     status = engine_explain(services_of(request)->engine, explanation, error);
     search_end(request);

@@ -7,8 +7,8 @@
 
 /* Entries go first, so that the tasks after them free their bytes. */
 static const enum background_task cleanup_tasks[] = {
-    TASK_EXPIRE,     TASK_EVICT, TASK_SWEEP_UPLOADS, TASK_SWEEP_LEASES,
-    TASK_DROP_PARTS, TASK_REAP,  TASK_SWEEP_ORPHANS,
+    TASK_EXPIRE,       TASK_APPLY_RETENTION, TASK_EVICT, TASK_SWEEP_UPLOADS,
+    TASK_SWEEP_LEASES, TASK_DROP_PARTS,      TASK_REAP,  TASK_SWEEP_ORPHANS,
 };
 
 /* The id in the path is all that these calls take. */

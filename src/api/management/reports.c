@@ -142,9 +142,10 @@ enum status report_json(struct engine *engine, const struct report_query *order,
 }
 
 /* Row by row: a month of minutes as one tree would be ten times the size of its text. */
-static enum status reply_with_report(struct request *request, const struct report_query *order,
+static enum status reply_with_report(struct request *request, struct report_query *order,
                                      struct error *error)
 {
+    order->within = request->within;
     struct buffer rows = buffer_with_limit(SIZE_MAX);
     search_begin(request);
     enum status status = engine_report(services_of(request)->engine, order, &rows, error);

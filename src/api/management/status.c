@@ -2,9 +2,11 @@
 #include "api/management/management.h"
 #include "api/management/reports.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "engine/background.h"
 #include "engine/management.h"
 #include "engine/names.h"
+#include "engine/rules.h"
 
 enum {
     REPOSITORIES_SHOWN = 10
@@ -62,6 +64,17 @@ static json_t *name_problems_json(struct engine *engine)
                                                "problem", problems[index].advice.message));
     buffer_free(&rows);
     return items;
+}
+
+static json_t *rules_json(const struct services *services)
+{
+    const char *file = services->runtime->settings->rules_file;
+    if (!file)
+        return json_null();
+    struct rules_state state = engine_rules_state(services->engine);
+    return json_pack("{s:o?, s:I, s:o}", "file", json_string(file), "loadedAt",
+                     (json_int_t)state.loaded_at, "problem",
+                     json_unless_empty(state.problem.message));
 }
 
 static json_t *usage_json(const struct runtime *runtime, const struct totals *totals,
@@ -142,6 +155,46 @@ static enum status add_database_facts(const struct services *services, int64_t n
     return status;
 }
 
+/* A member that is not named here is emptied, so a new one is hidden until someone adds it. */
+static void hide_server_wide_members(json_t *status_json)
+{
+    static const char shown[] =
+        " version now startedAt host port access recordsLookups dependencies ";
+    const char *name = NULL;
+    json_t *member = NULL;
+    json_object_foreach (status_json, name, member)
+        if (!word_set_has(shown, name))
+            json_object_set_new(status_json, name,
+                                json_is_array(member) ? json_array() : json_null());
+    json_object_foreach (json_object_get(status_json, "dependencies"), name, member)
+        json_object_set_new(member, "problem", json_null());
+}
+
+static enum status limit_status(struct request *request, int64_t now, json_t *status_json,
+                                struct error *error)
+{
+    struct engine *engine = services_of(request)->engine;
+    const struct report_query largest = {.kind = REPORT_REPOSITORIES,
+                                         .within = request->within,
+                                         .since_minute = minute_hours_ago(now, 24)};
+    struct purge tally = {.filter.within = request->within, .is_dry_run = true};
+    hide_server_wide_members(status_json);
+    enum status status = engine_purge(engine, &tally, error);
+    json_object_set_new(status_json, "usage",
+                        json_pack("{s:I, s:I}", "entries", (json_int_t)tally.totals.count,
+                                  "sizeBytes", (json_int_t)tally.totals.bytes));
+    return status == STATUS_OK
+               ? add_report(engine, largest, "largestRepositories", status_json, error)
+               : status;
+}
+
+static const char *access_name(const struct request *request)
+{
+    if (request->within)
+        return "limited";
+    return request->is_read_only ? "read-only" : "full";
+}
+
 static enum status report_status(struct request *request, struct error *error)
 {
     enum status status = parameters_read(request, NULL, 0, error);
@@ -167,7 +220,13 @@ static enum status report_status(struct request *request, struct error *error)
     json_object_set_new(status_json, "dependencies",
                         dependencies_json(services, database_is_up ? NULL : error));
     json_object_set_new(status_json, "jobs", tasks_json(services->engine));
+    json_object_set_new(status_json, "rules", rules_json(services));
     json_object_set_new(status_json, "unresolvedNames", name_problems_json(services->engine));
+    json_object_set_new(status_json, "access", json_string(access_name(request)));
+    if (request->within && limit_status(request, now, status_json, error) != STATUS_OK) {
+        json_decref(status_json);
+        return STATUS_UNAVAILABLE;
+    }
     return reply_with_json(request, status_json);
 }
 

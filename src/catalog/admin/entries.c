@@ -15,7 +15,7 @@ enum {
     FEW_ENTRIES = 40000,
     DEEP_PAGE_ENTRIES = 10000,
     STATEMENT_MAX_BYTES = 4096,
-    STATEMENT_MAX_ARGUMENTS = 24,
+    STATEMENT_MAX_ARGUMENTS = 26,
 };
 
 enum index {
@@ -42,6 +42,7 @@ static const struct order {
     [ORDER_NEWEST] = {BY_ID, "entry.location", "entry.location", "rank DESC", "entry.location"},
     [ORDER_OLDEST] = {BY_ID, "entry.location", "entry.location", "rank", "entry.location"},
     [ORDER_LARGEST] = {BY_RANK, "size", "number", "rank DESC, chosen", OF_LOCATION("size")},
+    [ORDER_SMALLEST] = {BY_RANK, "size", "number", "rank, chosen DESC"},
     [ORDER_MOST_HIT] = {BY_RANK, "hits", "access.location", "rank DESC, chosen", OF_ACCESS("hits")},
     [ORDER_MOST_RECENT] = {BY_RANK, "recency", "access.location", "rank DESC, chosen DESC",
                            OF_ACCESS("recency")},
@@ -111,12 +112,15 @@ static void require_repository(struct statement *statement, const struct entry_f
     require_text(statement, BY_KEY, "repository = ?", filter->repository);
     require_text(statement, BY_KEY, IN_REPOSITORIES " WHERE " REPOSITORY_IS_CALLED("id", "?") ")",
                  filter->repository_name);
+    require_text(statement, BY_KEY, IN_REPOSITORIES " WHERE " IS_IN_SET("id", "?") ")",
+                 filter->within);
 }
 
 static void require_key(struct statement *statement, const struct entry_filter *filter)
 {
     /* The index starts with the repository, so it is searched once for each. */
-    if (statement->index == BY_KEY && !filter->repository && !filter->repository_name)
+    if (statement->index == BY_KEY && !filter->repository && !filter->repository_name &&
+        !filter->within)
         buffer_append_text(&statement->sql, " AND " IN_REPOSITORIES ")");
     if (filter->key)
         require(statement, BY_KEY, "key = ?", BYTES(bytes_of_text(filter->key)));
@@ -159,6 +163,7 @@ static void append_filter(struct statement *statement, const struct entry_filter
     require_scope_pattern(statement, filter->scope_pattern);
     require_text(statement, BY_NO_INDEX, "version = ?", filter->version);
     require_text(statement, BY_NO_INDEX, "scope = ?", filter->scope);
+    require_text(statement, BY_NO_INDEX, IS_IN_SET("scope", "?"), filter->scopes);
     require_number(statement, BY_NO_INDEX, "created_at > ?", filter->created_after);
     require_number(statement, BY_NO_INDEX, "created_at < ?", filter->created_before);
     require_number(statement, BY_NO_INDEX, "recency < ?", filter->used_before);
@@ -174,13 +179,14 @@ static void append_filter(struct statement *statement, const struct entry_filter
 
 static bool names_key_or_repository(const struct entry_filter *filter)
 {
-    return filter->key || filter->prefix || filter->repository || filter->repository_name;
+    return filter->key || filter->prefix || filter->repository || filter->repository_name ||
+           filter->within;
 }
 
 static bool has_unindexed_condition(const struct entry_filter *filter)
 {
-    return filter->scope || filter->version || filter->created_after || filter->created_before ||
-           filter->used_before;
+    return filter->scope || filter->scopes || filter->version || filter->created_after ||
+           filter->created_before || filter->used_before;
 }
 
 /* Whether the repositories' running totals answer for it. */
@@ -210,7 +216,8 @@ static enum index choose_index(struct session *session, const struct entry_filte
     const struct entry_filter of_key = {.key = filter->key,
                                         .prefix = filter->prefix,
                                         .repository = filter->repository,
-                                        .repository_name = filter->repository_name};
+                                        .repository_name = filter->repository_name,
+                                        .within = filter->within};
     if (filter->id_count > 0)
         return BY_ID;
     if (names_key_or_repository(filter) &&

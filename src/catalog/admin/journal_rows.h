@@ -21,6 +21,9 @@ enum {
 /* A condition on an Upload: nothing has arrived since the store failed to take its bytes. */
 #define STORE_FAILED_UPLOAD "failed_revision = revision"
 
+/* A condition: the column is in this word set. */
+#define IS_IN_SET(column, set) "replace(" set ", ' ' || " column " || ' ', '') <> " set
+
 /* For a parameter that sets no condition when it is empty. */
 static inline const char *or_empty(const char *text)
 {

@@ -7,18 +7,25 @@
 #define OF_REPOSITORY_AND_KEY \
     "($2 = '' OR " REPOSITORY_IS_CALLED("repository", "$2") ") AND (length($3) = 0 OR key = $3)"
 
+#define AND_IS_WITHIN(column, set) " AND (" set " = '*' OR " IS_IN_SET(column, set) ")"
+
+static struct value within(const struct report_query *order)
+{
+    return TEXT(order->within ? order->within : "*");
+}
+
 static void select_lookups(struct session *session, const struct report_query *order)
 {
     sql_run(session,
             "SELECT asked_at, outcome, keys, scopes, version, repository, " NAME_OF_REPOSITORY ","
             "  run, workflow, client, summary, removal"
             " FROM cached_lookups WHERE " OF_REPOSITORY_AND_KEY " AND ($4 = '' OR run = $4)"
-            "  AND ($5 >> CAST(outcome AS INTEGER)) & 1 = 1"
-            " ORDER BY number DESC LIMIT $1 OFFSET $6",
+            "  AND ($5 >> CAST(outcome AS INTEGER)) & 1 = 1" AND_IS_WITHIN(
+                "repository", "$7") " ORDER BY number DESC LIMIT $1 OFFSET $6",
             INTEGER(order->limit), TEXT(or_empty(order->repository)),
             BYTES(bytes_of_text(or_empty(order->key))), TEXT(or_empty(order->run)),
             INTEGER(order->outcomes ? order->outcomes : OUTCOME_BIT(OUTCOME_COUNT) - 1),
-            INTEGER(order->skipped));
+            INTEGER(order->skipped), within(order));
 }
 
 static void read_lookup(struct session *session, void *row)
@@ -42,9 +49,10 @@ static void select_removals(struct session *session, const struct report_query *
 {
     sql_run(session,
             "SELECT removed_at, reason, size, key, version, scope, repository, " NAME_OF_REPOSITORY
-            " FROM cached_removals WHERE " OF_REPOSITORY_AND_KEY " ORDER BY number DESC LIMIT $1",
+            " FROM cached_removals WHERE " OF_REPOSITORY_AND_KEY AND_IS_WITHIN(
+                "repository", "$4") " ORDER BY number DESC LIMIT $1",
             INTEGER(order->limit), TEXT(or_empty(order->repository)),
-            BYTES(bytes_of_text(or_empty(order->key))));
+            BYTES(bytes_of_text(or_empty(order->key))), within(order));
 }
 
 static void read_removal(struct session *session, void *row)
@@ -78,20 +86,22 @@ static void read_totals(struct session *session, int first_column, int64_t total
     " LEFT JOIN cached_callers USING (id) LEFT JOIN cached_repositories USING (id)" \
     " LEFT JOIN (SELECT repository AS id," SUMMED_TOTALS " FROM cached_hours"       \
     "  WHERE hour_number >= $3 / 60 GROUP BY repository) AS activity USING (id)"    \
-    " WHERE ($2 = '' OR " REPOSITORY_IS_CALLED("id", "$2") ") AND "
+    " WHERE ($2 = '' OR " REPOSITORY_IS_CALLED("id", "$2") ")" AND_IS_WITHIN("id", "$4") " AND "
 
 static void select_repositories(struct session *session, const struct report_query *order)
 {
     sql_run(session,
             SELECT_REPOSITORIES "(entries > 0 OR refusal = '')"
                                 " ORDER BY coalesce(bytes, 0) DESC, id LIMIT $1",
-            INTEGER(order->limit), TEXT(or_empty(order->repository)), INTEGER(order->since_minute));
+            INTEGER(order->limit), TEXT(or_empty(order->repository)), INTEGER(order->since_minute),
+            within(order));
 }
 
 static void select_refused(struct session *session, const struct report_query *order)
 {
     sql_run(session, SELECT_REPOSITORIES "refusal <> '' ORDER BY seen_at DESC, id LIMIT $1",
-            INTEGER(order->limit), TEXT(or_empty(order->repository)), INTEGER(order->since_minute));
+            INTEGER(order->limit), TEXT(or_empty(order->repository)), INTEGER(order->since_minute),
+            within(order));
 }
 
 static void read_repository(struct session *session, void *row)

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "engine/access/names.h"
 #include "engine/admin/journal.h"
+#include "engine/rules/owners.h"
 
 enum {
     PATIENCE_MS = 8 * SECOND_MS
@@ -138,6 +139,8 @@ static enum status judge(struct engine *engine, const struct job *job, struct er
 enum status engine_admit(struct engine *engine, const struct job *job, struct error *error)
 {
     enum status status = job->claims ? judge(engine, job, error) : STATUS_OK;
+    if (status == STATUS_OK)
+        owner_note(engine, job);
     journal_note_caller(engine, job, status == STATUS_OK ? NULL : error->message);
     return status;
 }

@@ -6,7 +6,6 @@
 #include "catalog/names.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 struct names *names_open(const struct runtime *runtime)
 {
@@ -32,14 +31,6 @@ void name_copy_owner(const char *name, char owner[REPOSITORY_MAX_BYTES + 1])
     text_format(owner, REPOSITORY_MAX_BYTES + 1, "%.*s", (int)strcspn(name, "/"), name);
 }
 
-/* An owner's name is also that of each of its repositories. */
-static bool has_name(const struct pattern *pattern, const char *name)
-{
-    size_t size = strlen(pattern->name);
-    return size > 0 && strncasecmp(name, pattern->name, size) == 0 &&
-           (!name[size] || name[size] == '/');
-}
-
 static bool is_same(enum pattern_kind kind, const struct github_ids *one,
                     const struct github_ids *other)
 {
@@ -50,7 +41,7 @@ static bool is_same(enum pattern_kind kind, const struct github_ids *one,
 static bool is_news(const struct rule *rule, const struct sighting *sighting)
 {
     const struct pattern *pattern = &rule->pattern;
-    return has_name(pattern, sighting->name) &&
+    return pattern_has_name(pattern, sighting->name) &&
            !is_same(pattern->kind, &pattern->ids, &sighting->ids) &&
            (sighting->at > rule->lesson.at ||
             !is_same(pattern->kind, &rule->lesson.ids, &sighting->ids));
@@ -181,24 +172,33 @@ enum status engine_use_patterns(struct engine *engine, struct pattern_list allow
     return status;
 }
 
-enum status names_start(struct engine *engine, struct error *error)
-{
-    struct pattern_list allowed = {0};
-    enum status status = allow_list_parse(engine->settings->allowed_repositories, &allowed, error);
-    if (status == STATUS_OK)
-        status = engine_use_patterns(engine, allowed, (struct pattern_list){0}, error);
-    pattern_list_free(&allowed);
-    return status;
-}
-
-bool engine_pattern_matches(struct engine *engine, const struct pattern *pattern,
-                            struct candidate candidate)
+struct github_ids engine_pattern_ids(struct engine *engine, const struct pattern *pattern)
 {
     pthread_rwlock_rdlock(&engine->names->lock);
     const struct rule *rule = rule_like(engine->names, pattern);
-    bool matches = pattern_matches(rule ? &rule->pattern : pattern, candidate);
+    struct github_ids ids = rule ? rule->pattern.ids : pattern->ids;
     pthread_rwlock_unlock(&engine->names->lock);
-    return matches;
+    return ids;
+}
+
+enum status names_look_up(struct engine *engine, struct pattern *pattern, struct error *error)
+{
+    struct buffer known = buffer_with_limit(SIZE_MAX);
+    struct rule rule = {.pattern = *pattern};
+    enum status status = *pattern->name ? read_known(engine, &known, error) : STATUS_OK;
+    give_ids(&rule, &known);
+    buffer_free(&known);
+    pattern->ids = rule.pattern.ids;
+
+    struct sighting found;
+    if (status == STATUS_OK && pattern_is_unresolved(pattern) &&
+        github_ask(engine->names->github, FOR_A_JOB,
+                   pattern->kind == PATTERN_OWNER ? "users" : "repos", pattern->name, &found,
+                   &(struct error){0}) == STATUS_OK &&
+        pattern_has_name(pattern, found.name) &&
+        (!*pattern->ids.owner || strcmp(pattern->ids.owner, found.ids.owner) == 0))
+        pattern->ids = found.ids;
+    return status;
 }
 
 void engine_name_problems(struct engine *engine, struct buffer *problems)

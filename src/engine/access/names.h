@@ -47,8 +47,10 @@ struct names {
 struct names *names_open(const struct runtime *runtime);
 void names_close(struct names *names);
 
-/* Starts using ALLOWED_REPOSITORIES. Calls no one but the database. */
-MUST_CHECK enum status names_start(struct engine *engine, struct error *error);
+/* Finds the ids for a pattern that need not be in use, and keeps nothing. It may ask GitHub, and
+ * succeeds even if the name stays unresolved. */
+MUST_CHECK enum status names_look_up(struct engine *engine, struct pattern *pattern,
+                                     struct error *error);
 /* Gives the rules the ids that are in the database. */
 MUST_CHECK enum status names_reload(struct engine *engine, struct error *error);
 

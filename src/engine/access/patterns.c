@@ -1,6 +1,7 @@
 #include "engine/patterns.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -151,7 +152,10 @@ void pattern_list_free(struct pattern_list *list)
     *list = (struct pattern_list){0};
 }
 
-static enum status parse_entries(char *entries, struct pattern_list *list, struct error *error)
+typedef enum status pattern_parser(const char *text, struct pattern *pattern, struct error *error);
+
+static enum status parse_entries(char *entries, pattern_parser *parse_entry,
+                                 struct pattern_list *list, struct error *error)
 {
     bool says_none = false;
     bool says_more = false;
@@ -161,24 +165,40 @@ static enum status parse_entries(char *entries, struct pattern_list *list, struc
         struct pattern pattern;
         if (strcasecmp(entry, "none") == 0) {
             says_none = true;
-        } else if (pattern_parse(entry, &pattern, error) == STATUS_OK) {
+        } else if (parse_entry(entry, &pattern, error) == STATUS_OK) {
             says_more = true;
             pattern_list_add(list, &pattern);
         } else {
-            return fail(error, STATUS_INVALID, "ALLOWED_REPOSITORIES: %s", error->message);
+            return STATUS_INVALID;
         }
     }
     if (says_none && says_more)
-        return fail(error, STATUS_INVALID, "ALLOWED_REPOSITORIES: 'none' must stand alone");
+        return fail(error, STATUS_INVALID, "'none' must stand alone");
     return STATUS_OK;
+}
+
+static enum status parse_list(enum setting_id id, const char *setting, struct pattern_list *list,
+                              struct error *error)
+{
+    char *entries = duplicate_text(setting ? setting : "");
+    enum status status = parse_entries(
+        entries, id == SETTING_ALLOWED_REPOSITORIES ? pattern_parse : pattern_parse_for_entries,
+        list, error);
+    free(entries);
+    return status == STATUS_OK
+               ? status
+               : fail(error, status, "%s: %s", setting_table[id].name, error->message);
 }
 
 enum status allow_list_parse(const char *setting, struct pattern_list *list, struct error *error)
 {
-    char *entries = duplicate_text(setting ? setting : "");
-    enum status status = parse_entries(entries, list, error);
-    free(entries);
-    return status;
+    return parse_list(SETTING_ALLOWED_REPOSITORIES, setting, list, error);
+}
+
+enum status read_only_list_parse(const char *setting, struct pattern_list *list,
+                                 struct error *error)
+{
+    return parse_list(SETTING_READ_ONLY_API_KEY_REPOSITORIES, setting, list, error);
 }
 
 bool allow_list_has_star(const char *setting)

@@ -44,6 +44,7 @@ static enum status recall_last_lookup(struct engine *engine, struct explanation 
     const struct report_query order = {.kind = REPORT_LOOKUPS,
                                        .limit = 1,
                                        .repository = explanation->search.repository,
+                                       .within = explanation->within,
                                        .key = explanation->search.keys[0]};
     struct buffer rows = buffer_with_limit(SIZE_MAX);
     enum status status = engine_report(engine, &order, &rows, error);
@@ -134,15 +135,28 @@ static enum status explain_in_repository(struct engine *engine, struct explanati
     return status == STATUS_ABSENT ? STATUS_OK : status;
 }
 
-/* Finds the repositories that know the primary key or, failing that, a restore key. */
-static enum status find_holders(struct engine *engine, const struct search *search,
-                                struct key_holders *holders, struct error *error)
+static void keep_holders_within(struct key_holders *holders, const char *within)
 {
+    size_t kept = 0;
+    for (size_t index = 0; index < holders->count; index++)
+        if (word_set_has(within, holders->items[index].id))
+            holders->items[kept++] = holders->items[index];
+    memset(holders->items + kept, 0, (holders->count - kept) * sizeof *holders->items);
+    holders->count = kept;
+}
+
+/* Finds the repositories that know the primary key or, failing that, a restore key. */
+static enum status find_holders(struct engine *engine, struct explanation *explanation,
+                                struct error *error)
+{
+    const struct search *search = &explanation->search;
+    struct key_holders *holders = &explanation->holders;
     for (size_t index = 0; index < search->key_count && holders->count == 0; index++) {
         enum status status = catalog_find_key_holders(engine->catalog, search->keys[index],
                                                       search->repository, holders, error);
         if (status != STATUS_OK)
             return status;
+        keep_holders_within(holders, explanation->within);
     }
     return STATUS_OK;
 }
@@ -157,7 +171,7 @@ enum status engine_explain(struct engine *engine, struct explanation *explanatio
     if (explanation->has_last_lookup)
         complete_from_last_lookup(explanation);
     if (status == STATUS_OK)
-        status = find_holders(engine, search, &explanation->holders, error);
+        status = find_holders(engine, explanation, error);
     if (status != STATUS_OK)
         return status;
 

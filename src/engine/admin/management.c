@@ -63,9 +63,12 @@ enum status engine_match_entry(struct engine *engine, const struct search *searc
     return engine_find_entry(engine, match.location.number, entry, error);
 }
 
-static enum status delete_entries(struct engine *engine, const struct entry *entries, size_t count,
-                                  struct progress *deleted, struct error *error)
+static enum status delete_entries(struct engine *engine, const struct entry_list *list,
+                                  enum removal_reason reason, struct progress *deleted,
+                                  struct error *error)
 {
+    const struct entry *entries = list->entries;
+    size_t count = list->count;
     struct victims victims = {.count = 0};
     enum status status = STATUS_OK;
     for (size_t index = 0; status == STATUS_OK && index < count; index++) {
@@ -75,8 +78,7 @@ static enum status delete_entries(struct engine *engine, const struct entry *ent
         text_copy(victim->version, sizeof victim->version, entries[index].version);
         if (victims.count < VICTIM_BATCH && index + 1 < count)
             continue;
-        status =
-            entries_remove(engine, victims.items, victims.count, REMOVAL_DELETED, deleted, error);
+        status = entries_remove(engine, victims.items, victims.count, reason, deleted, error);
         victims.count = 0;
     }
     return status;
@@ -95,7 +97,9 @@ static enum status delete_in_batches(struct engine *engine, struct purge *purge,
         page.capacity = left < PURGE_PAGE ? left : PURGE_PAGE;
         status = catalog_list_entries(engine->catalog, &page, &list, error);
         if (status == STATUS_OK)
-            status = delete_entries(engine, list.entries, list.count, &deleted, error);
+            status = delete_entries(engine, &list,
+                                    purge->is_by_job ? REMOVAL_DELETED_BY_JOB : REMOVAL_DELETED,
+                                    &deleted, error);
         if (list.count > 0)
             page.filter.least_id = list.entries[list.count - 1].id + 1;
         left -= (int64_t)list.count;

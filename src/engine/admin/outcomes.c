@@ -33,6 +33,9 @@ static const struct {
                          "`actions-cached list --sort largest` shows what takes the room."},
     [OUTCOME_EXPIRED] = {"expired", METRIC_MISSED_EXPIRED,
                          "Raise CACHE_CLEANUP_OLDER_THAN_DAYS to keep unused entries for longer."},
+    [OUTCOME_RETENTION] =
+        {"retention", METRIC_MISSED_RETENTION,
+         "To keep such entries, change the rule under `retention` in RULES_FILE."},
     [OUTCOME_DELETED] = {"deleted", METRIC_MISSED_DELETED,
                          "The next job that misses it can save it again."},
     [OUTCOME_DANGLING] =
