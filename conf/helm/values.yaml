@@ -1,6 +1,9 @@
 # Who may use the cache: owner/*, owner/name, a repository id, CLAIM=VALUE, * or none. Required.
 allowedRepositories: []
 
+# The rules file: allow, repositories and retention. A change restarts no pod.
+rules: {}
+
 image:
   # Where you pushed the image built from docker/Dockerfile.
   repository: actions-cached

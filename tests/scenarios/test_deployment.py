@@ -71,6 +71,7 @@ def test_the_default_charts_settings_and_probes_suit_the_server(render_chart, st
     assert settings["ALLOWED_REPOSITORIES"] == "octo-org/*,123456789"
     assert int(settings.pop("PORT")) == manifests["Service"]["spec"]["ports"][0]["port"]
     assert "PodDisruptionBudget" not in manifests
+    assert settings.pop("RULES_FILE") == "/rules/rules.yaml"
 
     server = start_server(**settings)
     client = server.client(repository="octo-org/project")
@@ -79,6 +80,16 @@ def test_the_default_charts_settings_and_probes_suit_the_server(render_chart, st
     for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
         path = pod_of(manifests)["containers"][0][probe]["httpGet"]["path"]
         request("GET", server.url + path).expect(200)
+
+
+def test_the_manuals_rules_reach_the_server_and_change_no_pod(render_chart, start_server, tmp_path):
+    example = (PROJECT_ROOT / "docs/rules.md").read_text().split("```yaml")[1].split("```")[0]
+    values, file = tmp_path / "values.yaml", tmp_path / "rules.yaml"
+    values.write_text(yaml.safe_dump({"rules": yaml.safe_load(example)}))
+    manifests = render_chart("--values", values)
+    assert manifests["StatefulSet"] == render_chart()["StatefulSet"]
+    file.write_text(manifests["ConfigMap"]["data"]["rules.yaml"])
+    start_server(RULES_FILE=file).wait_for_log("rules loaded", "repositories=2", "retention=2")
 
 
 def test_a_cluster_on_a_bucket_renders_whole(render_chart, setting_names, tmp_path):

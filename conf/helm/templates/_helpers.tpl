@@ -58,6 +58,7 @@ labels:
 {{- $settings := dict
       "PORT" 3000
       "ALLOWED_REPOSITORIES" .Values.allowedRepositories
+      "RULES_FILE" "/rules/rules.yaml"
       "DB_DRIVER" .Values.database.driver
       "STORAGE_DRIVER" .Values.storage.driver
       "SHUTDOWN_DELAY_SECONDS" .Values.shutdown.delaySeconds

@@ -79,6 +79,7 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: data, mountPath: /data }
+            - { name: rules, mountPath: /rules, readOnly: true }
             {{- if .Values.storage.existingClaim }}
             - { name: store, mountPath: /store }
             {{- end }}
@@ -88,8 +89,9 @@ spec:
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
-      {{- if or .Values.storage.existingClaim .Values.tls.existingSecret .Values.extraVolumes }}
       volumes:
+        - name: rules
+          configMap: { name: {{ include "actions-cached.name" . }} }
         {{- with .Values.storage.existingClaim }}
         - name: store
           persistentVolumeClaim: { claimName: {{ quote . }} }
@@ -101,7 +103,6 @@ spec:
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}
-      {{- end }}
   volumeClaimTemplates:
     - metadata:
         name: data

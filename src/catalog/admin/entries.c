@@ -42,7 +42,7 @@ static const struct order {
     [ORDER_NEWEST] = {BY_ID, "entry.location", "entry.location", "rank DESC", "entry.location"},
     [ORDER_OLDEST] = {BY_ID, "entry.location", "entry.location", "rank", "entry.location"},
     [ORDER_LARGEST] = {BY_RANK, "size", "number", "rank DESC, chosen", OF_LOCATION("size")},
-    [ORDER_SMALLEST] = {BY_RANK, "size", "number", "rank, chosen DESC"},
+    [ORDER_SMALLEST] = {BY_RANK, "size", "number", "rank, chosen DESC", OF_LOCATION("size")},
     [ORDER_MOST_HIT] = {BY_RANK, "hits", "access.location", "rank DESC, chosen", OF_ACCESS("hits")},
     [ORDER_MOST_RECENT] = {BY_RANK, "recency", "access.location", "rank DESC, chosen DESC",
                            OF_ACCESS("recency")},
