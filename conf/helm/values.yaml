@@ -1,4 +1,5 @@
-# Who may use the cache: owner/*, owner/name, a repository id, CLAIM=VALUE, * or none. Required.
+# Who may use the cache: owner/*, owner/name, a repository id, CLAIM=VALUE, * or none.
+# Required, unless rules.allow says it.
 allowedRepositories: []
 
 # The rules file: allow, repositories and retention. A change restarts no pod.

@@ -29,7 +29,8 @@ static enum status check_exposure(const struct settings *settings, struct error 
     for (const struct addrinfo *next = addresses; next; next = next->ai_next)
         is_exposed |= !is_loopback(next->ai_addr);
     freeaddrinfo(addresses);
-    if (is_exposed && !settings->allowed_repositories && !settings->skip_token_validation) {
+    if (is_exposed && !settings->allowed_repositories && !settings->rules_file &&
+        !settings->skip_token_validation) {
         return fail(error, STATUS_CONFLICT,
                     "HOST=%s listens beyond loopback, so ALLOWED_REPOSITORIES must say whose jobs "
                     "may use the cache, such as my-org/*. With none, only the tokens of "
@@ -76,7 +77,7 @@ void start_up_report(const struct runtime *runtime)
     } notes[] = {
         {!verifies, LOG_WARNING,
          "SKIP_TOKEN_VALIDATION is on: anyone who reaches this server can read and write caches"},
-        {verifies && !allowed, LOG_INFO,
+        {verifies && !allowed && !settings->rules_file, LOG_INFO,
          "ALLOWED_REPOSITORIES is unset: only the tokens of `actions-cached token` are admitted"},
         {verifies && allow_list_has_star(allowed) &&
              strcmp(settings->actions_token_issuer, GITHUB_ISSUER) == 0,

@@ -28,6 +28,9 @@ static void start_with(struct site *site, const char *yaml)
 static void each_mistake_is_named_with_its_line(void **state)
 {
     static const char *const cases[][2] = {
+        {"\xef\xbb\xbf\r\n", "line 1: the file is empty"},
+        {"allow: []\nretention:\n- ref:\u00a0a\n  prefix: b",
+         "line 4: mapping values are not allowed in this context, perhaps because the file has a no-break"},
         {"alow: [a/*]", "line 1: expected allow:, repositories: or retention: here, not 'alow'"},
         {"allow: [a/*]\r\nallow: [b/*]\r\n", "line 2: allow is given twice"},
         {"allow: [a/*]\n---\nallow: [b/*]\n", "line 3: allow is given twice"},

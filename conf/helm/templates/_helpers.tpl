@@ -33,7 +33,7 @@ labels:
 {{- end -}}
 
 {{- define "actions-cached.validate" -}}
-{{- if not .Values.allowedRepositories -}}
+{{- if not (or .Values.allowedRepositories (.Values.rules | default dict).allow) -}}
   {{- fail "set allowedRepositories, such as {my-org/*}: GitHub signs tokens for every repository there is" -}}
 {{- end -}}
 {{- $bucket := ne .Values.storage.driver "filesystem" -}}

@@ -11,6 +11,9 @@
 #include <strings.h>
 #include <yaml.h>
 
+/* Text that is pasted from a web page may have it, and YAML does not take it for a space. */
+#define NO_BREAK_SPACE "\u00a0"
+
 struct reader {
     yaml_document_t document;
     struct error *error;
@@ -246,7 +249,9 @@ static enum status describe_syntax(const yaml_parser_t *parser, struct bytes yam
     if (strstr(problem, "alias") || strstr(context, "alias"))
         error_describe(error, "line %zu: a value that starts with * needs quotes around it", line);
     else if (strstr(problem, "cannot start any token"))
-        error_describe(error, "%s, such as a tab: indent with spaces", error->message);
+        error_describe(error, "%s, such as a tab or a backquote", error->message);
+    else if (memmem(yaml.data, yaml.size, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+        error_describe(error, "%s, perhaps because the file has a no-break space", error->message);
     else if (*context)
         error_describe(error, "%s, %s that starts on line %zu", error->message, context,
                        parser->context_mark.line + 1);
@@ -274,11 +279,20 @@ static enum status read_documents(yaml_parser_t *parser, struct bytes yaml, stru
     return status;
 }
 
+/* As a failed command leaves the file that it was to write, perhaps with a byte order mark. */
+static bool is_blank(struct bytes yaml)
+{
+    for (size_t index = 0; index < yaml.size; index++)
+        if (isgraph(((const uint8_t *)yaml.data)[index]))
+            return false;
+    return true;
+}
+
 enum status rules_parse(struct bytes yaml, struct rules *rules, struct error *error)
 {
     *rules = (struct rules){0};
-    if (yaml.size == 0)
-        return STATUS_OK;
+    if (is_blank(yaml))
+        return fail(error, STATUS_INVALID, "line 1: the file is empty. For no rules, write {}");
     yaml_parser_t parser;
     REQUIRE(yaml_parser_initialize(&parser));
     yaml_parser_set_input_string(&parser, yaml.data, yaml.size);

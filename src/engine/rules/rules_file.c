@@ -131,6 +131,11 @@ static void put_in_force(struct engine *engine, struct rules *rules)
               LOG_NUMBER("allow", file->rules.allow.count),
               LOG_NUMBER("repositories", file->rules.budget_count),
               LOG_NUMBER("retention", file->rules.retention_count));
+    for (size_t index = 0; index < file->rules.allow.count; index++)
+        if (file->rules.allow.items[index].kind == PATTERN_ANY &&
+            strcmp(engine->settings->actions_token_issuer, GITHUB_ISSUER) == 0)
+            log_message(engine->runtime->log, LOG_WARNING,
+                        "the * in allow admits every repository on github.com");
 }
 
 static void read_file(struct engine *engine)
@@ -152,13 +157,6 @@ static void read_file(struct engine *engine)
     file->unreadable = unreadable;
 }
 
-/* A failed command that was to write the file leaves it so. */
-static bool was_emptied(const struct rules_file *file)
-{
-    return strspn(buffer_text(&file->text), " \t\r\n") == file->text.size &&
-           (file->rules.allow.count > 0 || rules_match_at(&file->rules, 0));
-}
-
 /* Puts the last reading in force. STATUS_INVALID is a fault of the file. */
 static enum status adopt(struct engine *engine, struct error *error)
 {
@@ -166,8 +164,6 @@ static enum status adopt(struct engine *engine, struct error *error)
     const char *path = engine->settings->rules_file;
     if (*file->unreadable.message)
         return fail(error, STATUS_INVALID, "%s", file->unreadable.message);
-    if (was_emptied(file))
-        return fail(error, STATUS_INVALID, "%s is empty. To have no rules, write {} in it", path);
 
     struct rules rules;
     enum status status = rules_parse(buffer_bytes(&file->text), &rules, error);
