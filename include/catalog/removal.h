@@ -11,7 +11,7 @@
  * latest access yet. */
 #define LEAST_HOLD_MS (10 * SECOND_MS)
 /* In place of HOLD_MS. BuildKit may look a layer up hours before it downloads it, and fails the
- * build if it is gone by then. */
+ * build if it is gone by then. Bazel treats its blobs alike, and they have the same hold. */
 #define BUILDKIT_HOLD_MS DOWNLOAD_URL_LIFETIME_MS
 
 /* Stored, so a value never changes its meaning. */

@@ -25,6 +25,18 @@ struct reservation {
 MUST_CHECK enum status engine_reserve(struct engine *engine, const struct reservation *reservation,
                                       struct location_id *upload, struct error *error);
 
+/* For a build tool's put (engine/tools.h), which no entry or other Upload keeps out. */
+struct tool_upload {
+    const char *scope;
+    const char *headers;
+};
+
+/* With a NULL `tool`, it is engine_reserve. */
+MUST_CHECK enum status engine_reserve_for(struct engine *engine,
+                                          const struct reservation *reservation,
+                                          const struct tool_upload *tool,
+                                          struct location_id *upload, struct error *error);
+
 /* The v1 protocol names an Upload by a number, from 1 to 2^48. */
 int64_t upload_number(struct location_id upload);
 /* Finds the job's own Upload by that number. */
@@ -74,6 +86,7 @@ struct finalization {
     const char *version;
     int64_t size;
     bool is_droppable; /* the client will not send missing blocks, so their lack ends the Upload */
+    bool is_of_tool;   /* no other caller may finalize a build tool's Upload */
 };
 
 /* Gives the same answer when repeated. A gap or a wrong size is STATUS_INVALID. */

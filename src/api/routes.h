@@ -15,6 +15,7 @@ struct api_context {
     sem_t search_turns; /* see search_begin */
     atomic_bool draining;
     _Atomic int64_t drop_saves_until; /* see dropped_saves.c */
+    _Atomic int64_t tool_warning_due_ms;
 };
 
 static inline const struct services *services_of(const struct request *request)
@@ -22,6 +23,12 @@ static inline const struct services *services_of(const struct request *request)
     return &((const struct api_context *)request->context)->services;
 }
 
+extern const struct route_table http_tool_routes;
+extern const struct route_table turbo_routes;
+extern const struct route_table nx_routes;
+extern const struct route_table gradle_routes;
+extern const struct route_table bazel_routes;
+extern const struct route_table ccache_routes;
 extern const struct route_table twirp_routes;
 extern const struct route_table blob_routes;
 extern const struct route_table v1_routes;

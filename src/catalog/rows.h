@@ -51,6 +51,13 @@ void generation_raise(struct session *session, const char *repository, const cha
 void entries_retire(struct session *session, struct victim *victims, size_t count,
                     enum removal_reason reason);
 
+/* The steps that all saves share, under the repository's lock. The first takes the namesake's
+ * location, and returns its size. */
+struct new_entry;
+int64_t entry_replace(struct session *session, struct new_entry *entry, int64_t namesake,
+                      const char *version);
+void location_insert(struct session *session, struct new_entry *entry);
+
 /* Appends the extents that `assemble` makes of an Upload's blocks. */
 enum status blocks_assemble(struct session *session, struct location_id upload,
                             block_assembler *assemble, const void *context, struct buffer *extents);

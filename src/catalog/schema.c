@@ -283,6 +283,16 @@ static const char *const format_3[] = {
     " marked_through {bytes},"
     " PRIMARY KEY (repository, scope)) {clustered}",
 
+    /* What a build tool wants back with its payload. */
+    "ALTER TABLE cached_uploads ADD COLUMN headers TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE cached_entries ADD COLUMN headers TEXT NOT NULL DEFAULT ''",
+    /* Bazel asks for a blob by its key, so the key lasts for as long as the location is held. */
+    "CREATE TABLE cached_held_blobs ("
+    " location {integer_key},"
+    " repository TEXT NOT NULL,"
+    " key {bytes} NOT NULL)",
+    "CREATE INDEX cached_held_blobs_by_key ON cached_held_blobs (repository, key)",
+
     /* Time that does not count towards an entry's age (catalog/ages.h). */
     "ALTER TABLE cached_installation ADD COLUMN clock_read_at BIGINT NOT NULL DEFAULT 0",
     "CREATE TABLE cached_clock_gaps ("

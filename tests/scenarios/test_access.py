@@ -8,6 +8,7 @@ import re
 import pytest
 
 from harness import blob, webhooks
+from harness.build_tools import TOOLS, ToolClient, key_for
 from harness.client import CACHE_SERVICE, V1_API, VERSION
 from harness.credentials import invalid_tokens, invalid_urls
 from harness.management import Management
@@ -84,8 +85,10 @@ OPEN_ROUTES = {
 }
 # The origin judges these tokens; test_passthrough.py shows where they may go.
 FORWARDED_ROUTES = {"NULL /twirp/**"}
+# Each tool's table has these.
+TOOL_ROUTES = {f"{method} /tools//**" for method in ("GET", "PUT", "DELETE", "POST")}
 WEBHOOK_ROUTES = {"POST /webhooks/github"}
-ROWS = {*JOB_ROUTES, *WEBHOOK_ROUTES, *SIGNED_ROUTES, *OPEN_ROUTES, *FORWARDED_ROUTES}
+ROWS = {*JOB_ROUTES, *TOOL_ROUTES, *WEBHOOK_ROUTES, *SIGNED_ROUTES, *OPEN_ROUTES, *FORWARDED_ROUTES}
 
 
 def routes_in_the_source() -> set[str]:
@@ -123,6 +126,31 @@ def test_a_job_route_serves_only_those_whose_token_allows_it(repository, issuer,
         assert succeeded == (name in allowed), (name, response)
         if name in invalid:
             client.refusal(response, 401)
+
+
+@pytest.mark.parametrize("scheme", ["Bearer", "Basic"])
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_tool_route_serves_only_those_whose_token_allows_it(repository, issuer, tool, scheme):
+    url = repository.server.url
+    owner = ToolClient(url, tool, repository.token())
+    sound = {name: repository.token(**claims) for name, claims in OTHER_JOBS.items()}
+    sound["the owner"] = owner.token
+    invalid = invalid_tokens(issuer, repository.name)
+    # Any ref of the repository may read and add Bazel's blobs, which it cannot forge.
+    others = {"another branch"} if tool == "bazel" else set()
+
+    for name, token in (sound | invalid).items():
+        client = ToolClient(url, tool, token, scheme)
+        saved, new = name.encode(), f"new {name}".encode()
+        owner.put(key_for(tool, saved), saved).expect(200)
+        replies = [client.get(key_for(tool, saved)), client.put(key_for(tool, new), new)]
+        replies += [client.send(method, key_for(tool, saved)) for method in ("DELETE", "POST")]
+
+        assert (replies[0].body == saved) == (name in READERS | others), name
+        assert (owner.read(key_for(tool, new)) == new) == (name in WRITERS | others), name
+        was_deleted = owner.read(key_for(tool, saved)) is None
+        assert was_deleted == (name in WRITERS and tool != "bazel"), name
+        assert {reply.status == 401 for reply in replies} == {name in invalid}, name
 
 
 def test_a_job_that_may_read_nothing_is_told_so_in_the_words_the_toolkit_knows(

@@ -1,5 +1,7 @@
 #include "catalog/finalize.h"
 
+#include "base/text.h"
+#include "base/tools.h"
 #include "catalog/rows.h"
 #include "catalog/save/part_checksums.h"
 #include "catalog/small_payloads.h"
@@ -105,6 +107,30 @@ enum status catalog_find_finalized(struct catalog *catalog, const struct upload_
                        error);
 }
 
+int64_t entry_replace(struct session *session, struct new_entry *entry, int64_t namesake,
+                      const char *version)
+{
+    struct victim victim = {.location = namesake};
+    text_copy(victim.version, sizeof victim.version, version);
+    entries_retire(session, &victim, 1, REMOVAL_REPLACED);
+    entry->repository_bytes = repository_adjust(session, entry->repository, -victim.size, -1);
+    return victim.size;
+}
+
+/* A build tool's Upload takes its name only now. The repository's lock keeps others from it. */
+static void give_partition(struct session *session, const struct new_entry *entry)
+{
+    const struct value id = BYTES(BYTES_OF(entry->upload->id));
+    char scope[SCOPE_MAX_BYTES + 1];
+    if (!sql_find(session, "SELECT scope FROM cached_uploads WHERE id = $1", id))
+        return;
+    sql_text(session, 0, scope, sizeof scope);
+    const struct partition partition =
+        partition_of(entry->repository, scope, entry->upload->version);
+    sql_write(session, "UPDATE cached_uploads SET shelf = $2 WHERE id = $1", id,
+              BYTES(BYTES_OF(partition)));
+}
+
 static void replace_namesake(struct session *session, struct new_entry *entry)
 {
     bool found = sql_find(session,
@@ -112,14 +138,11 @@ static void replace_namesake(struct session *session, struct new_entry *entry)
                           " WHERE shelf = (SELECT shelf FROM cached_uploads WHERE id = $1)"
                           " AND key = (SELECT key FROM cached_uploads WHERE id = $1)",
                           BYTES(BYTES_OF(entry->upload->id)));
-    if (!found)
-        return;
-    struct victim namesake = {.location = sql_integer(session, 0)};
-    entries_retire(session, &namesake, 1, REMOVAL_REPLACED);
-    entry->repository_bytes = repository_adjust(session, entry->repository, -namesake.size, -1);
+    if (found)
+        entry_replace(session, entry, sql_integer(session, 0), entry->upload->version);
 }
 
-static void insert_location(struct session *session, struct new_entry *entry)
+void location_insert(struct session *session, struct new_entry *entry)
 {
     const struct payload *payload = entry->payload;
     if (sql_find(session,
@@ -143,7 +166,7 @@ static void insert_location(struct session *session, struct new_entry *entry)
 
 #define ENTRY_COLUMNS                                                                             \
     "shelf, key, repository, scope, version, job, repository_name, run, workflow, actor, client," \
-    " runner, gzip, started_at"
+    " runner, gzip, started_at, headers"
 
 static enum status finalize(struct session *session, void *context)
 {
@@ -160,8 +183,10 @@ static enum status finalize(struct session *session, void *context)
     /* The location is numbered under the repository's lock, so numbers follow commit order. */
     entry->repository_bytes =
         repository_adjust(session, entry->repository, entry->payload->size, 1);
+    if (is_tool_version(upload->version))
+        give_partition(session, entry);
     replace_namesake(session, entry);
-    insert_location(session, entry);
+    location_insert(session, entry);
     if (upload->small_block && upload->small_block != entry->object)
         small_block_delete(session, upload->id);
     if (!is_in_database(entry->object))

@@ -29,13 +29,16 @@ static bool insert_upload(struct session *session, const struct new_upload *uplo
     return sql_run(
                session,
                "INSERT INTO cached_uploads (id, started_at, active_at, shelf, key, repository,"
-               "  scope, version, job, repository_name, run, workflow, actor, client, host, runner)"
-               " VALUES ($1, {now}, {now}, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
+               "  scope, version, job, repository_name, run, workflow, actor, client, host, runner,"
+               "  headers)"
+               " VALUES ($1, {now}, {now}, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,"
+               "  $15)"
                " ON CONFLICT DO NOTHING",
                BYTES(BYTES_OF(upload->id)), partition, key, TEXT(upload->name.repository),
                TEXT(upload->name.scope), TEXT(upload->name.version), BYTES(BYTES_OF(job->id)),
                TEXT(job->repository_name), TEXT(job->run), TEXT(job->workflow), TEXT(job->actor),
-               TEXT(upload->client), TEXT(upload->host), TEXT(upload->runner)) > 0;
+               TEXT(upload->client), TEXT(upload->host), TEXT(upload->runner),
+               TEXT(or_empty(upload->tool_headers))) > 0;
 }
 
 static bool take_over(struct session *session, struct new_upload *upload, struct value partition,
@@ -61,7 +64,8 @@ static enum status reserve(struct session *session, void *context)
     struct new_upload *upload = context;
     const struct entry_name *name = &upload->name;
     const struct partition digest = partition_of(name->repository, name->scope, name->version);
-    const struct value partition = BYTES(BYTES_OF(digest));
+    const struct value partition =
+        BYTES(upload->tool_headers ? BYTES_OF(upload->id) : BYTES_OF(digest));
     const struct value key = BYTES(bytes_of_text(name->key));
 
     upload->took_over = false;

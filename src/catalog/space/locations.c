@@ -199,6 +199,7 @@ static enum status reap(struct session *session, void *context)
         sql_write(session, "DELETE FROM cached_accesses WHERE location = $1", number);
         sql_write(session, "DELETE FROM cached_parts WHERE location = $1", number);
         sql_write(session, "DELETE FROM cached_checksums WHERE location = $1", number);
+        sql_write(session, "DELETE FROM cached_held_blobs WHERE location = $1", number);
         sql_write(session, "DELETE FROM cached_leases WHERE location = $1", number);
     }
     small_payloads_delete(session, reaped);

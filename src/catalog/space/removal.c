@@ -6,6 +6,7 @@
 #include "catalog/removal.h"
 
 #include "base/buildkit.h"
+#include "base/tools.h"
 #include "catalog/admin/journal_rows.h"
 #include "catalog/rows.h"
 
@@ -24,10 +25,19 @@ static bool keeps_hold(enum removal_reason reason)
            reason == REMOVAL_RULE_UNUSED || reason == REMOVAL_RULE_SURPLUS;
 }
 
+/* A build tool downloads in the same request that finds the entry. A longer hold would only let the
+ * replaced copies of a much-written key pile up outside the budgets. */
+static int64_t hold_of(const char *version)
+{
+    if (is_buildkit_version(version) || is_bazel_blob_version(version))
+        return BUILDKIT_HOLD_MS;
+    return is_tool_version(version) ? LEAST_HOLD_MS : HOLD_MS;
+}
+
 /* Does nothing if the entry is gone, or has changed since the victim was chosen. */
 static void schedule_reaping(struct session *session, const struct victim *victim, bool is_held)
 {
-    int64_t hold_ms = is_buildkit_version(victim->version) ? BUILDKIT_HOLD_MS : HOLD_MS;
+    int64_t hold_ms = hold_of(victim->version);
     sql_write(
         session,
         "UPDATE cached_locations SET hold_ms = $4, reap_at = CASE WHEN $2 = 0 THEN 0 ELSE {greatest}("
@@ -82,6 +92,11 @@ static void retire_few(struct session *session, struct victim *victims, size_t c
             other_refs_adjust(session, victim->location, -victim->size);
         if (is_dead[index])
             sql_write(session, "UPDATE cached_accesses SET died_at = 0 WHERE location = $1",
+                      location);
+        if (keeps_hold(reason) && is_bazel_blob_version(victim->version))
+            sql_write(session,
+                      "INSERT INTO cached_held_blobs"
+                      " SELECT location, repository, key FROM cached_entries WHERE location = $1",
                       location);
         removal_record(session, victim, reason);
         sql_write(session, "DELETE FROM cached_entries WHERE location = $1", location);
@@ -236,7 +251,8 @@ static int64_t find_stretch_end(struct session *session, const struct recency_wa
     " WHERE entry.location = access.location AND (recency, access.location) > ($1, $2)" \
     "  AND " condition " AND ($11 = 0 OR died_at = 0) AND ($3 = '' OR entry.repository = $3)" \
     "  AND recency <= $4 AND recency <= $5" \
-    "  AND ($7 = 0 OR entry.version <> $8 OR accessed_at <= {now} - $9)" \
+    "  AND ($7 = 0 OR entry.version NOT IN ($8, '" BAZEL_BLOB_VERSION "')" \
+    "   OR accessed_at <= {now} - $9)" \
     "  AND NOT " LIVE_LEASE_ON("access.location", "$10 = 0") \
     " ORDER BY recency, access.location LIMIT $6"
 // clang-format on

@@ -2,6 +2,7 @@
  * first block that was not the whole payload after all, and for ranges that partly overlap. */
 #include "engine/upload.h"
 
+#include "base/tools.h"
 #include "catalog/finalize.h"
 #include "engine/admin/activity.h"
 #include "engine/admin/job_reports.h"
@@ -115,6 +116,8 @@ static enum status commit(struct engine *engine, const struct finalization *fina
                           const struct upload *upload, struct buffer *extents, int64_t *entry,
                           struct error *error)
 {
+    if (is_tool_version(upload->version) != finalization->is_of_tool)
+        return fail(error, STATUS_DENIED, "this upload is a build tool's");
     struct payload payload = {.location = upload->id,
                               .extents = (const struct extent *)extents->data,
                               .extent_count = extents->size / sizeof(struct extent)};
@@ -141,7 +144,8 @@ static enum status commit(struct engine *engine, const struct finalization *fina
         return status;
 
     shared_part_forget(engine, upload->id);
-    activity_add(engine, saved.repository, TOTAL_SAVES, 1);
+    if (!finalization->is_of_tool)
+        activity_add(engine, saved.repository, TOTAL_SAVES, 1);
     job_reports_note_save(engine, finalization->job, upload->version, finalization->key,
                           payload.size);
     budget_note_save(engine, payload.size, saved.repository_bytes);

@@ -39,8 +39,9 @@ static enum status reserve_past_dangling(struct engine *engine, struct new_uploa
     }
 }
 
-enum status engine_reserve(struct engine *engine, const struct reservation *reservation,
-                           struct location_id *upload, struct error *error)
+enum status engine_reserve_for(struct engine *engine, const struct reservation *reservation,
+                               const struct tool_upload *tool, struct location_id *upload,
+                               struct error *error)
 {
     char client[NOTE_MAX_BYTES];
     char runner[NOTE_MAX_BYTES];
@@ -51,13 +52,16 @@ enum status engine_reserve(struct engine *engine, const struct reservation *rese
         .client = header_as_note(reservation->client, client),
         .runner = header_as_note(reservation->runner, runner),
         .host = header_as_note(reservation->host, host),
+        .tool_headers = tool ? tool->headers : NULL,
         .takeover_idle_ms = UPLOAD_TAKEOVER_MS,
     };
 
     enum status status = job_write_scope(reservation->job, &reserved.name.scope, error);
     if (status == STATUS_OK)
         status = key_check(reservation->key, error);
-    if (status == STATUS_OK)
+    if (tool)
+        reserved.name.scope = tool->scope;
+    else if (status == STATUS_OK)
         status = version_check(reservation->version, error);
     if (status == STATUS_OK)
         status = budget_admit(engine, reservation->size, error);
@@ -80,4 +84,10 @@ enum status engine_reserve(struct engine *engine, const struct reservation *rese
         upload_abandon(engine, reserved.id, status);
     *upload = reserved.id;
     return status;
+}
+
+enum status engine_reserve(struct engine *engine, const struct reservation *reservation,
+                           struct location_id *upload, struct error *error)
+{
+    return engine_reserve_for(engine, reservation, NULL, upload, error);
 }

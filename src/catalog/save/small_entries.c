@@ -1,0 +1,51 @@
+/* A build tool's small payload needs no Upload, so one transaction saves it. No generation is
+ * raised, since matches of exact keys are never cached. */
+#include "catalog/tool_entries.h"
+
+#include "base/crypto.h"
+#include "catalog/rows.h"
+#include "catalog/small_payloads.h"
+
+static enum status save_small_entry(struct session *session, void *context)
+{
+    struct small_entry *small = context;
+    const struct entry_name *name = &small->name;
+    const struct job *job = small->job;
+    const struct partition digest = partition_of(name->repository, name->scope, name->version);
+    const struct value partition = BYTES(BYTES_OF(digest));
+    const struct value key = BYTES(bytes_of_text(name->key));
+
+    /* Each run has a new id, so a second one only replaces the first. */
+    struct payload payload = {.size = (int64_t)small->bytes.size, .extent_count = 1};
+    random_fill(&payload.location, sizeof payload.location);
+    struct new_entry entry = {.repository = name->repository, .payload = &payload};
+
+    entry.repository_bytes = repository_adjust(session, name->repository, payload.size, 1);
+    small->replaced_bytes = 0;
+    if (sql_find(session, "SELECT location FROM cached_entries WHERE shelf = $1 AND key = $2",
+                 partition, key))
+        small->replaced_bytes =
+            entry_replace(session, &entry, sql_integer(session, 0), name->version);
+    small->repository_bytes = entry.repository_bytes;
+
+    entry.object = small_payload_insert(session, small->bytes);
+    location_insert(session, &entry);
+    sql_write(session,
+              "INSERT INTO cached_entries (location, on_other_ref, shelf, key, repository, scope,"
+              "  version, job, repository_name, run, workflow, actor, client, headers)"
+              " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
+              INTEGER(entry.number), INTEGER(small->is_on_other_ref), partition, key,
+              TEXT(name->repository), TEXT(name->scope), TEXT(name->version),
+              BYTES(BYTES_OF(job->id)), TEXT(job->repository_name), TEXT(job->run),
+              TEXT(job->workflow), TEXT(job->actor), TEXT(small->client), TEXT(small->headers));
+    if (small->is_on_other_ref)
+        other_refs_adjust(session, entry.number, payload.size);
+    dead_entries_note_save(session, entry.number, name->version);
+    return STATUS_OK;
+}
+
+enum status catalog_save_small_entry(struct catalog *catalog, struct small_entry *entry,
+                                     struct error *error)
+{
+    return catalog_run(catalog, WORK_WRITE, save_small_entry, entry, error);
+}
