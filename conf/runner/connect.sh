@@ -1,7 +1,7 @@
 #!/bin/sh
 # Connects a GitHub Actions runner on Linux or macOS to an actions-cached server, or restores it:
 #
-#   curl -fsS SERVER/connect.sh | sh -s -- [--url URL | --undo] RUNNER_DIR
+#   curl -fsS SERVER/connect.sh | sh -s -- [--url URL] [--tools NAME,...] [--undo] RUNNER_DIR
 #
 # It unpacks a few files and runs install.cjs with the runner's own node. Nothing runs before the
 # last line, so a download that breaks off does nothing.
@@ -13,14 +13,17 @@ fail() {
 }
 
 read_arguments() {
-    usage="give the runner's folder, and perhaps --url URL or --undo"
+    usage="give the runner's folder, and perhaps --url URL, --tools NAME,... or --undo"
     folder=
     action=connect
+    tools=
     while [ $# -gt 0 ]; do
         case $1 in
         --undo) action=undo ;;
         --url=*) url=${1#*=} ;;
         --url) if [ $# -gt 1 ]; then shift && url=$1; else fail "$usage" 2; fi ;;
+        --tools=*) tools=${1#*=} ;;
+        --tools) if [ $# -gt 1 ]; then shift && tools=$1; else fail "$usage" 2; fi ;;
         -*) fail "$usage" 2 ;;
         *) if [ -z "$folder" ]; then folder=$1; else fail "$usage" 2; fi ;;
         esac
@@ -31,9 +34,9 @@ read_arguments() {
 
 # Jobs can write in a runner's folder, so root must not run its node or follow its links.
 run_installer() {
-    export node stage action url
+    export node stage action url tools
     # shellcheck disable=SC2016 # The inner shell expands these, so that they stay text.
-    command='NODE_OPTIONS= exec "$node" "$stage/install.cjs" "$action" "$url"'
+    command='NODE_OPTIONS= exec "$node" "$stage/install.cjs" "$action" "$url" "$tools"'
     # shellcheck disable=SC2012 # stat has no portable options.
     owner=$(ls -ld . | awk '{ print $3 }')
     if [ "$(id -u)" = 0 ] && [ "$owner" != root ] && [ "$owner" != 0 ]; then

@@ -1,4 +1,4 @@
-// Connects or restores the runner in the working directory: `install.cjs connect|undo URL`.
+// Connects or restores the runner in the working directory: `install.cjs connect|undo URL TOOLS`.
 //
 // It uses what the runner's self-update leaves alone: the .env file, and a folder of ours. Jobs fail
 // if .env names a missing file, so connecting writes .env after the files, and undoing before.
@@ -8,13 +8,15 @@ const { spawnSync } = require('child_process');
 const { createHash } = require('crypto');
 const fs = require('fs');
 const path = require('path');
+const buildTools = require('./build-tools.cjs');
 const envFile = require('./env-file.cjs');
 const files = require('./files.cjs');
 const launchers = require('./launchers.cjs');
 
 const RUNNER = process.cwd();
 const OURS = path.join(RUNNER, 'actions-cached');
-const HOOK = 'ACTIONS_RUNNER_HOOK_JOB_STARTED';
+const STARTED_HOOK = 'ACTIONS_RUNNER_HOOK_JOB_STARTED';
+const COMPLETED_HOOK = 'ACTIONS_RUNNER_HOOK_JOB_COMPLETED';
 const OBSOLETE_FILES = ['patch-actions.cjs'];
 const ZSTD_COMMANDS = {
   'apt-get': 'sudo apt-get install zstd',
@@ -39,6 +41,18 @@ function checkedUrl(text) {
   if (/^(localhost$|127\.|\[::1\])/.test(url.hostname))
     warn(`jobs in a container cannot reach ${url.hostname}. Give --url if you have such jobs.`);
   return url.href.replace(/\/*$/, '/');
+}
+
+// With no list, the tools stay as they are.
+function checkedTools(list) {
+  const chosen = list || envFile.valueIn(envFile.read(), 'ACTIONS_CACHED_TOOLS');
+  const names = buildTools.namesIn(chosen);
+  try {
+    names.forEach(buildTools.check);
+  } catch (error) {
+    throw new UsageError(error.message);
+  }
+  return chosen && (names.join(',') || 'none');
 }
 
 // The runner puts a hook's path on a command line without quoting it. If ours would not survive
@@ -66,12 +80,15 @@ function removeOurFiles() {
   files.removeFrom(OURS, [...fs.readdirSync(__dirname), ...OBSOLETE_FILES]);
 }
 
-function settingsFor(url, ownersText, { link, needsPreload }) {
+function settingsFor(ownersText, { url, tools, link, needsPreload }) {
   const preload = `--require ${JSON.stringify(path.join(OURS, 'preload.cjs'))}`;
   return {
     ACTIONS_CACHED_URL: url,
-    [HOOK]: path.join(link ?? OURS, 'job-started.sh'),
-    ACTIONS_CACHED_NEXT_HOOK: envFile.valueIn(ownersText, HOOK),
+    ACTIONS_CACHED_TOOLS: tools,
+    [STARTED_HOOK]: path.join(link ?? OURS, 'job-started.sh'),
+    [COMPLETED_HOOK]: path.join(link ?? OURS, 'job-completed.sh'),
+    ACTIONS_CACHED_NEXT_HOOK: envFile.valueIn(ownersText, STARTED_HOOK),
+    ACTIONS_CACHED_NEXT_COMPLETED_HOOK: envFile.valueIn(ownersText, COMPLETED_HOOK),
     NODE_OPTIONS: needsPreload && `${preload} ${envFile.valueIn(ownersText, 'NODE_OPTIONS')}`.trim(),
   };
 }
@@ -83,9 +100,10 @@ function adviseOnZstd() {
     `Install it: ${ZSTD_COMMANDS[manager]}`);
 }
 
-function connect(givenUrl) {
+function connect(givenUrl, givenTools) {
   if (/[\r\n]/.test(RUNNER)) throw new Error('.env cannot name a path that has a line break in it');
   const url = checkedUrl(givenUrl);
+  const tools = checkedTools(givenTools);
   const ownersText = envFile.withoutBlock(envFile.read());
   const link = linkForHook();
   const wasConnected = fs.existsSync(OURS);
@@ -93,7 +111,7 @@ function connect(givenUrl) {
   try {
     writeOurFiles(link);
     obstacle = launchers.put(RUNNER);
-    const settings = settingsFor(url, ownersText, { link, needsPreload: Boolean(obstacle) });
+    const settings = settingsFor(ownersText, { url, tools, link, needsPreload: Boolean(obstacle) });
     envFile.write(envFile.withBlock(ownersText, settings));
   } catch (error) {
     if (!wasConnected) {
@@ -115,7 +133,7 @@ function connect(givenUrl) {
 
 function undo() {
   const ownersText = envFile.withoutBlock(envFile.read());
-  const [named] = /actions-cached\/(preload\.cjs|job-started\.sh)/.exec(ownersText ?? '') ?? [];
+  const [named] = /actions-cached\/(preload\.cjs|job-\w+\.sh)/.exec(ownersText ?? '') ?? [];
   if (named) throw new Error(`a line of .env outside our block names ${named}: take it out first`);
   envFile.write(ownersText);
   removeOurFiles();
@@ -127,9 +145,9 @@ function undo() {
 }
 
 try {
-  const [action, url] = process.argv.slice(2);
+  const [action, url, tools] = process.argv.slice(2);
   if (action === 'undo') undo();
-  else connect(url);
+  else connect(url, tools);
 } catch (error) {
   console.error(`actions-cached: ${error.message}`);
   process.exitCode = error instanceof UsageError ? 2 : 1;

@@ -4,7 +4,6 @@
 // The runner wants the name .js, which a package.json above may make a module: hence import().
 'use strict';
 
-const HEALTH_TIMEOUT_MS = 3000;
 const { env } = process;
 
 // A self-update brings new externals, so the launchers are put back for every job. Returns what the
@@ -23,22 +22,18 @@ async function connectActions() {
   return usesStockImage ? ', except from containers' : '';
 }
 
-async function checkServer(url) {
-  try {
-    const reply = await fetch(`${url}health`, { signal: AbortSignal.timeout(HEALTH_TIMEOUT_MS) });
-    await reply.arrayBuffer();
-    if (!reply.ok) throw new Error(`status ${reply.status}`);
-  } catch (error) {
-    throw new Error(`the server at ${url} does not answer (${error.cause?.message || error.message})`);
-  }
-}
-
 async function main() {
-  if (!env.ACTIONS_CACHED_URL?.trim()) throw new Error('ACTIONS_CACHED_URL is not set');
-  const url = env.ACTIONS_CACHED_URL.trim().replace(/\/*$/, '/');
+  const fs = await import('fs');
+  const job = (await import('./job.cjs')).default;
+  const url = job.serverUrl();
+  for (const name of ['note', 'report']) fs.rmSync(job.tempFile(name), { force: true });
   const exceptions = await connectActions();
-  await checkServer(url);
-  (await import('fs')).appendFileSync(env.GITHUB_ENV, `ACTIONS_CACHED_JOB_URL=${url}\n`);
+  await job.ask(`${url}health`).catch((error) => {
+    throw new Error(`the server at ${url} does not answer (${error.message})`);
+  });
+  // A job's container does not get the runner's variables, so the note names the tools.
+  fs.writeFileSync(job.tempFile('note'), env.ACTIONS_CACHED_TOOLS ?? '', { mode: 0o600 });
+  fs.appendFileSync(env.GITHUB_ENV, `ACTIONS_CACHED_JOB_URL=${url}\n`);
   console.log(`This job's caches go to ${url}${exceptions}`);
 }
 

@@ -9,7 +9,9 @@ const fs = require('fs');
 const path = require('path');
 const files = require('./files.cjs');
 
-const SUPPORT_FILES = ['preload.cjs', 'keep-variables.cjs'];
+const SUPPORT_FILES = [
+  'job.cjs', 'files.cjs', 'build-tools.cjs', 'first-action.cjs', 'preload.cjs', 'keep-variables.cjs',
+];
 const LAUNCHER_MAX_BYTES = 65536;
 
 function isLauncher(file) {

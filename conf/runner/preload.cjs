@@ -2,7 +2,7 @@
 // action starts, so they can only be replaced after that.
 //
 // launcher.sh loads this file. Where there is no launcher, NODE_OPTIONS loads it into every node
-// program of a job, so it prints nothing and needs nothing.
+// program of a job, so it prints nothing and needs nothing in those that are not actions.
 'use strict';
 
 // These only move artifacts, and so should not depend on the cache server.
@@ -28,14 +28,31 @@ function hideFromChildren() {
   if (!env.NODE_OPTIONS) delete env.NODE_OPTIONS;
 }
 
-// The job-started hook sets ACTIONS_CACHED_JOB_URL, if the server answers it.
-function redirect() {
-  const url = env.ACTIONS_CACHED_JOB_URL;
-  if (!url || !env.ACTIONS_RUNTIME_TOKEN || ARTIFACT_ACTION.test(process.argv[1])) return;
+// See job.cjs. A preload cannot wait for a reply, but it can wait for a process.
+function prepareJobOnce() {
+  try {
+    const job = require('./job.cjs');
+    if (!require('fs').existsSync(job.tempFile('note'))) return;
+    require('child_process').spawnSync(process.execPath, [require.resolve('./first-action.cjs')], {
+      env: { ...env, NODE_OPTIONS: '' },
+      stdio: ['ignore', 'inherit', 'ignore'],
+      timeout: 2 * job.TIMEOUT_MS,
+    });
+  } catch {
+    // The action matters more than a report does.
+  }
+}
+
+function redirect(url) {
+  if (ARTIFACT_ACTION.test(process.argv[1])) return;
   env.ACTIONS_CACHE_URL = url;
   env.ACTIONS_RESULTS_URL = url;
 }
 
 restoreKeptVariables();
 hideFromChildren();
-redirect();
+// The job-started hook sets the URL if the server answers it, and only actions have the token.
+if (env.ACTIONS_CACHED_JOB_URL && env.ACTIONS_RUNTIME_TOKEN) {
+  prepareJobOnce();
+  redirect(env.ACTIONS_CACHED_JOB_URL);
+}

@@ -7,6 +7,7 @@
 
 struct choice {
     const char *url;
+    const char *tools;
     bool undo;
 };
 
@@ -16,6 +17,8 @@ static enum status take_option(void *context, int option, const char *value, str
     struct choice *choice = context;
     if (option == 'u')
         choice->url = value;
+    else if (option == 't')
+        choice->tools = value;
     else
         choice->undo = true;
     return STATUS_OK;
@@ -25,9 +28,11 @@ enum status command_connect_runner(const struct settings *settings, int argument
                                    char **arguments, struct error *error)
 {
     (void)settings;
-    static const struct option options[] = {
-        {"url", required_argument, NULL, 'u'}, {"undo", no_argument, NULL, 'x'}, {0}};
-    struct choice choice = {.url = ""};
+    static const struct option options[] = {{"url", required_argument, NULL, 'u'},
+                                            {"tools", required_argument, NULL, 't'},
+                                            {"undo", no_argument, NULL, 'x'},
+                                            {0}};
+    struct choice choice = {.url = "", .tools = ""};
     int operand = 0;
     struct option_reader reader = {options, take_option, &choice, &operand};
     enum status status = options_read(argument_count, arguments, reader, error);
@@ -38,8 +43,8 @@ enum status command_connect_runner(const struct settings *settings, int argument
 
     struct buffer script = buffer_with_limit(SIZE_MAX);
     connect_script_append(&script, choice.url);
-    execl("/bin/sh", "sh", "-c", buffer_text(&script), "connect.sh", arguments[operand],
-          choice.undo ? "--undo" : NULL, NULL);
+    execl("/bin/sh", "sh", "-c", buffer_text(&script), "connect.sh", arguments[operand], "--tools",
+          choice.tools, choice.undo ? "--undo" : NULL, NULL);
     status = fail_with_errno(error, "run", "/bin/sh");
     buffer_free(&script);
     return status;

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.tools import TOOLS_FOLDER, MissingToolError, find_tool
@@ -33,10 +34,12 @@ class Runner:
         self.externals = folder / "externals"
         self.actions = folder / "_work" / "_actions"
         self.workspace = folder / "_work" / "project" / "project"
+        self.temp = folder / "_work" / "_temp"
+        self.summary = self.temp / "step_summary"
         self.node = self.externals / "node20" / "bin" / "node"
         self.job_variables = {}
         self.step_variables = {
-            "RUNNER_TEMP": str(folder / "_work" / "_temp"),
+            "RUNNER_TEMP": str(self.temp),
             "GITHUB_WORKSPACE": str(self.workspace),
             "GITHUB_SERVER_URL": "https://github.com",
         }
@@ -46,7 +49,7 @@ class Runner:
             "ACTIONS_RESULTS_URL": f"{github_url}/",
             "ACTIONS_CACHE_SERVICE_V2": "True",
         }
-        for path in (self.actions, self.workspace, folder / "_work" / "_temp"):
+        for path in (self.actions, self.workspace, self.temp):
             path.mkdir(parents=True)
         (folder / "run.sh").touch()
         _unpack_externals(self.externals)
@@ -94,22 +97,46 @@ class Runner:
             check=False,
         )
 
+    def forget_job(self):
+        """As the runner does before and after each."""
+        self.job_variables = {}
+        for path in self.temp.iterdir():
+            path.unlink()
+
     def start_job(self, *wrapper, **variables) -> subprocess.CompletedProcess:
-        """Runs the hook, whose path the runner does not quote, and keeps the variables it sets."""
-        hook = self.settings()["ACTIONS_RUNNER_HOOK_JOB_STARTED"]
-        exported = self.folder / "_work" / "_temp" / "set_env"
+        self.forget_job()
+        return self.run_hook("STARTED", *wrapper, **variables)
+
+    def complete_job(self, *wrapper, **variables) -> subprocess.CompletedProcess:
+        """A hook gets none of the job's variables."""
+        self.job_variables = {}
+        self.summary.write_text("")
+        return self.run_hook(
+            "COMPLETED", *wrapper, GITHUB_STEP_SUMMARY=str(self.summary), **variables
+        )
+
+    def run_hook(self, moment: str, *wrapper, **variables) -> subprocess.CompletedProcess:
+        """The runner does not quote a hook's path."""
+        hook = self.settings()[f"ACTIONS_RUNNER_HOOK_JOB_{moment}"]
+        shell = ("bash", "--noprofile", "--norc", "-e", "-o", "pipefail")
+        with self.exporting() as exported:
+            return self.run(*wrapper, *shell, *hook.split(), GITHUB_ENV=str(exported), **variables)
+
+    @contextmanager
+    def exporting(self):
+        """Gives a step's GITHUB_ENV, and keeps the variables that it sets."""
+        exported = self.temp / "set_env"
         exported.write_text("")
         exported.chmod(0o666)
-        self.job_variables = {}
-        shell = ("bash", "--noprofile", "--norc", "-e", "-o", "pipefail")
-        result = self.run(*wrapper, *shell, *hook.split(), GITHUB_ENV=str(exported), **variables)
-        self.job_variables = dict(line.split("=", 1) for line in exported.read_text().splitlines())
+        yield exported
+        self.job_variables |= dict(line.split("=", 1) for line in exported.read_text().splitlines())
         exported.unlink()
-        return result
 
     def run_action(self, entry: Path, **options) -> str:
         """Returns what it printed. The runner's URLs are set last, over anyone else's."""
-        return _output(self.run(self.node, entry, **options | self.action_variables))
+        with self.exporting() as exported:
+            options |= self.action_variables | {"GITHUB_ENV": str(exported)}
+            return _output(self.run(self.node, entry, **options))
 
     def run_action_in_container(self, entry: Path, root: Path, **variables) -> str:
         """Makes `root` a container's: busybox, node's libraries, and the runner's two mounts."""
@@ -117,13 +144,14 @@ class Runner:
         for library in re.findall(r"/\S+", libraries):
             (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(library, root / library[1:])
-        for name in ("bin", "proc", "__e", "__w"):
+        for name in ("bin", "dev", "proc", "__e", "__w"):
             (root / name).mkdir()
         shutil.copy(find_tool("busybox"), root / "bin" / "sh")
 
         work = self.folder / "_work"
         enter = (
-            'mount --rbind /proc "$0/proc" && mount --bind -r "$1" "$0/__e"'
+            'mount --rbind /proc "$0/proc" && mount --rbind /dev "$0/dev"'
+            ' && mount --bind -r "$1" "$0/__e"'
             ' && mount --bind "$2" "$0/__w" && exec "$3" "$0" /__e/node20/bin/node "/__w/$4"'
         )
         # bash, unlike dash, passes on every variable.
@@ -131,7 +159,9 @@ class Runner:
             *(*NAMESPACE, "bash", "-c", enter),
             *(root, self.externals, work, find_tool("chroot"), entry.relative_to(work)),
         )
-        return _output(self.run(*command, inherits=False, **variables | self.action_variables))
+        variables |= {"RUNNER_TEMP": "/__w/_temp", "GITHUB_ENV": "/__w/_temp/set_env"}
+        with self.exporting():
+            return _output(self.run(*command, inherits=False, **variables | self.action_variables))
 
 
 def _unpack_externals(externals: Path):

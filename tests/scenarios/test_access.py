@@ -11,6 +11,7 @@ from harness import blob, webhooks
 from harness.build_tools import TOOLS, ToolClient, key_for
 from harness.client import CACHE_SERVICE, V1_API, VERSION
 from harness.credentials import invalid_tokens, invalid_urls
+from harness.job import trade_token
 from harness.management import Management
 from harness.tokens import MAIN, READ, READ_WRITE, WRITE
 from harness.tools import PROJECT_ROOT
@@ -87,8 +88,11 @@ OPEN_ROUTES = {
 FORWARDED_ROUTES = {"NULL /twirp/**"}
 # Each tool's table has these.
 TOOL_ROUTES = {f"{method} /tools//**" for method in ("GET", "PUT", "DELETE", "POST")}
+# Any sound token gets its own job's; test_job_report.py shows what that holds.
+OWN_JOB_ROUTES = {"GET /job/report", "POST /job/token"}
 WEBHOOK_ROUTES = {"POST /webhooks/github"}
 ROWS = {*JOB_ROUTES, *TOOL_ROUTES, *WEBHOOK_ROUTES, *SIGNED_ROUTES, *OPEN_ROUTES, *FORWARDED_ROUTES}
+ROWS |= OWN_JOB_ROUTES
 
 
 def routes_in_the_source() -> set[str]:
@@ -116,6 +120,7 @@ def test_a_job_route_serves_only_those_whose_token_allows_it(repository, issuer,
     owner.save("saved", b"payload")
     sound = {name: repository.token(**claims) for name, claims in OTHER_JOBS.items()}
     sound["the owner"] = owner.token
+    sound["the owner, traded"], sound["the owner's reporter"] = trade_token(owner).values()
     invalid = invalid_tokens(issuer, repository.name)
 
     for name, token in (sound | invalid).items():
@@ -123,7 +128,7 @@ def test_a_job_route_serves_only_those_whose_token_allows_it(repository, issuer,
         owner.write(upload, b"payload")
         client = type(owner)(owner.base_url, token)
         response, succeeded = attempt(client, owner, upload)
-        assert succeeded == (name in allowed), (name, response)
+        assert succeeded == (name.removesuffix(", traded") in allowed), (name, response)
         if name in invalid:
             client.refusal(response, 401)
 
@@ -151,6 +156,16 @@ def test_a_tool_route_serves_only_those_whose_token_allows_it(repository, issuer
         was_deleted = owner.read(key_for(tool, saved)) is None
         assert was_deleted == (name in WRITERS and tool != "bazel"), name
         assert {reply.status == 401 for reply in replies} == {name in invalid}, name
+
+
+@pytest.mark.parametrize("route", sorted(OWN_JOB_ROUTES))
+def test_a_job_asks_about_itself_only_with_a_sound_token(repository, issuer, route):
+    method, path = route.split()
+    sound = {name: repository.token(**claims) for name, claims in OTHER_JOBS.items()}
+    for name, token in (sound | invalid_tokens(issuer, repository.name)).items():
+        headers = repository.server.client("v2", token).headers if token else {}
+        response = request(method, repository.server.url + path, None, headers)
+        assert response.status == (200 if name in sound else 401), name
 
 
 def test_a_job_that_may_read_nothing_is_told_so_in_the_words_the_toolkit_knows(

@@ -93,7 +93,7 @@ def url_seen(runner: Runner, **variables) -> str:
     """Where a local action's caches would go."""
     action = runner.workspace / "action.js"
     action.write_text(PRINT_URL)
-    return runner.run_action(action, **variables).strip().removesuffix("/")
+    return runner.run_action(action, **variables).splitlines()[-1].removesuffix("/")
 
 
 def test_the_served_script_sends_the_real_toolkits_caches_here(server, runner, results_origin):
@@ -142,7 +142,8 @@ def test_an_action_gets_its_whole_environment_with_only_the_urls_changed(server,
     seen = json.loads(connected.run_action(action, **variables))
 
     urls = dict.fromkeys(("ACTIONS_CACHE_URL", "ACTIONS_RESULTS_URL"), f"{server.url}/")
-    seen["env"].pop("SHLVL", None)
+    for name in ("SHLVL", "GITHUB_ENV"):
+        seen["env"].pop(name, None)
     assert seen == {"env": json.loads(stock.stdout)["env"] | urls, "options": []}
 
 
@@ -258,12 +259,15 @@ def test_arcs_config_map_is_enough_to_connect_a_runner(server, runner):
     for name in recipe["configMapGenerator"][0]["files"]:
         shutil.copyfile(PROJECT_ROOT / "conf/runner" / name, mount / "..data" / name)
         (mount / name).symlink_to(f"..data/{name}")
-    runner.env_file.write_text(
-        f"ACTIONS_CACHED_URL={server.url}\nACTIONS_RUNNER_HOOK_JOB_STARTED={mount}/job-started.sh"
-    )
+    settings = "\n".join(recipe["configMapGenerator"][1]["literals"])
+    settings = settings.replace("/home/runner", str(runner.folder)).replace("=none", "=nx")
+    runner.env_file.write_text(f"{settings}\nACTIONS_CACHED_URL={server.url}")
 
     runner.start_job()
     assert url_seen(runner) == server.url
+    token = runner.job_variables["NX_SELF_HOSTED_REMOTE_CACHE_ACCESS_TOKEN"]
+    server.client("v2", token).lookup("key")
+    assert "1 miss" in runner.complete_job().stdout
 
 
 @pytest.mark.parametrize("is_upgraded", [False, True])
@@ -292,6 +296,7 @@ def test_a_folder_that_0_2_0_connected_is_upgraded_or_restored(
         assert not (ours / "patch-actions.cjs").exists()
         assert url_seen(runner) == server.url
         (runner.workspace / "action.js").unlink()
+        runner.forget_job()
     connect_runner("--undo", runner.folder)
     assert snapshot(runner.folder) == original
 
@@ -418,6 +423,7 @@ def test_a_path_with_spaces_and_quotes_gets_its_hook_through_a_link(
     assert url_seen(runner) == server.url
 
     (runner.workspace / "action.js").unlink()
+    runner.forget_job()
     connect_runner("--undo", runner.folder)
     assert snapshot(tmp_path) == original
 

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "catalog/small_payloads.h"
-#include "engine/admin/journal.h"
+#include "engine/admin/job_reports.h"
 #include "engine/restore/accesses.h"
 #include "engine/restore/small_download.h"
 #include "engine/restore/validation.h"
@@ -90,9 +90,11 @@ static void record(const struct getting *getting, const struct tool_key *key, en
 
     tool_metric_add(getting->engine->runtime->metrics, key->tool,
                     status == STATUS_OK ? TOOL_HITS : TOOL_MISSES, 1);
-    journal_note_lookup(getting->engine,
-                        &(struct answered_lookup){&lookup, &getting->where.search,
-                                                  outcome_of(getting, status), &match, error});
+    const struct answered_lookup answered = {&lookup, &getting->where.search,
+                                             outcome_of(getting, status), &match, error};
+    journal_note_lookup(getting->engine, &answered);
+    job_reports_note_lookup(getting->engine, &answered,
+                            status == STATUS_OK ? download_size(getting->download) : 0);
 }
 
 enum status engine_tool_get(struct engine *engine, const struct tool_key *key, struct tool_hit *hit,

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "engine/admin/activity.h"
+#include "engine/admin/job_reports.h"
 #include "engine/input.h"
 #include "engine/restore/accesses.h"
 #include "engine/save/small_payloads.h"
@@ -157,6 +158,7 @@ static enum status commit_to_database(struct tool_writer *writer, struct error *
     if (status != STATUS_OK)
         return status;
     activity_add(engine, search->repository, TOTAL_UPLOADED_BYTES, writer->size);
+    job_reports_note_save(engine, key->job, search->version, key->key, writer->size);
     small_payload_count(engine, writer->size);
     budget_note_save(engine, writer->size - entry.replaced_bytes, entry.repository_bytes);
     return STATUS_OK;
