@@ -20,6 +20,10 @@ enum tool {
 /* A build tool's version is this and then its name. */
 #define TOOL_VERSION_PREFIX "tool:"
 
+/* Bazel's keys are one of these and then a hash. */
+#define BAZEL_RESULT_PREFIX "ac/"
+#define BAZEL_BLOB_PREFIX "cas/"
+
 /* Bazel's blobs are named by their SHA-256, so all of a repository's refs share them. They are in a
  * scope that no token can name. */
 #define BAZEL_BLOB_VERSION TOOL_VERSION_PREFIX "bazel/cas"
@@ -33,7 +37,7 @@ enum {
 /* Ends with NULL. */
 extern const char *const tool_names[TOOL_COUNT + 1];
 
-const char *tool_version(enum tool build_tool);
+const char *tool_version(enum tool build_tool, const char *key);
 bool is_tool_version(const char *version);
 bool is_bazel_blob_version(const char *version);
 enum tool tool_of_version(const char *version);

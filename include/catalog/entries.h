@@ -30,6 +30,7 @@ struct entry_filter {
     const char *key;
     const char *prefix;
     const char *version;
+    const char *tool; /* its name */
     const char *scope;
     const char *scope_pattern; /* as for text_matches */
     const char *run;

@@ -25,6 +25,7 @@ struct report_query {
     const char *within;     /* a word set of repositories, for lookups, removals and repositories */
     const char *key;
     const char *run;
+    const char *tool; /* its name */
     int64_t outcomes; /* OUTCOME_BITs */
     int64_t since_minute;
     int64_t period_minutes; /* at least 1 */

@@ -10,8 +10,8 @@
 #define COMMANDS(COMMAND) \
     COMMAND(command_serve, "serve", "", "Run the server. This is the default.") \
     COMMAND(command_status, "status", "[--json]", "Show the server's health, its usage by repository, and the repositories that it refused.") \
-    COMMAND(command_list, "list", "[PREFIX] [FILTER]... [--sort ORDER] [--limit 20] [--page 1] [--json]", "List entries. The filters are --key, --prefix, --repository, --ref, --branch, --run, --version, --older-than, --newer-than and --unused-for, with ages such as 7d. The orders are newest, oldest, largest, smallest, most-hit, most-recent, least-recent and next-evicted.") \
-    COMMAND(command_explain, "explain", "[KEY [RESTORE_KEY]...] [--repository NAME] [--ref REF]... [--version VERSION] [--json]", "Say whether a key would hit and, if not, why. What is left out is taken from its last lookup. With no key, list recent misses, narrowed by --repository, --run and --limit.") \
+    COMMAND(command_list, "list", "[PREFIX] [FILTER]... [--sort ORDER] [--limit 20] [--page 1] [--json]", "List entries. The filters are --key, --prefix, --repository, --ref, --branch, --run, --version, --tool, --older-than, --newer-than and --unused-for, with ages such as 7d. The orders are newest, oldest, largest, smallest, most-hit, most-recent, least-recent and next-evicted.") \
+    COMMAND(command_explain, "explain", "[KEY [RESTORE_KEY]...] [--repository NAME] [--ref REF]... [--version VERSION] [--tool TOOL] [--json]", "Say whether a key would hit and, if not, why. What is left out is taken from its last lookup. With no key, list recent misses, narrowed by --repository, --run, --tool and --limit.") \
     COMMAND(command_delete, "delete", "(ID... | FILTER... | --all) [--dry-run] [--yes] [--json]", "Delete entries, chosen by id or by the filters of list. It asks before deleting more than 10.") \
     COMMAND(command_cleanup, "cleanup", "[--job NAME] [--json]", "Run expiry, eviction and the sweeps now, and say what they freed.") \
     COMMAND(command_rules, "rules", "check FILE [--json]", "Find the mistakes in a RULES_FILE, and say what it would admit and remove on the running server.") \

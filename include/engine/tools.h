@@ -9,10 +9,6 @@
 #include "base/tools.h"
 #include "engine/download.h"
 
-/* Bazel's keys are one of these and then a hash. */
-#define BAZEL_RESULT_PREFIX "ac/"
-#define BAZEL_BLOB_PREFIX "cas/"
-
 struct tool_key {
     const struct job *job;
     enum tool tool;

@@ -15,10 +15,11 @@ static const char *const versions[TOOL_COUNT] = {
     [TOOL_CCACHE] = TOOL_VERSION_PREFIX "ccache", [TOOL_HTTP] = TOOL_VERSION_PREFIX "http",
 };
 
-const char *tool_version(enum tool build_tool)
+const char *tool_version(enum tool build_tool, const char *key)
 {
     REQUIRE(build_tool >= FIRST_BUILD_TOOL && build_tool < TOOL_COUNT);
-    return versions[build_tool];
+    bool is_blob = build_tool == TOOL_BAZEL && text_after(key, BAZEL_BLOB_PREFIX);
+    return is_blob ? BAZEL_BLOB_VERSION : versions[build_tool];
 }
 
 bool is_tool_version(const char *version)

@@ -29,6 +29,7 @@ enum {
     {"branch", OPTION_BRANCH, "scope"}, \
     {"run", OPTION_TEXT, "run"}, \
     {"version", OPTION_TEXT, "version"}, \
+    {"tool", OPTION_TEXT, "tool"}, \
     {"older-than", OPTION_AGE, "createdBefore"}, \
     {"newer-than", OPTION_AGE, "createdAfter"}, \
     {"unused-for", OPTION_AGE, "usedBefore"}, \
@@ -46,6 +47,7 @@ static void print_entries(const json_t *page)
         {"REPOSITORY", NULL, COLUMN_REPOSITORY},
         {"REF", "scope", COLUMN_TEXT},
         {"RUN", "run", COLUMN_TEXT},
+        {"TOOL", "tool", COLUMN_TEXT},
         {"KEY", "key", COLUMN_TEXT},
     };
     const json_t *entries = json_object_get(page, "items");

@@ -139,6 +139,21 @@ static void print_repositories(const json_t *status)
     }
 }
 
+static void print_tools(const json_t *tools)
+{
+    static const struct column columns[] = {
+        {"TOOL, SINCE THE START", "tool", COLUMN_TEXT},
+        {"HIT RATE", NULL, COLUMN_HIT_RATE},
+        {"HITS", "hits", COLUMN_COUNT},
+        {"SAVES", "saves", COLUMN_COUNT},
+        {"NOT KEPT", "notKept", COLUMN_COUNT},
+    };
+    if (json_array_size(tools) == 0)
+        return;
+    putchar('\n');
+    print_table(columns, COUNT_OF(columns), tools);
+}
+
 static void print_gzip_savers(const json_t *savers)
 {
     static const struct column columns[] = {
@@ -165,6 +180,7 @@ static void print_status(const json_t *status)
     print_usage(json_object_get(status, "usage"));
     print_last_day(json_object_get(status, "lastDay"));
     print_repositories(status);
+    print_tools(json_object_get(status, "tools"));
     print_gzip_savers(json_object_get(status, "gzipSavers"));
 }
 

@@ -233,3 +233,43 @@ def test_the_blobs_of_a_hit_outlive_their_eviction(start_server, size):
     assert ToolClient(server.url, "bazel", server.issuer.token(repository="a/b")).read(key) is None
     bazel.put("ac/1", encode_field(2, file_of(blob))).expect(200)
     assert bazel.read("ac/1") is None
+
+
+def test_operators_can_tell_the_tools_apart(server):
+    token, management = server.issuer.token(), Management(server)
+    server.client(token=token).save("key", b"archive")
+    for tool in ("nx", "http"):
+        ToolClient(server.url, tool, token).put("key", b"output").expect(200)
+    ToolClient(server.url, "bazel", token).put(key_for("bazel", b"blob"), b"blob").expect(200)
+    assert ToolClient(server.url, "nx", token).read("key") == b"output"
+    assert ToolClient(server.url, "turbo", token).read("key") is None
+
+    for tool in ("actions", "nx", "http", "bazel"):
+        assert [entry["tool"] for entry in management.items("/cache-entries", tool=tool)] == [tool]
+    assert " nx " in server.run("list", "--tool", "NX").stdout
+    assert "turbo, nx" in server.run("list", "--tool", "make").stderr
+    assert management.get("/explanation", key="key", tool="nx")["outcome"] == "hit"
+    assert management.get("/explanation", key="ke", tool="nx")["outcome"] == "never_saved"
+    assert management.get("/explanation", key="key", tool="turbo")["outcome"] == "never_saved"
+    assert server.run("explain", key_for("bazel", b"blob")).stdout.startswith("Would hit")
+    assert "never_saved" in server.run("explain", "--tool", "turbo").stdout
+
+    status = management.get("/status")
+    counts = {row["tool"]: (row["hits"], row["misses"], row["saves"]) for row in status["tools"]}
+    assert counts == {"turbo": (0, 1, 0), "nx": (1, 0, 1), "bazel": (0, 0, 1), "http": (0, 0, 1)}
+    assert [status["lastDay"][total] for total in ("hits", "misses", "saves")] == [0, 0, 1]
+    assert management.delete("/cache-entries", tool="http")["entries"] == 1
+
+
+def test_a_flood_of_tiny_lookups_crowds_no_other_out_of_the_record_or_the_log(server):
+    token, management = server.issuer.token(), Management(server)
+    ccache = ToolClient(server.url, "ccache", token)
+    for index in range(300):
+        assert ccache.read(f"object{index}") is None
+        if index == 150:
+            assert server.client(token=token).lookup("wanted") is None
+
+    assert [lookup["key"] for lookup in management.items("/lookups")] == ["wanted"]
+    assert {lookup["tool"] for lookup in management.items("/lookups", tool="ccache")} == {"ccache"}
+    server.wait_for_log("miss explained", "wanted")
+    assert "object" not in server.log()

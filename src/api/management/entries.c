@@ -1,6 +1,7 @@
 /* The management API's Cache Entries. */
 #include "api/management/management.h"
 #include "base/text.h"
+#include "base/tools.h"
 #include "engine/management.h"
 
 #include <inttypes.h>
@@ -16,6 +17,7 @@ enum {
     {"prefix", .text = &(filter).prefix}, \
     {"version", .text = &(filter).version}, \
     {"scope", .text = &(filter).scope_pattern}, \
+    {"tool", .text = &(filter).tool, .choices = tool_names}, \
     {"run", .text = &(filter).run}, \
     {"repoId", .text = &(filter).repository}, \
     {"repository", .text = &(filter).repository_name}, \
@@ -41,10 +43,11 @@ static json_t *entry_json(const struct entry *entry)
     char location[HEX_TEXT_BYTES(sizeof entry->location)];
     hex_encode(BYTES_OF(entry->location), location);
     // clang-format off
-    return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b}",
+    return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b}",
                      "id", json_sprintf("%" PRId64, entry->id),
                      "key", entry->key,
                      "version", entry->version,
+                     "tool", tool_names[tool_of_version(entry->version)],
                      "scope", entry->scope,
                      "repoId", entry->repository,
                      "locationId", location,
@@ -187,9 +190,9 @@ static enum status delete_entry(struct request *request, struct error *error)
 /* maxId only bounds a purge, and chooses nothing. */
 static bool chooses_entries(const struct entry_filter *filter)
 {
-    return filter->key || filter->prefix || filter->version || filter->scope_pattern ||
-           filter->run || filter->repository || filter->repository_name || filter->created_after ||
-           filter->created_before || filter->used_before;
+    return filter->key || filter->prefix || filter->version || filter->tool ||
+           filter->scope_pattern || filter->run || filter->repository || filter->repository_name ||
+           filter->created_after || filter->created_before || filter->used_before;
 }
 
 static enum status delete_entries(struct request *request, struct error *error)

@@ -1,6 +1,7 @@
 /* The management API's answer to "why does this key miss?". */
 #include "api/management/management.h"
 #include "api/management/reports.h"
+#include "base/tools.h"
 
 #include <inttypes.h>
 
@@ -65,17 +66,21 @@ static enum status explain(struct request *request, struct error *error)
     struct search *search = &explanation->search;
     struct text_list keys = {.count = 1};
     struct text_list scopes = {.count = 0};
+    int tool = TOOL_ACTIONS;
     const struct parameter parameters[] = {
         {"key", .text = &keys.items[0], .is_required = true},
         {"restoreKeys", .list = &keys},
         {"scopes", .list = &scopes, .most = JOB_MAX_SCOPES},
         {"repository", .text = &search->repository},
         {"version", .text = &search->version},
+        {"tool", .choice = &tool, .choices = tool_names},
     };
     enum status status = parameters_read(request, parameters, COUNT_OF(parameters), error);
     if (status != STATUS_OK)
         return status;
 
+    if (tool != TOOL_ACTIONS)
+        search->version = tool_version(tool, keys.items[0]);
     *search = (struct search){search->repository, search->version, scopes.items,
                               scopes.count,       keys.items,      keys.count};
     explanation->within = request->within;

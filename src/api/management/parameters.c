@@ -83,8 +83,12 @@ static enum status take_value(const struct parameter *parameter, const char *val
         return take_choice(name, parameter->choices, value, parameter->choice, error);
     if (parameter->list)
         return take_item(parameter, value, error);
-    *parameter->text = value;
-    return STATUS_OK;
+    int choice = 0;
+    enum status status = parameter->choices
+                             ? take_choice(name, parameter->choices, value, &choice, error)
+                             : STATUS_OK;
+    *parameter->text = parameter->choices ? parameter->choices[choice] : value;
+    return status;
 }
 
 static enum status take_parameter(struct parameter_reading *reading, const char *name,

@@ -20,7 +20,7 @@ struct parameter {
     int64_t *number;
     bool *flag;
     int *choice;
-    const char *const *choices; /* ends with NULL; the choice is an index */
+    const char *const *choices; /* ends with NULL; a choice is an index, and a text one of them */
     int64_t least;
     int64_t most; /* of a number, or of a list's items; 0 is no bound of its own */
     bool is_required;

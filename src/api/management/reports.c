@@ -2,6 +2,7 @@
 #include "api/management/reports.h"
 
 #include "api/management/management.h"
+#include "base/tools.h"
 
 enum {
     USUAL_LIMIT = 50,
@@ -30,8 +31,9 @@ json_t *lookup_json(const struct recorded_lookup *lookup)
     size_t key_count = list_unpack(&lookup->keys, keys, COUNT_OF(keys));
     size_t scope_count = list_unpack(&lookup->scopes, scopes, COUNT_OF(scopes));
     // clang-format off
-    return json_pack("{s:I, s:s, s:s, s:s, s:o, s:s, s:o, s:s, s:o, s:o, s:o, s:o}",
+    return json_pack("{s:I, s:s, s:s, s:s, s:s, s:o, s:s, s:o, s:s, s:o, s:o, s:o, s:o}",
                      "at", (json_int_t)lookup->asked_at,
+                     "tool", tool_names[tool_of_version(lookup->version)],
                      "outcome", outcome_name(lookup->outcome),
                      "summary", lookup->summary,
                      "key", lookup->keys.bytes,
@@ -175,6 +177,9 @@ static enum status list_lookups(struct request *request, struct error *error)
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
         names[outcome] = outcome_name(outcome);
 
+    const char *tools[TOOL_COUNT + 2] = {[TOOL_COUNT] = "any"};
+    memcpy(tools, tool_names, TOOL_COUNT * sizeof *tools);
+
     struct report_query order = {.kind = REPORT_LOOKUPS, .limit = USUAL_LIMIT};
     int choice = -1;
     const struct parameter parameters[] = {
@@ -182,9 +187,15 @@ static enum status list_lookups(struct request *request, struct error *error)
         {"key", .text = &order.key},
         {"run", .text = &order.run},
         {"offset", .number = &order.skipped},
+        {"tool", .text = &order.tool, .choices = tools},
         {"outcome", .choice = &choice, .choices = names},
     };
     enum status status = parameters_read(request, parameters, COUNT_OF(parameters), error);
+    /* Build tools' lookups would fill the page. */
+    if (!order.tool && !order.key)
+        order.tool = tool_names[TOOL_ACTIONS];
+    else if (order.tool && strcmp(order.tool, tools[TOOL_COUNT]) == 0)
+        order.tool = NULL;
     if (choice == any_miss)
         order.outcomes = OUTCOME_BIT(OUTCOME_COUNT) - 1 - OUTCOME_BIT(OUTCOME_HIT);
     else if (choice >= 0)

@@ -195,6 +195,27 @@ static const char *access_name(const struct request *request)
     return request->is_read_only ? "read-only" : "full";
 }
 
+static json_t *tools_json(const struct metrics *metrics)
+{
+    json_t *items = json_array();
+    for (enum tool tool = FIRST_BUILD_TOOL; tool < TOOL_COUNT; tool++) {
+        const _Atomic int64_t *counts = metrics->tools[tool];
+        if (counts[TOOL_HITS] + counts[TOOL_MISSES] + counts[TOOL_UPLOADED_BYTES] == 0)
+            continue;
+        // clang-format off
+        json_array_append_new(items, json_pack("{s:s, s:I, s:I, s:I, s:I, s:I, s:I}",
+            "tool", tool_names[tool],
+            "hits", (json_int_t)counts[TOOL_HITS],
+            "misses", (json_int_t)counts[TOOL_MISSES],
+            "saves", (json_int_t)counts[TOOL_SAVES],
+            "notKept", (json_int_t)counts[TOOL_UNKEPT],
+            "uploadedBytes", (json_int_t)counts[TOOL_UPLOADED_BYTES],
+            "downloadedBytes", (json_int_t)counts[TOOL_DOWNLOADED_BYTES]));
+        // clang-format on
+    }
+    return items;
+}
+
 static enum status report_status(struct request *request, struct error *error)
 {
     enum status status = parameters_read(request, NULL, 0, error);
@@ -222,6 +243,8 @@ static enum status report_status(struct request *request, struct error *error)
     json_object_set_new(status_json, "jobs", tasks_json(services->engine));
     json_object_set_new(status_json, "rules", rules_json(services));
     json_object_set_new(status_json, "unresolvedNames", name_problems_json(services->engine));
+    json_object_set_new(status_json, "tools",
+                        request->within ? json_array() : tools_json(services->runtime->metrics));
     json_object_set_new(status_json, "access", json_string(access_name(request)));
     if (request->within && limit_status(request, now, status_json, error) != STATUS_OK) {
         json_decref(status_json);

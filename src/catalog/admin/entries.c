@@ -162,6 +162,7 @@ static void append_filter(struct statement *statement, const struct entry_filter
     require_text(statement, BY_RUN, "run = ?", filter->run);
     require_scope_pattern(statement, filter->scope_pattern);
     require_text(statement, BY_NO_INDEX, "version = ?", filter->version);
+    require_text(statement, BY_NO_INDEX, IS_OF_TOOL("?"), filter->tool);
     require_text(statement, BY_NO_INDEX, "scope = ?", filter->scope);
     require_text(statement, BY_NO_INDEX, IS_IN_SET("scope", "?"), filter->scopes);
     require_number(statement, BY_NO_INDEX, "created_at > ?", filter->created_after);
@@ -185,8 +186,8 @@ static bool names_key_or_repository(const struct entry_filter *filter)
 
 static bool has_unindexed_condition(const struct entry_filter *filter)
 {
-    return filter->scope || filter->scopes || filter->version || filter->created_after ||
-           filter->created_before || filter->used_before;
+    return filter->scope || filter->scopes || filter->version || filter->tool ||
+           filter->created_after || filter->created_before || filter->used_before;
 }
 
 /* Whether the repositories' running totals answer for it. */

@@ -70,20 +70,30 @@ static void write_caller(struct session *session, const struct caller *caller)
         TEXT(caller->refusal), TEXT(caller->owner));
 }
 
+static bool share_bound(const struct recorded_lookup *one, const struct recorded_lookup *other)
+{
+    return strcmp(one->repository, other->repository) == 0 &&
+           is_tool_version(one->version) == is_tool_version(other->version);
+}
+
+#define SHARES_BOUND "repository = $1 AND CAST(" IS_OF_BUILD_TOOL " AS INTEGER) = $3"
+
 /* So that a busy repository does not push the others' lookups out. */
 static void trim_repositories(struct session *session, const struct journal_page *page)
 {
     for (size_t index = 0; index < page->lookup_count; index++) {
-        const char *repository = page->lookups[index]->repository;
+        const struct recorded_lookup *lookup = page->lookups[index];
+        bool is_tool = is_tool_version(lookup->version);
+        int64_t kept = is_tool ? TOOL_LOOKUPS_KEPT_PER_REPOSITORY : LOOKUPS_KEPT_PER_REPOSITORY;
         size_t first = 0;
-        while (strcmp(page->lookups[first]->repository, repository) != 0)
+        while (!share_bound(page->lookups[first], lookup))
             first++;
         if (first == index)
             sql_run(session,
-                    "DELETE FROM cached_lookups WHERE repository = $1 AND number <="
-                    " (SELECT number FROM cached_lookups WHERE repository = $1"
+                    "DELETE FROM cached_lookups WHERE " SHARES_BOUND " AND number <="
+                    " (SELECT number FROM cached_lookups WHERE " SHARES_BOUND
                     "  ORDER BY number DESC LIMIT 1 OFFSET $2)",
-                    TEXT(repository), INTEGER(LOOKUPS_KEPT_PER_REPOSITORY));
+                    TEXT(lookup->repository), INTEGER(kept), INTEGER(is_tool));
     }
 }
 
@@ -154,11 +164,13 @@ enum status catalog_write_journal(struct catalog *catalog, const struct journal_
     return catalog_run(catalog, WORK_WRITE, write_page, (void *)page, error);
 }
 
-#define NEWEST_SURPLUS(table) "SELECT number FROM " table " ORDER BY number DESC LIMIT 1 OFFSET $1"
-#define DELETE_THROUGH(table)                                                                \
+#define NEWEST_SURPLUS(table, condition) \
+    "SELECT number FROM " table " WHERE " condition " ORDER BY number DESC LIMIT 1 OFFSET $1"
+#define DELETE_THROUGH(table, condition)                                                     \
     "DELETE FROM " table " WHERE number IN (SELECT number FROM " table " WHERE number <= $1" \
-    " ORDER BY number LIMIT $2)"
-#define TRIMMING_SQL(table) NEWEST_SURPLUS(table), DELETE_THROUGH(table)
+    " AND " condition " ORDER BY number LIMIT $2)"
+#define TRIMMING_SQL(table, condition) \
+    NEWEST_SURPLUS(table, condition), DELETE_THROUGH(table, condition)
 #define HOLDS_NOTHING "id NOT IN (SELECT id FROM cached_repositories WHERE entries > 0)"
 
 static const struct {
@@ -166,10 +178,12 @@ static const struct {
     const char *delete_sql;
     int64_t rows_kept;
 } bounded_tables[] = {
-    {TRIMMING_SQL("cached_lookups"), LOOKUPS_KEPT},
-    {TRIMMING_SQL("cached_removals"), REMOVALS_KEPT},
-    {TRIMMING_SQL("cached_job_totals"), JOB_TOTALS_KEPT},
-    {TRIMMING_SQL("cached_job_misses"), JOB_MISSES_KEPT},
+    {TRIMMING_SQL("cached_lookups", "NOT " IS_OF_BUILD_TOOL), LOOKUPS_KEPT},
+    {TRIMMING_SQL("cached_lookups", IS_OF_BUILD_TOOL), TOOL_LOOKUPS_KEPT},
+    {TRIMMING_SQL("cached_removals", "NOT " IS_OF_BUILD_TOOL), REMOVALS_KEPT},
+    {TRIMMING_SQL("cached_removals", IS_OF_BUILD_TOOL), TOOL_REMOVALS_KEPT},
+    {TRIMMING_SQL("cached_job_totals", "TRUE"), JOB_TOTALS_KEPT},
+    {TRIMMING_SQL("cached_job_misses", "TRUE"), JOB_MISSES_KEPT},
 };
 
 struct trimming {

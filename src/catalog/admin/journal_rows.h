@@ -1,6 +1,7 @@
 /* What the catalog's other files need of the journal. */
 #pragma once
 
+#include "base/tools.h"
 #include "catalog/driver/sql.h"
 #include "catalog/removal.h"
 
@@ -10,6 +11,10 @@ enum {
     REMOVALS_KEPT = 100000,
     JOB_TOTALS_KEPT = 100000,
     JOB_MISSES_KEPT = 50000,
+    /* Build tools' rows are counted apart, so that they push out no others. */
+    TOOL_LOOKUPS_KEPT = 5000,
+    TOOL_LOOKUPS_KEPT_PER_REPOSITORY = 500,
+    TOOL_REMOVALS_KEPT = 20000,
     CALLERS_KEPT_DAYS = 90,
 };
 
@@ -23,6 +28,13 @@ enum {
 
 /* A condition: the column is in this word set. */
 #define IS_IN_SET(column, set) "replace(" set ", ' ' || " column " || ' ', '') <> " set
+
+/* Conditions on a row's version: a build tool's, and that of the tool with this name. */
+#define VERSION_STARTS_WITH(text) "substr(version, 1, length(" text ")) = " text
+#define IS_OF_BUILD_TOOL VERSION_STARTS_WITH("'" TOOL_VERSION_PREFIX "'")
+#define IS_OF_TOOL(name)                                        \
+    "CASE WHEN " name " = 'actions' THEN NOT " IS_OF_BUILD_TOOL \
+    " ELSE " VERSION_STARTS_WITH("('" TOOL_VERSION_PREFIX "' || " name ")") " END"
 
 /* For a parameter that sets no condition when it is empty. */
 static inline const char *or_empty(const char *text)

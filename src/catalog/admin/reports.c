@@ -20,12 +20,13 @@ static void select_lookups(struct session *session, const struct report_query *o
             "SELECT asked_at, outcome, keys, scopes, version, repository, " NAME_OF_REPOSITORY ","
             "  run, workflow, client, summary, removal"
             " FROM cached_lookups WHERE " OF_REPOSITORY_AND_KEY " AND ($4 = '' OR run = $4)"
-            "  AND ($5 >> CAST(outcome AS INTEGER)) & 1 = 1" AND_IS_WITHIN(
+            "  AND ($5 >> CAST(outcome AS INTEGER)) & 1 = 1"
+            "  AND ($8 = '' OR " IS_OF_TOOL("$8") ")" AND_IS_WITHIN(
                 "repository", "$7") " ORDER BY number DESC LIMIT $1 OFFSET $6",
             INTEGER(order->limit), TEXT(or_empty(order->repository)),
             BYTES(bytes_of_text(or_empty(order->key))), TEXT(or_empty(order->run)),
             INTEGER(order->outcomes ? order->outcomes : OUTCOME_BIT(OUTCOME_COUNT) - 1),
-            INTEGER(order->skipped), within(order));
+            INTEGER(order->skipped), within(order), TEXT(or_empty(order->tool)));
 }
 
 static void read_lookup(struct session *session, void *row)

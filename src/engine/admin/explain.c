@@ -41,7 +41,10 @@ enum status engine_report(struct engine *engine, const struct report_query *orde
 static enum status recall_last_lookup(struct engine *engine, struct explanation *explanation,
                                       struct error *error)
 {
+    const char *version = explanation->search.version;
     const struct report_query order = {.kind = REPORT_LOOKUPS,
+                                       .tool =
+                                           version ? tool_names[tool_of_version(version)] : NULL,
                                        .limit = 1,
                                        .repository = explanation->search.repository,
                                        .within = explanation->within,

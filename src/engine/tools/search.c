@@ -12,7 +12,7 @@ static enum status name_key(const struct tool_key *key, struct tool_search *wher
     struct search *search = &where->search;
     where->key = key->key;
     search->repository = key->job->repository;
-    search->version = tool_version(key->tool);
+    search->version = tool_version(key->tool, key->key);
     search->scopes = where->scopes;
     search->keys = &where->key;
     search->key_count = 1;
@@ -23,7 +23,6 @@ static enum status name_key(const struct tool_key *key, struct tool_search *wher
     if (!hash || !hex_decode(hash, &(struct digest){0}, sizeof(struct digest)))
         return fail(error, STATUS_INVALID,
                     "Bazel's paths are /ac/HASH and /cas/SHA256, in lower-case hexadecimal");
-    search->version = BAZEL_BLOB_VERSION;
     search->scope_count = 1;
     where->scopes[0] = SHARED_SCOPE;
     return STATUS_OK;
