@@ -16,13 +16,13 @@
         &webhook_routes
 #define MANAGEMENT_TABLES                                                                  \
     &token_routes, &cache_tier_routes, &entry_routes, &maintenance_routes, &report_routes, \
-        &explanation_routes, &status_routes, &description_routes, &dashboard_routes,       \
+        &explanation_routes, &status_routes, &rules_routes, &description_routes, &gh_cache_routes, &dashboard_routes,       \
         &metrics_routes, &probe_routes
 
 static const struct route_table *const all_tables[] = {JOB_TABLES, MANAGEMENT_TABLES,
                                                        &connect_script_routes, NULL};
-static const struct route_table *const job_tables[] = {JOB_TABLES, &probe_routes,
-                                                       &connect_script_routes, NULL};
+static const struct route_table *const job_tables[] = {JOB_TABLES, &gh_cache_job_routes,
+                                                       &probe_routes, &connect_script_routes, NULL};
 static const struct route_table *const management_tables[] = {MANAGEMENT_TABLES, NULL};
 
 enum {

@@ -86,13 +86,20 @@ OPEN_ROUTES = {
 }
 # The origin judges these tokens; test_passthrough.py shows where they may go.
 FORWARDED_ROUTES = {"NULL /twirp/**"}
+# test_gh_cache.py shows what each sound credential reaches.
+GH_ROUTES = {
+    "GET /repos/*/*/actions/caches",
+    "DELETE /repos/*/*/actions/caches",
+    "DELETE /repos/*/*/actions/caches/*",
+    "GET /repos/*/*/actions/cache/usage",
+}
 # Each tool's table has these.
 TOOL_ROUTES = {f"{method} /tools//**" for method in ("GET", "PUT", "DELETE", "POST")}
 # Any sound token gets its own job's; test_job_report.py shows what that holds.
 OWN_JOB_ROUTES = {"GET /job/report", "POST /job/token"}
 WEBHOOK_ROUTES = {"POST /webhooks/github"}
 ROWS = {*JOB_ROUTES, *TOOL_ROUTES, *WEBHOOK_ROUTES, *SIGNED_ROUTES, *OPEN_ROUTES, *FORWARDED_ROUTES}
-ROWS |= OWN_JOB_ROUTES
+ROWS |= OWN_JOB_ROUTES | GH_ROUTES
 
 
 def routes_in_the_source() -> set[str]:
@@ -225,6 +232,37 @@ def test_every_other_route_serves_only_the_management_key(server, issuer):
         assert request(method, server.url + path, None, {"X-Api-Key": key}).status != 401, route
     client = server.client("v2", key)
     client.refusal(client.send_lookup("key"), 401)
+
+
+@pytest.mark.one_backend
+def test_a_gh_route_refuses_every_invalid_token(repository, issuer):
+    for route in GH_ROUTES:
+        method, path = route.replace("*/*", repository.name).replace("*", "1").split()
+        for name, token in invalid_tokens(issuer, repository.name).items():
+            headers = {"Authorization": f"token {token}"}
+            assert request(method, repository.server.url + path, None, headers).status == 401, name
+
+
+@pytest.mark.parametrize("limit", [None, "1"])
+def test_the_read_only_key_changes_nothing_and_shows_nothing_past_its_limit(start_server, limit):
+    server = start_server(READ_ONLY_API_KEY="reader", READ_ONLY_API_KEY_REPOSITORIES=limit)
+    client = server.client(repository="octo-org/hidden", id_token=True)
+    client.save("hidden", b"payload")
+    client.restore("hidden-too")
+    [entry] = Management(server).items("/cache-entries")
+    headers = {"X-Api-Key": "reader", "Authorization": "token reader"}
+
+    shown = set()
+    for route in routes_in_the_source() - ROWS | GH_ROUTES:
+        identifier = entry["locationId" if "locations" in route else "id"]
+        method, path = route.replace("*/*", f"_/{entry['repoId']}").replace("*", identifier).split()
+        reply = request(method, server.url + path, None, headers)
+        assert (reply.status == 403) == (method != "GET") or (limit and reply.status == 403), route
+        if reply.status == 200 and "hidden" in reply.text:
+            shown.add(route)
+        assert not (limit and reply.status == 200 and entry["repoId"] in reply.text), route
+    assert bool(shown) == (not limit), shown
+    assert client.restore("hidden") == b"payload"
 
 
 @pytest.mark.one_backend

@@ -10,11 +10,6 @@
 
 #include <sys/param.h>
 
-static bool is_narrower(const struct budget_rule *rule, const struct budget_rule *than)
-{
-    return !than || rule->match.kind > than->match.kind;
-}
-
 /* Whether a name that has no id yet may turn out to be this repository's. */
 static bool may_come_to_cover(const struct pattern *pattern, struct candidate repository)
 {
@@ -26,16 +21,18 @@ static bool may_come_to_cover(const struct pattern *pattern, struct candidate re
 int64_t budget_under(const struct engine *engine, const struct rules *rules,
                      struct candidate repository)
 {
-    const struct budget_rule *best = NULL;
+    int64_t budget = engine->settings->cache_repository_max_size_bytes;
+    enum pattern_kind narrower = PATTERN_ANY; /* the widest kind that can still overrule it */
     for (size_t index = 0; index < rules->budget_count; index++) {
         const struct budget_rule *rule = &rules->budgets[index];
-        if (is_narrower(rule, best) && pattern_covers(&rule->match, repository))
-            best = rule;
+        if (rule->match.kind >= narrower && pattern_covers(&rule->match, repository)) {
+            budget = rule->bytes;
+            narrower = rule->match.kind + 1;
+        }
     }
-    int64_t budget = best ? best->bytes : engine->settings->cache_repository_max_size_bytes;
     for (size_t index = 0; budget > 0 && index < rules->budget_count; index++) {
         const struct budget_rule *rule = &rules->budgets[index];
-        if (is_narrower(rule, best) && may_come_to_cover(&rule->match, repository))
+        if (rule->match.kind >= narrower && may_come_to_cover(&rule->match, repository))
             budget = rule->bytes > 0 ? MAX(budget, rule->bytes) : 0;
     }
     return budget;
