@@ -78,7 +78,7 @@ static enum status reach_of_key(struct request *request, const char *name,
 }
 
 /* The token decides the repository, and most have no name. But where the name is known, a job that
- * meant another repository must not delete from its own. */
+ * meant another repository must not delete from its own. A runner's label decides nothing. */
 static enum status check_job_names_itself(struct request *request, const char *name,
                                           struct error *error)
 {
@@ -87,10 +87,10 @@ static enum status check_job_names_itself(struct request *request, const char *n
     enum status status = find_repository(request, job->repository, &found, error);
     const char *own = *job->repository_name ? job->repository_name : found.name;
     const char *id = text_after(name, BY_ID);
-    bool is_own =
-        id ? strcmp(id, job->repository) == 0 : !strchr(own, '/') || strcasecmp(own, name) == 0;
+    bool is_known = strchr(own, '/') && !strstr(own, UNVERIFIED_MARK);
+    bool is_own = id ? strcmp(id, job->repository) == 0 : !is_known || strcasecmp(own, name) == 0;
     if (status == STATUS_OK && !is_own)
-        return fail(error, STATUS_ABSENT,
+        return fail(error, STATUS_DENIED,
                     "this token is not for %.200s. Its repository is " BY_ID "%s", name,
                     job->repository);
     return status;

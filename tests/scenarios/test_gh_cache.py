@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from harness.certificate import Certificate
+from harness.job import trade_token
 from harness.management import Management
 from harness.service import LOOPBACK, ReservedPort
 from harness.tokens import MAIN, READ, READ_WRITE, REPOSITORY, WRITE, numeric_id
@@ -124,9 +125,10 @@ def test_a_job_lists_what_it_can_read_and_deletes_where_it_can_write(server, iss
         assert listed(call(server, issuer.token(**claims), "GET", "caches")) == set()
 
     call(server, issuer.token(scopes={MAIN: READ}), "DELETE", "caches?key=key").expect(404)
-    call(server, pull, "DELETE", "caches").expect(400)
+    for target in ("caches", "caches?key=", "caches?key=key&ref="):
+        call(server, pull, "DELETE", target).expect(400)
     call(server, pull, "DELETE", "caches?key=ke").expect(404)
-    call(server, pull, "DELETE", "caches?key=key", name="other/app").expect(404)
+    call(server, pull, "DELETE", "caches?key=key", name="other/app").expect(403)
     for entry in api.items("/cache-entries"):
         if entry["scope"] != PULL:
             call(server, pull, "DELETE", f"caches/{entry['id']}").expect(404)
@@ -137,6 +139,15 @@ def test_a_job_lists_what_it_can_read_and_deletes_where_it_can_write(server, iss
     by_id = f"_/{numeric_id('other/app')}"
     assert listed(call(server, api.key, "DELETE", "caches?key=key", by_id)) == {(MAIN, "key")}
     assert api.get("/cache-entries")["total"] == 2
+
+
+@pytest.mark.one_backend
+@pytest.mark.parametrize("label", [REPOSITORY, "octo-org/misnamed"])
+def test_a_runners_label_does_not_decide_what_a_job_reaches(server, label):
+    job = server.client()
+    job.save("key", b"payload")
+    trade_token(job, repository=label)
+    assert listed(call(server, job.token, "DELETE", "caches?key=key")) == {(MAIN, "key")}
 
 
 @pytest.mark.one_backend
