@@ -187,7 +187,7 @@ static void play(struct replay *replay, const struct month *month, struct clock 
     const struct event *events = (const struct event *)month->events.data;
     for (size_t index = 0; index < month->events.size / sizeof *events; index++) {
         const struct event *event = &events[index];
-        clock_set(clock, START_MS + event->at);
+        clock_advance(clock, START_MS + event->at - clock_now(clock));
         if (event->kind == JOB_STARTS)
             start_job(replay, &event->push);
         else if (event->kind == JOB_ENDS)
@@ -209,7 +209,7 @@ static void play_in(const char *folder, struct replay *replay, const struct mont
     require_ok(replay, settings_load(&settings, environment, NULL, &replay->error));
     settings.cache_max_size_bytes = month->written_bytes / MONTH_DAYS;
 
-    struct clock clock = {START_MS};
+    struct clock clock = {.stepped_ms = START_MS};
     struct metrics metrics = {0};
     const struct runtime runtime = {.settings = &settings,
                                     .clock = &clock,
