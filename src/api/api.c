@@ -14,10 +14,10 @@
 #define JOB_TABLES                                                                          \
     TOOL_TABLES, &twirp_routes, &blob_routes, &v1_routes, &job_routes, &passthrough_routes, \
         &webhook_routes
-#define MANAGEMENT_TABLES                                                                  \
-    &token_routes, &cache_tier_routes, &entry_routes, &maintenance_routes, &report_routes, \
-        &explanation_routes, &status_routes, &rules_routes, &description_routes, &gh_cache_routes, &dashboard_routes,       \
-        &metrics_routes, &probe_routes
+#define MANAGEMENT_TABLES                                                                          \
+    &token_routes, &cache_tier_routes, &entry_routes, &maintenance_routes, &report_routes,         \
+        &explanation_routes, &status_routes, &rules_routes, &description_routes, &gh_cache_routes, \
+        &dashboard_routes, &metrics_routes, &probe_routes
 
 static const struct route_table *const all_tables[] = {JOB_TABLES, MANAGEMENT_TABLES,
                                                        &connect_script_routes, NULL};
