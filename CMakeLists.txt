@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(actions-cached VERSION 0.2.0 LANGUAGES C
+project(actions-cached VERSION 0.3.0 LANGUAGES C
         DESCRIPTION "Self-hosted GitHub Actions cache server")
 
 option(WERROR "Treat warnings as errors" OFF)

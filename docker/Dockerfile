@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f docker/Dockerfile -t actions-cached .
-# BASE_IMAGE is any Debian 12 or later. It supplies the compiler and the shared libraries.
-ARG BASE_IMAGE=debian:bookworm-slim
+# BASE_IMAGE supplies the compiler and the shared libraries. Debian 12 works too, without Valkey's TLS.
+ARG BASE_IMAGE=debian:trixie-slim
 
 FROM ${BASE_IMAGE} AS build
 WORKDIR /source

@@ -11,7 +11,12 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [.ci/lint, tests/run, tests/run buckets, tests/run packages]
+        command:
+          - .ci/lint
+          - tests/run
+          - tests/run buckets
+          - tests/run debian13
+          - tests/run packages
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     container:

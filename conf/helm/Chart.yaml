@@ -2,6 +2,6 @@ apiVersion: v2
 name: actions-cached
 description: A self-hosted GitHub Actions cache server
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.21.0-0"

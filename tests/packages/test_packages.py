@@ -12,7 +12,7 @@ from harness.server import Server
 from harness.service import Service
 from harness.tools import PROJECT_ROOT, TOOLS_FOLDER, find_tool
 
-BASE = "localhost/debian"
+DEBIAN_12, DEBIAN_13 = "debian-bookworm", "debian-trixie"
 
 
 def run(*command, cwd=None) -> str:
@@ -68,17 +68,12 @@ def issuer():
 
 @pytest.fixture(scope="module")
 def buildah(tmp_path_factory):
-    """Has the image BASE: a bare Debian 12."""
-    debian = TOOLS_FOLDER / "debian"
-    if not debian.exists():
-        draft = debian.with_suffix(".draft")
-        run(find_tool("debootstrap"), "--variant=minbase", "bookworm", draft)
-        draft.rename(debian)
-
+    """Has an image of each bare Debian that tests/install made."""
     buildah = Buildah(tmp_path_factory.mktemp("buildah"))
-    container = buildah("from", "scratch")
-    buildah("add", container, debian, "/")
-    buildah("commit", "--rm", container, BASE)
+    for name in (DEBIAN_12, DEBIAN_13):
+        container = buildah("from", "scratch")
+        buildah("add", container, TOOLS_FOLDER / name, "/")
+        buildah("commit", "--rm", container, name)
     return buildah
 
 
@@ -89,7 +84,7 @@ def clone(tmp_path):
 
 
 def test_the_image_serves_as_a_user_who_can_write_only_to_its_volume(buildah, clone, issuer):
-    options = ["--isolation=chroot", "--format=docker", f"--build-arg=BASE_IMAGE={BASE}"]
+    options = ["--isolation=chroot", "--format=docker", f"--build-arg=BASE_IMAGE={DEBIAN_13}"]
     buildah("build", *options, "--tag=cache", f"--file={clone}/docker/Dockerfile", clone)
 
     settings = json.loads(buildah("inspect", "--type=image", "cache"))["Docker"]["config"]
@@ -104,6 +99,7 @@ def test_the_image_serves_as_a_user_who_can_write_only_to_its_volume(buildah, cl
     writable = [path for path, file in files.items() if file.st_uid or file.st_mode & 0o002]
     assert writable == [root / "data"]
     assert not list(root.rglob("sh"))
+    assert list(root.rglob("libhiredis_ssl.so*")), "for Valkey over TLS"
     assert list((root / "usr/lib/ssl/certs").glob("*.0")), "where OpenSSL looks for authorities"
     assert sum(file.st_size for file in files.values()) < 40 * 2**20
 
@@ -121,7 +117,7 @@ def test_the_package_installs_on_a_bare_system_and_serves(buildah, clone, issuer
 
     run("cpack", cwd=build)
     [package] = build.glob("actions-cached_*.deb")
-    container = buildah("from", BASE)
+    container = buildah("from", DEBIAN_12)
     buildah("copy", container, package, "/package.deb")
     as_root = buildah.inside(container)
     run(*as_root, "apt-get", "update")
@@ -147,3 +143,13 @@ def test_the_package_installs_on_a_bare_system_and_serves(buildah, clone, issuer
     assert settings.read_text() == "PORT=8080\n"
     assert (root / "var/lib/actions-cached/management.key").is_file()
     assert not (root / "usr/bin/actions-cached").exists()
+
+
+def test_a_clone_builds_itself_on_a_bare_system_and_passes_check(buildah, clone, issuer):
+    container = buildah("from", DEBIAN_13)
+    buildah("copy", container, clone, "/clone")
+    assert "actions-cached" in run(*buildah.inside(container), "/clone/run", "--version")
+
+    run(*buildah.inside(container), "ln", "--symbolic", "/clone/run", "/usr/bin/actions-cached")
+    with ContainedServer(issuer, buildah, container, DATA_DIR="/data") as server:
+        server.assert_it_saves_and_restores()

@@ -169,7 +169,7 @@ def test_the_arc_values_mount_the_files_where_the_settings_look_for_them(tool, v
 
 
 def test_the_workflows_pass_actionlint(tool):
-    assert tool("actionlint", ".github/workflows/ci.yaml", "conf/workflows/cache-check.yaml") == ""
+    assert tool("actionlint", *PROJECT_ROOT.glob("*/workflows/*.yaml")) == ""
 
 
 def test_the_unit_is_valid_and_hardened(tool, tmp_path):
