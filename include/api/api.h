@@ -14,7 +14,6 @@ struct services {
     const struct runtime *runtime;
     struct engine *engine;
     struct auth *auth;
-    const char *management_key;
 };
 
 struct api;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/job.h"
+#include "base/keyring.h"
 #include "cache/cache.h"
 
 /* A job, and what keeps its text alive. */
@@ -22,8 +23,8 @@ struct token_request {
 
 struct auth;
 
-/* Contacts no issuer. `secret` is the installation's signing secret. */
-struct auth *auth_open(const struct runtime *runtime, struct cache *cache, struct bytes secret);
+/* Contacts no issuer. Borrows all that it is given. */
+struct auth *auth_open(const struct runtime *runtime, struct cache *cache, struct keyring *keyring);
 void auth_close(struct auth *auth);
 
 /* Says who the job is, and leaves the allow-list to the engine. May block on the issuer's key set.

@@ -4,18 +4,13 @@
  * Rows are locked in this order: Upload, repository, Storage Location. */
 #pragma once
 
+#include "base/keyring.h"
 #include "base/runtime.h"
 #include "base/status.h"
 
-enum {
-    SECRET_TEXT_BYTES = 65
-};
-
-/* Generated once, and the same on every replica. Hexadecimal text. */
 struct installation {
-    char id[SECRET_TEXT_BYTES];
-    char signing_secret[SECRET_TEXT_BYTES];
-    char management_key[SECRET_TEXT_BYTES];
+    char id[SECRET_TEXT_BYTES]; /* generated once, and the same on every replica */
+    bool is_new;                /* this process generated it */
 };
 
 struct catalog;

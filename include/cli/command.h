@@ -20,6 +20,7 @@
     COMMAND(command_check, "check", "[--url URL]", "Save and restore on both protocols, and print the speeds or what failed.") \
     COMMAND(command_health, "health", "", "Succeed if the server on this host answers.") \
     COMMAND(command_forget_owner, "forget-owner", "OWNER", "Untie an owner's name in the allow-list from its id, so that it admits whoever has the name now.") \
+    COMMAND(command_rotate, "rotate", "management-key | signing-secret [--grace 24h | --now]", "Replace the generated management key, or the secret that signs tokens and URLs, on every replica. What the old secret signed works until the grace period ends.") \
     COMMAND(command_token, "token", "--repository NAME [--ref REF] [--read REF]... [--read-only] [--ttl 24h] | --revoke-all", "Print a token that the running server signs, or void all such tokens.")
 // clang-format on
 

@@ -22,6 +22,6 @@ void engine_close(struct engine *engine);
 /* The server's own tokens count from this epoch on. It costs no query, and follows another
  * replica's revocation within 5 seconds. */
 int64_t engine_token_epoch(const struct engine *engine);
-/* Reads the epoch from the database, for a new token; with `revoke`, raises it first. */
+/* Reads the epoch from the database; with `revoke`, raises it first. */
 MUST_CHECK enum status engine_fresh_token_epoch(struct engine *engine, bool revoke, int64_t *epoch,
                                                 struct error *error);

@@ -5,6 +5,7 @@
 #include "api/routes.h"
 #include "base/crypto.h"
 #include "engine/names.h"
+#include "engine/secrets.h"
 
 /* The routes that show nothing outside `request->within`. */
 static const char *const limited_paths[] = {
@@ -47,8 +48,7 @@ enum status guard_key(struct request *request, const char *key, struct error *er
     request->is_read_only =
         settings->read_only_api_key &&
         secrets_equal(bytes_of_text(key), bytes_of_text(settings->read_only_api_key));
-    if (!request->is_read_only &&
-        !secrets_equal(bytes_of_text(key), bytes_of_text(services->management_key)))
+    if (!request->is_read_only && !engine_is_management_key(services->engine, key))
         return fail(error, STATUS_UNAUTHENTICATED, "X-Api-Key is not the management key");
     request->is_authenticated = true;
     if (!request->is_read_only)

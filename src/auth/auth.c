@@ -12,6 +12,7 @@
 
 struct verdict_key {
     uint64_t withdrawals;
+    uint64_t keyring_generation;
     uint64_t is_digest;
     uint8_t mark[sizeof(struct digest)];
 };
@@ -21,15 +22,14 @@ struct question {
     const char *token;
 };
 
-struct auth *auth_open(const struct runtime *runtime, struct cache *cache, struct bytes secret)
+struct auth *auth_open(const struct runtime *runtime, struct cache *cache, struct keyring *keyring)
 {
     struct auth *auth = allocate(sizeof *auth);
     *auth = (struct auth){
         .runtime = runtime,
         .cache = cache,
         .issuer = issuer_open(runtime),
-        .token_key = hmac_sha256(secret, bytes_of_text("tokens")),
-        .url_key = hmac_sha256(secret, bytes_of_text("urls")),
+        .keyring = keyring,
     };
     return auth;
 }
@@ -52,7 +52,8 @@ static enum status get_verdict(struct auth *auth, const char *token, struct byte
                                struct error *error)
 {
     struct bytes whole = bytes_of_text(token);
-    struct verdict_key key = {.withdrawals = issuer_withdrawals(auth->issuer)};
+    struct verdict_key key = {.withdrawals = issuer_withdrawals(auth->issuer),
+                              .keyring_generation = keyring_generation(auth->keyring)};
     size_t size = whole.size < sizeof key.mark ? whole.size : sizeof key.mark;
     memcpy(key.mark, token + whole.size - size, size);
     struct question question = {auth, token};

@@ -97,7 +97,7 @@ static enum status append_token(struct auth *auth, json_t *payload, struct buffe
     free(claims);
 
     struct bytes signed_part = {buffer_text(token) + start, token->size - start};
-    struct digest signature = hmac_sha256(BYTES_OF(auth->token_key), signed_part);
+    struct digest signature = keyring_sign(auth->keyring, SIGNATURE_OF_TOKEN, signed_part);
     buffer_append_text(token, ".");
     buffer_append_base64(token, BYTES_OF(signature), BASE64_URL);
     if (token->overflowed)
@@ -155,10 +155,4 @@ enum status auth_trade(struct auth *auth, const struct job *job, struct buffer *
                                EPOCH_CLAIM, epoch, TRADED_JOB_CLAIM, describe_job(job));
     free(grants_text);
     return append_token(auth, claims, token, error);
-}
-
-bool is_own_token(const struct auth *auth, const struct jwt *jwt)
-{
-    struct digest expected = hmac_sha256(BYTES_OF(auth->token_key), jwt->signed_part);
-    return secrets_equal(BYTES_OF(expected), buffer_bytes(&jwt->signature));
 }

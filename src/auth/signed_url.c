@@ -12,15 +12,16 @@ static const struct {
     [DIRECTION_DOWNLOAD] = {"/blobs/download/", DOWNLOAD_URL_LIFETIME_MS},
 };
 
-static struct digest sign(const struct auth *auth, enum direction direction,
-                          struct location_id location, int64_t expires_seconds)
+struct signed_part {
+    uint64_t direction;
+    uint64_t expires_seconds;
+    struct location_id location;
+};
+
+static struct signed_part signed_part_of(enum direction direction, struct location_id location,
+                                         int64_t expires_seconds)
 {
-    struct {
-        uint64_t direction;
-        uint64_t expires_seconds;
-        struct location_id location;
-    } message = {htole64(direction), htole64(expires_seconds), location};
-    return hmac_sha256(BYTES_OF(auth->url_key), BYTES_OF(message));
+    return (struct signed_part){htole64(direction), htole64(expires_seconds), location};
 }
 
 static void append_hex(struct buffer *url, struct bytes bytes)
@@ -35,7 +36,8 @@ void signed_url_append(const struct auth *auth, enum direction direction,
 {
     int64_t expires_seconds =
         (clock_now(auth->runtime->clock) + directions[direction].lifetime_ms) / SECOND_MS;
-    struct digest signature = sign(auth, direction, location, expires_seconds);
+    struct signed_part message = signed_part_of(direction, location, expires_seconds);
+    struct digest signature = keyring_sign(auth->keyring, SIGNATURE_OF_URL, BYTES_OF(message));
     buffer_append_text(url, directions[direction].path);
     append_hex(url, BYTES_OF(location));
     buffer_append_text(url, "?expires=");
@@ -54,11 +56,13 @@ enum status signed_url_verify(const struct auth *auth, enum direction direction,
     if (!expires || !signature || !hex_decode(segment, &named, sizeof named) ||
         !parse_count(expires, &expires_seconds) || !hex_decode(signature, &given, sizeof given))
         return fail(error, STATUS_UNAUTHENTICATED, "the URL's signature is missing or malformed");
-    struct digest expected = sign(auth, direction, named, expires_seconds);
-    if (!secrets_equal(BYTES_OF(expected), BYTES_OF(given)))
+    struct signed_part message = signed_part_of(direction, named, expires_seconds);
+    int64_t now = clock_now(auth->runtime->clock);
+    if (now >=
+        keyring_trusts_until(auth->keyring, SIGNATURE_OF_URL, BYTES_OF(message), BYTES_OF(given)))
         return fail(error, STATUS_UNAUTHENTICATED, "the URL's signature is wrong");
     *location = named;
-    if (clock_now(auth->runtime->clock) / SECOND_MS >= expires_seconds)
+    if (now / SECOND_MS >= expires_seconds)
         return fail(error, STATUS_DENIED, "the URL has expired");
     return STATUS_OK;
 }

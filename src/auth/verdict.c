@@ -23,11 +23,17 @@ struct verdict {
     bool writable[JOB_MAX_SCOPES];
 };
 
+/* Lowers `trusted_until` for a token that the previous signing secret signed. */
 static enum status establish_trust(struct auth *auth, const struct jwt *jwt, enum trust *trust,
-                                   struct error *error)
+                                   int64_t *trusted_until, struct error *error)
 {
     bool names_us = strcmp(member_text(jwt->claims, "iss"), OWN_ISSUER) == 0;
-    if (names_us && is_own_token(auth, jwt)) {
+    int64_t ours_until = names_us
+                             ? keyring_trusts_until(auth->keyring, SIGNATURE_OF_TOKEN,
+                                                    jwt->signed_part, buffer_bytes(&jwt->signature))
+                             : 0;
+    if (clock_now(auth->runtime->clock) < ours_until) {
+        *trusted_until = ours_until;
         *trust = TRUST_OWN;
         return STATUS_OK;
     }
@@ -36,15 +42,16 @@ static enum status establish_trust(struct auth *auth, const struct jwt *jwt, enu
         return STATUS_OK;
     }
     if (names_us) {
-        return fail(error, STATUS_UNAUTHENTICATED,
-                    "the token was altered, or signed by a server with another database");
+        return fail(
+            error, STATUS_UNAUTHENTICATED,
+            "the token was altered, or signed before the signing secret was rotated, or by a server with another database");
     }
     *trust = TRUST_ISSUER;
     return issuer_verify(auth->issuer, jwt, error);
 }
 
-static enum status read_validity(const json_t *claims, enum trust trust, struct verdict *verdict,
-                                 struct error *error)
+static enum status read_validity(const json_t *claims, enum trust trust, int64_t trusted_until,
+                                 struct verdict *verdict, struct error *error)
 {
     *verdict = (struct verdict){.expires_seconds = INFINITY, .epoch = INT64_MAX};
     if (trust == TRUST_NONE)
@@ -53,7 +60,8 @@ static enum status read_validity(const json_t *claims, enum trust trust, struct 
     const json_t *not_before = json_object_get(claims, "nbf");
     if (!json_is_number(expires) || (not_before && !json_is_number(not_before)))
         return fail(error, STATUS_UNAUTHENTICATED, "the token's exp or nbf is not a number");
-    verdict->expires_seconds = json_number_value(expires);
+    /* A trade keeps this end, so it cannot carry a token past the end of its secret. */
+    verdict->expires_seconds = fmin(json_number_value(expires), (double)trusted_until / SECOND_MS);
     verdict->not_before_seconds = json_number_value(not_before) - CLOCK_SKEW_SECONDS;
     if (trust == TRUST_OWN && json_object_get(claims, EPOCH_CLAIM))
         verdict->epoch = json_integer_value(json_object_get(claims, EPOCH_CLAIM));
@@ -104,14 +112,15 @@ enum status verdict_reach(struct auth *auth, const char *token, struct buffer *v
 {
     struct jwt jwt;
     enum trust trust = TRUST_NONE;
+    int64_t trusted_until = INT64_MAX;
     struct verdict validity;
     struct claims claims = {0};
 
     enum status status = jwt_parse(token, &jwt, error);
     if (status == STATUS_OK)
-        status = establish_trust(auth, &jwt, &trust, error);
+        status = establish_trust(auth, &jwt, &trust, &trusted_until, error);
     if (status == STATUS_OK)
-        status = read_validity(jwt.claims, trust, &validity, error);
+        status = read_validity(jwt.claims, trust, trusted_until, &validity, error);
     if (status == STATUS_OK)
         status = claims_read(&jwt, trust, &claims, error);
     if (status == STATUS_OK) {

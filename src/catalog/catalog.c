@@ -1,45 +1,45 @@
 #include "catalog/catalog.h"
 
-#include "base/crypto.h"
 #include "base/memory.h"
-#include "base/text.h"
-#include "catalog/driver/sql.h"
+#include "catalog/generated_secrets.h"
 #include "catalog/schema.h"
 
 #include <stdlib.h>
 
-static void generate_secret(char text[SECRET_TEXT_BYTES], size_t size)
-{
-    uint8_t secret[SECRET_TEXT_BYTES / 2];
-    random_fill(secret, size);
-    hex_encode((struct bytes){secret, size}, text);
-}
+enum {
+    ID_BYTES = 8
+};
+
+struct installing {
+    struct installation *installation;
+    struct secrets secrets;
+};
 
 static enum status install(struct session *session, void *context)
 {
-    struct installation *installation = context;
+    struct installing *installing = context;
+    struct installation *installation = installing->installation;
+    struct secrets *secrets = &installing->secrets;
 
     /* This also takes the lock under which one replica alone generates the secrets. */
     enum status status = schema_migrate(session);
     if (status != STATUS_OK)
         return status;
 
-    sql_run_bare(session, "SELECT id, signing_secret, management_key FROM cached_installation");
-    if (sql_next(session)) {
-        sql_text(session, 0, installation->id, SECRET_TEXT_BYTES);
-        sql_text(session, 1, installation->signing_secret, SECRET_TEXT_BYTES);
-        sql_text(session, 2, installation->management_key, SECRET_TEXT_BYTES);
-        return STATUS_OK;
+    sql_run_bare(session, "SELECT id FROM cached_installation");
+    installation->is_new = !sql_next(session);
+    if (installation->is_new) {
+        secret_generate(installation->id, ID_BYTES);
+        secret_generate(secrets->signing, SECRET_BYTES);
+        secret_generate(secrets->management_key, SECRET_BYTES);
+        sql_run(session,
+                "INSERT INTO cached_installation (id, signing_secret, management_key)"
+                " VALUES ($1, $2, $3)",
+                TEXT(installation->id), TEXT(secrets->signing), TEXT(secrets->management_key));
+    } else {
+        sql_text(session, 0, installation->id, sizeof installation->id);
     }
-    generate_secret(installation->id, 8);
-    generate_secret(installation->signing_secret, 32);
-    generate_secret(installation->management_key, 32);
-    sql_run(session,
-            "INSERT INTO cached_installation (id, signing_secret, management_key)"
-            " VALUES ($1, $2, $3)",
-            TEXT(installation->id), TEXT(installation->signing_secret),
-            TEXT(installation->management_key));
-    return STATUS_OK;
+    return secrets_read(session, secrets);
 }
 
 enum status catalog_open(const struct runtime *runtime, struct catalog **catalog,
@@ -54,14 +54,16 @@ enum status catalog_open(const struct runtime *runtime, struct catalog **catalog
 
     struct catalog *opened = allocate(sizeof *opened);
     opened->driver = driver;
+    struct installing installing = {.installation = &opened->installation};
     if (catalog_is_shared(opened))
         status = schema_refuse_earlier_replicas(opened, error);
     if (status == STATUS_OK)
-        status = catalog_run(opened, WORK_PATIENT_WRITE, install, &opened->installation, error);
+        status = catalog_run(opened, WORK_PATIENT_WRITE, install, &installing, error);
     if (status != STATUS_OK) {
         catalog_close(opened);
         return status;
     }
+    opened->keyring = keyring_open(&installing.secrets);
     *catalog = opened;
     return STATUS_OK;
 }
@@ -71,6 +73,7 @@ void catalog_close(struct catalog *catalog)
     if (!catalog)
         return;
     catalog->driver->type->close(catalog->driver);
+    keyring_close(catalog->keyring);
     free(catalog);
 }
 

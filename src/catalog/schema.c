@@ -293,6 +293,10 @@ static const char *const format_3[] = {
     " key {bytes} NOT NULL)",
     "CREATE INDEX cached_held_blobs_by_key ON cached_held_blobs (repository, key)",
 
+    /* For rotating the signing secret (base/keyring.h). */
+    "ALTER TABLE cached_installation ADD COLUMN spare_secret TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE cached_installation ADD COLUMN spare_until BIGINT NOT NULL DEFAULT 0",
+
     /* Time that does not count towards an entry's age (catalog/ages.h). */
     "ALTER TABLE cached_installation ADD COLUMN clock_read_at BIGINT NOT NULL DEFAULT 0",
     "CREATE TABLE cached_clock_gaps ("

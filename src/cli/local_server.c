@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "engine/secrets.h"
 
 #include <limits.h>
 #include <openssl/pem.h>
@@ -91,11 +92,6 @@ enum status local_server_send(const struct settings *settings, const struct http
     return send_to_port(settings, settings->port, "", *exchange, reply, error);
 }
 
-void management_key_path(const struct settings *settings, char path[PATH_MAX])
-{
-    text_format(path, PATH_MAX, "%s/management.key", settings->data_dir);
-}
-
 static enum status append_key(const struct settings *settings, struct buffer *header,
                               struct error *error)
 {
@@ -108,7 +104,7 @@ static enum status append_key(const struct settings *settings, struct buffer *he
     if (file_read(path, header, error) != STATUS_OK) {
         return fail(
             error, STATUS_UNAUTHENTICATED,
-            "%s. Start the server first. Then use sudo, or set its DATA_DIR or MANAGEMENT_API_KEY here",
+            "%s. The server writes it when it starts. Use sudo, or set its DATA_DIR or MANAGEMENT_API_KEY here",
             error->message);
     }
     text_trim(header->data);

@@ -6,10 +6,6 @@
 #include "base/http_client.h"
 
 #include <jansson.h>
-#include <limits.h>
-
-/* Where the server leaves a generated management key. */
-void management_key_path(const struct settings *settings, char path[PATH_MAX]);
 
 /* Appends "http://127.0.0.1:3000" or the like. A HOST that means every address becomes loopback. */
 void local_server_url(const struct settings *settings, struct buffer *url);

@@ -1,13 +1,12 @@
 /* Opens the layers from the bottom up, serves until told to stop, and closes them in reverse. */
 #include "api/api.h"
-#include "base/files.h"
 #include "base/limits.h"
-#include "base/text.h"
 #include "base/worker.h"
+#include "catalog/secrets.h"
 #include "cli/command.h"
-#include "cli/local_server.h"
 #include "cli/start_up.h"
 #include "engine/rules.h"
+#include "engine/secrets.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -83,10 +82,8 @@ static enum status open_layers(const struct runtime *runtime, struct layers *lay
     if (status != STATUS_OK)
         return status;
     const struct installation *installation = catalog_installation(layers->catalog);
-    const char *given_key = runtime->settings->management_api_key;
     struct services *services = &layers->services;
     services->runtime = runtime;
-    services->management_key = given_key ? given_key : installation->management_key;
 
     status = store_open(runtime, catalog_is_shared(layers->catalog), &layers->store, error);
     if (status == STATUS_OK)
@@ -95,10 +92,8 @@ static enum status open_layers(const struct runtime *runtime, struct layers *lay
         status = engine_open(runtime, layers->catalog, layers->store, layers->cache,
                              &services->engine, error);
     }
-    if (status == STATUS_OK) {
-        services->auth =
-            auth_open(runtime, layers->cache, bytes_of_text(installation->signing_secret));
-    }
+    if (status == STATUS_OK)
+        services->auth = auth_open(runtime, layers->cache, catalog_keyring(layers->catalog));
     return status == STATUS_OK ? api_open(services, &layers->api, error) : status;
 }
 
@@ -115,31 +110,10 @@ static void close_layers(struct layers *layers)
         catalog_close(layers->catalog);
 }
 
-/* Only subcommands read the file, so a DATA_DIR that cannot be written does not stop the server. */
-static void publish_management_key(const struct services *services)
-{
-    const struct settings *settings = services->runtime->settings;
-    char path[PATH_MAX];
-    management_key_path(settings, path);
-    if (settings->management_api_key) {
-        unlink(path); /* it would hold a key that no longer works */
-        return;
-    }
-    char line[SECRET_TEXT_BYTES + 1];
-    text_format(line, sizeof line, "%s\n", services->management_key);
-    struct error error;
-    if (folders_make(settings->data_dir, &error) != STATUS_OK ||
-        file_replace(path, bytes_of_text(line), 0600, &error) != STATUS_OK) {
-        log_event(services->runtime->log, LOG_WARNING,
-                  "cannot save the management key: set MANAGEMENT_API_KEY to manage this server",
-                  LOG_TEXT("error", error.message));
-    }
-}
-
 static void serve_until_stopped(const struct layers *layers, const sigset_t *awaited)
 {
     struct log *log = layers->services.runtime->log;
-    publish_management_key(&layers->services);
+    engine_publish_management_key(layers->services.engine);
     engine_start(layers->services.engine);
     api_serve(layers->api);
 

@@ -31,6 +31,7 @@ struct engine {
     int64_t eviction_target; /* negative between passes */
     struct recency_walk expiry_walk;
     int64_t disagreements; /* store checks in a row that found a replica with another store */
+    char published_key[SECRET_TEXT_BYTES]; /* in management.key, or empty if there is no file */
 
     _Atomic int64_t usage_bytes;  /* as last read from the database, plus the changes made here */
     _Atomic int64_t budget_bytes; /* the Storage Budget, or 0 for none */

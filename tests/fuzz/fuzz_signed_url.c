@@ -7,8 +7,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct clock clock = {0};
-    struct auth auth = {.runtime = &(struct runtime){.clock = &clock}};
-    random_fill(&auth.url_key, sizeof auth.url_key);
+    struct auth auth = {
+        .runtime = &(struct runtime){.clock = &clock},
+        .keyring = keyring_open(&(struct secrets){.signing = "secret"}),
+    };
 
     struct buffer text = buffer_with_limit(size);
     buffer_append(&text, data, size);
@@ -20,5 +22,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(signed_url_verify(&auth, DIRECTION_DOWNLOAD, segment, expires, rest, &location,
                               &error) == STATUS_UNAUTHENTICATED);
     buffer_free(&text);
+    keyring_close(auth.keyring);
     return 0;
 }

@@ -7,6 +7,7 @@
 #include "catalog/leases.h"
 #include "catalog/match.h"
 #include "catalog/removal.h"
+#include "catalog/secrets.h"
 #include "catalog/usage.h"
 #include "support/database.h"
 #include "support/dice.h"
@@ -116,11 +117,15 @@ static void secrets_and_entries_outlast_the_connection(void **state)
 {
     struct ledger *ledger = *state;
     const struct installation before = *catalog_installation(ledger->catalog);
+    const struct secrets secrets = keyring_secrets(catalog_keyring(ledger->catalog));
     int64_t number = save(ledger, named("key"), 1).number;
     catalog_close(ledger->catalog);
     assert_ledger(catalog_open(&ledger->fixture->runtime, &ledger->catalog, &ledger->error),
                   STATUS_OK);
-    assert_memory_equal(catalog_installation(ledger->catalog), &before, sizeof before);
+    const struct secrets after = keyring_secrets(catalog_keyring(ledger->catalog));
+    assert_string_equal(catalog_installation(ledger->catalog)->id, before.id);
+    assert_string_equal(after.signing, secrets.signing);
+    assert_string_equal(after.management_key, secrets.management_key);
     assert_int_equal(match_key(ledger, "key"), number);
 }
 

@@ -143,6 +143,55 @@ static void a_url_with_any_digit_changed_or_missing_is_refused(void **state)
     assert_int_equal(check_url(*state, DIRECTION_DOWNLOAD, &url), STATUS_UNAUTHENTICATED);
 }
 
+static void rotate(struct checkpoint *checkpoint, int64_t grace_ms)
+{
+    int64_t until = clock_now(&checkpoint->fixture->clock) + grace_ms;
+    keyring_update(checkpoint->keyring,
+                   &(struct secrets){.signing = "next", .spare = "secret", .spare_until = until});
+}
+
+static void what_the_previous_secret_signed_lasts_for_the_grace_period(void **state)
+{
+    struct checkpoint *checkpoint = *state;
+    struct blob_url url;
+    sign_url(checkpoint, &url);
+    assert_int_equal(mint(checkpoint, usual_order), STATUS_OK);
+    assert_verdict(checkpoint, checkpoint->token.data, STATUS_OK);
+
+    rotate(checkpoint, MINUTE_MS);
+    clock_advance(&checkpoint->fixture->clock, MINUTE_MS - 1);
+    assert_int_equal(check_url(checkpoint, DIRECTION_DOWNLOAD, &url), STATUS_OK);
+    assert_verdict(checkpoint, checkpoint->token.data, STATUS_OK);
+    clock_advance(&checkpoint->fixture->clock, 1);
+    assert_int_equal(check_url(checkpoint, DIRECTION_DOWNLOAD, &url), STATUS_UNAUTHENTICATED);
+    assert_verdict(checkpoint, checkpoint->token.data, STATUS_UNAUTHENTICATED);
+}
+
+static void a_trade_does_not_carry_a_token_past_the_grace_period(void **state)
+{
+    struct checkpoint *checkpoint = *state;
+    assert_int_equal(mint(checkpoint, usual_order), STATUS_OK);
+    rotate(checkpoint, MINUTE_MS);
+    assert_verdict(checkpoint, checkpoint->token.data, STATUS_OK);
+
+    buffer_clear(&checkpoint->token);
+    struct error *error = &checkpoint->fixture->error;
+    assert_ok(auth_trade(checkpoint->auth, &checkpoint->identity.job, &checkpoint->token, error),
+              error);
+    assert_verdict(checkpoint, checkpoint->token.data, STATUS_OK);
+    clock_advance(&checkpoint->fixture->clock, MINUTE_MS);
+    assert_verdict(checkpoint, checkpoint->token.data, STATUS_UNAUTHENTICATED);
+}
+
+static void the_empty_spare_secret_of_a_new_installation_signs_nothing(void **state)
+{
+    struct checkpoint *checkpoint = *state;
+    keyring_update(checkpoint->keyring, &(struct secrets){.signing = ""});
+    assert_int_equal(mint(checkpoint, usual_order), STATUS_OK);
+    keyring_update(checkpoint->keyring, &(struct secrets){.signing = "secret"});
+    assert_verdict(checkpoint, checkpoint->token.data, STATUS_UNAUTHENTICATED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +201,9 @@ int main(void)
         CHECKPOINT_TEST(an_order_that_no_token_can_carry_is_refused),
         CHECKPOINT_TEST(a_download_url_works_for_six_hours_and_in_one_direction),
         CHECKPOINT_TEST(a_url_with_any_digit_changed_or_missing_is_refused),
+        CHECKPOINT_TEST(what_the_previous_secret_signed_lasts_for_the_grace_period),
+        CHECKPOINT_TEST(a_trade_does_not_carry_a_token_past_the_grace_period),
+        CHECKPOINT_TEST(the_empty_spare_secret_of_a_new_installation_signs_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

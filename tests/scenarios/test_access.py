@@ -222,10 +222,11 @@ def test_the_webhook_serves_only_a_body_that_was_signed_with_its_secret(start_se
 def test_every_other_route_serves_only_the_management_key(server, issuer):
     token, routes = issuer.token(), routes_in_the_source() - ROWS
     assert {"POST /management-api/tokens", "GET /management-api/status"} < routes
-    key = (server.data_folder / "management.key").read_text().strip()
-    wrong = [{}, {"Authorization": f"Bearer {token}"}]
-    wrong += [{"X-Api-Key": value} for value in ("", token, key[:-1], f"{key}0")]
     for route in sorted(routes):
+        # One of the routes rotates the key.
+        key = (server.data_folder / "management.key").read_text().strip()
+        wrong = [{}, {"Authorization": f"Bearer {token}"}]
+        wrong += [{"X-Api-Key": value} for value in ("", token, key[:-1], f"{key}0")]
         method, path = route.replace("*", "0").split()
         for headers in wrong:
             assert request(method, server.url + path, None, headers).status == 401, route

@@ -61,7 +61,7 @@ void checkpoint_restart(struct checkpoint *checkpoint, enum setting_id id, const
     fixture_set(fixture, id, value);
     assert_ok(cache_open(&fixture->runtime, "test", &checkpoint->cache, &fixture->error),
               &fixture->error);
-    checkpoint->auth = auth_open(&fixture->runtime, checkpoint->cache, bytes_of_text("secret"));
+    checkpoint->auth = auth_open(&fixture->runtime, checkpoint->cache, checkpoint->keyring);
 }
 
 int checkpoint_setup(void **state)
@@ -69,6 +69,7 @@ int checkpoint_setup(void **state)
     struct checkpoint *checkpoint = allocate(sizeof *checkpoint);
     checkpoint->fixture = fixture_open(STEPPED_CLOCK);
     checkpoint->token = buffer_with_limit(SIZE_MAX);
+    checkpoint->keyring = keyring_open(&(struct secrets){.signing = "secret"});
     checkpoint->published[FIRST_KEY] = true;
     mock_http_start(&checkpoint->issuer, respond, checkpoint);
     checkpoint_restart(checkpoint, SETTING_ACTIONS_TOKEN_ISSUER, checkpoint->issuer.url);
@@ -80,6 +81,7 @@ int checkpoint_teardown(void **state)
 {
     struct checkpoint *checkpoint = *state;
     close_auth(checkpoint);
+    keyring_close(checkpoint->keyring);
     mock_http_stop(&checkpoint->issuer);
     buffer_free(&checkpoint->token);
     fixture_close(checkpoint->fixture);

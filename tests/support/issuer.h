@@ -17,6 +17,7 @@ enum signing_key {
 struct checkpoint {
     struct fixture *fixture;
     struct cache *cache;
+    struct keyring *keyring; /* at first, it signs with "secret" */
     struct auth *auth;
     int64_t epoch;
     struct identity identity; /* of the last checkpoint_verify */

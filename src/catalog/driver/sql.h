@@ -9,6 +9,7 @@
 struct catalog {
     struct driver *driver;
     struct installation installation;
+    struct keyring *keyring;
 };
 
 #define INTEGER(number) ((struct value){.type = VALUE_INTEGER, .integer = (int64_t)(number)})

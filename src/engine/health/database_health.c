@@ -3,6 +3,7 @@
 #include "catalog/installation.h"
 #include "catalog/leases.h"
 #include "catalog/usage.h"
+#include "engine/access/follow_secrets.h"
 #include "engine/restore/leases.h"
 #include "engine/save/small_payloads.h"
 
@@ -53,6 +54,8 @@ enum status database_health_check(struct engine *engine, struct progress *progre
     int64_t usage = 0;
 
     enum status status = engine_fresh_token_epoch(engine, false, &epoch, error);
+    if (status == STATUS_OK)
+        status = secrets_follow(engine, error);
     if (status == STATUS_OK)
         status = catalog_usage(engine->catalog, "", &usage, error);
     if (status == STATUS_OK)
