@@ -16,6 +16,7 @@ struct upload {
     int64_t revision;
     int64_t stored_bytes; /* in its Parts, needed or not */
     int64_t small_block;  /* the name of a block that is in the database, or 0 */
+    bool has_copies;
     char version[VERSION_MAX_BYTES + 1];
 };
 
@@ -43,6 +44,9 @@ struct new_entry {
     bool has_parts_to_drop; /* after the Merge, or strays beside a whole Part */
     int64_t merge_delay_ms;
     bool is_on_other_ref; /* than the default branch */
+    /* Unless 0, STATUS_TOO_LARGE if the entry would take these totals further. */
+    int64_t most_usage;
+    int64_t most_repository_bytes;
 
     int64_t number;
     int64_t repository_bytes;

@@ -48,6 +48,7 @@ MUST_CHECK enum status catalog_drop_parts(struct catalog *catalog, struct locati
 struct hold_cut {
     int64_t wanted_bytes;
     int64_t longest_hold_ms;
+    const char *repository; /* or NULL for any */
 };
 
 /* Deletes some locations that have lost their entry, are past their hold and have no live lease.

@@ -51,12 +51,11 @@ MUST_CHECK enum status catalog_note_store_failure(struct catalog *catalog,
 struct upload_progress {
     struct location_id upload;
     struct bytes block_name;
-    bool with_repository;
 
     char repository[REPOSITORY_MAX_BYTES + 1];
     int64_t bytes;
     int64_t block_count;
-    int64_t repository_bytes; /* in all of the repository's Uploads, if asked for */
+    int64_t replaced_bytes;
     int64_t idle_ms;
     bool is_untouched; /* it has had no block and no block list */
     bool is_repeat;    /* it has a block of that name */
@@ -76,6 +75,8 @@ struct new_block {
     bool is_payload;    /* it becomes the block list, alone */
     const struct checksum_run *checksums; /* its last run, or NULL if it is empty */
     bool starts_as_gzip;
+    bool is_copy;    /* of another entry's bytes */
+    int64_t arrival; /* the writer whose arrival it ends, or 0 */
 
     struct object replaced; /* as `part`, of a block that nothing names any more; or empty */
     int64_t revision;       /* starts as 0, and stays so only if the block was never recorded */

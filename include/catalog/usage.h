@@ -20,6 +20,10 @@ MUST_CHECK enum status catalog_record_accesses(struct catalog *catalog,
 MUST_CHECK enum status catalog_usage(struct catalog *catalog, const char *repository,
                                      int64_t *bytes, struct error *error);
 
+/* The most usage that any call has seen, since the last with `starts_again`. */
+MUST_CHECK enum status catalog_peak_usage(struct catalog *catalog, bool starts_again,
+                                          int64_t *bytes, struct error *error);
+
 /* Of the repositories that hold any bytes. */
 struct repository_totals {
     int64_t count;

@@ -57,6 +57,7 @@ struct block_target {
     const char *name; /* for BLOCK_NAMED: opaque */
     int64_t offset;   /* for BLOCK_RANGE */
     int64_t size;     /* or SIZE_UNKNOWN; a body of any other size is refused */
+    bool is_copy;     /* the server reads its bytes from an entry */
 };
 
 struct block_writer;

@@ -37,6 +37,8 @@ static inline void stored_location_add(struct stored_location *location, int64_t
 struct store_space {
     int64_t capacity_bytes; /* the Filesystem Capacity; 0 on a bucket */
     int64_t free_bytes;
+    int64_t inodes; /* 0 if the filesystem has no fixed number */
+    int64_t free_inodes;
 };
 
 /* Returns false to end the walk. It may call the store. */
@@ -147,7 +149,7 @@ void store_abort(struct store_writer *writer);
 bool store_can_share_parts(const struct store *store);
 /* Starts a range of the shared Part. Of all who try to create that Part, on any replica, one does
  * and the others get STATUS_EXISTS. Only that one may open more ranges, and it keeps them apart.
- * STATUS_ABSENT if the Part has gone since. An abort or a failed commit leaves what was written. */
+ * STATUS_ABSENT if the Part has gone since. An abort or a failed commit leaves the Part. */
 MUST_CHECK enum status store_open_range(struct store *store, struct shared_range range,
                                         struct store_writer **writer, struct error *error);
 /* Cuts off whatever follows `size` bytes of the shared Part. With 0, removes it. */

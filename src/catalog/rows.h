@@ -63,3 +63,5 @@ enum status blocks_assemble(struct session *session, struct location_id upload,
                             block_assembler *assemble, const void *context, struct buffer *extents);
 /* False if it was gone already. */
 bool upload_delete(struct session *session, struct location_id upload);
+
+#define END_ARRIVAL "DELETE FROM cached_arrivals WHERE upload = $1 AND writer = $2"

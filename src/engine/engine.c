@@ -67,7 +67,7 @@ enum status engine_open(const struct runtime *runtime, struct catalog *catalog, 
     opened->restores = restores_open();
     opened->leases = leases_open();
     opened->shared_parts = shared_parts_open();
-    opened->free_space = free_space_open();
+    opened->free_space = free_space_open(runtime->clock);
     opened->journal = journal_open();
     opened->job_reports = job_reports_open();
     opened->activity = activity_open();

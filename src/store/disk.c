@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -78,6 +79,8 @@ enum status disk_measure(const char *path, struct store_space *space, struct err
         return disk_failure(error, "measure", path);
     space->capacity_bytes = (int64_t)(volume.f_blocks * volume.f_frsize);
     space->free_bytes = (int64_t)(volume.f_bavail * volume.f_frsize);
+    space->inodes = (int64_t)MIN(volume.f_files, INT64_MAX);
+    space->free_inodes = (int64_t)MIN(volume.f_favail, INT64_MAX);
     return STATUS_OK;
 }
 

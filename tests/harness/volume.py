@@ -10,14 +10,15 @@ from harness.tools import MissingToolError
 NAMESPACE = ["unshare", "--user", "--map-root-user", "--mount"]
 
 
-def store_on_small_volume(server: Server, size: int):
+def store_on_small_volume(server: Server, size: int, inodes: int = 1_000_000):
     """From the server's next start until its end, its store is a tmpfs of `size` bytes."""
     if subprocess.run([*NAMESPACE, "true"], check=False).returncode != 0:
         raise MissingToolError("this system does not allow user namespaces")
     mount_point = server.folder / "volume"
     mount_point.mkdir()
-    script = 'mount -t tmpfs -o "size=$1" none "$2" && exec "$3"'
-    server.launcher = [*NAMESPACE, "sh", "-c", script, "sh", size, mount_point]
+    options = f"size={size},nr_inodes={inodes}"
+    script = 'mount -t tmpfs -o "$1" none "$2" && exec "$3"'
+    server.launcher = [*NAMESPACE, "sh", "-c", script, "sh", options, mount_point]
     server.settings["STORAGE_FILESYSTEM_PATH"] = mount_point / "storage"
 
 

@@ -40,7 +40,8 @@ static void expire_all(struct site *site)
 
 static void leave_room_for(struct site *site, int64_t payloads)
 {
-    site->faults.volume = (struct store_space){CAPACITY, FLOOR + payloads * SIZE};
+    site->faults.volume =
+        (struct store_space){.capacity_bytes = CAPACITY, .free_bytes = FLOOR + payloads * SIZE};
     site_run(site, TASK_KEEP_FREE_SPACE);
     assert_int_equal(stored_bytes(site->store), payloads * SIZE);
 }

@@ -88,7 +88,8 @@ static void evict_with_budget(struct site *site, int64_t entries)
 
 static void leave_room_for(struct site *site, int64_t entries)
 {
-    site->faults.volume = (struct store_space){CAPACITY, FLOOR + entries * SIZE};
+    site->faults.volume =
+        (struct store_space){.capacity_bytes = CAPACITY, .free_bytes = FLOOR + entries * SIZE};
     site_run(site, TASK_KEEP_FREE_SPACE);
 }
 

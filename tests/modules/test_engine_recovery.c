@@ -87,7 +87,7 @@ static void an_idle_upload_is_taken_over_at_two_minutes(void **state)
 static struct block_writer *begin_block(struct site *site, struct location_id upload, int64_t size)
 {
     struct block_writer *writer = NULL;
-    const struct block_target target = {upload, BLOCK_RANGE, NULL, 0, size};
+    const struct block_target target = {upload, BLOCK_RANGE, NULL, 0, .size = size};
     assert_site(site, engine_begin_block(site->engine, &target, &writer, &site->error), STATUS_OK);
     return writer;
 }

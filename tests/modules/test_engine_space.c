@@ -39,7 +39,8 @@ static void set_budget(struct site *site, int64_t bytes)
 /* `others` is what something else has put on the volume. */
 static void set_volume(struct site *site, int64_t others)
 {
-    site->faults.volume = (struct store_space){CAPACITY, CAPACITY - others};
+    site->faults.volume =
+        (struct store_space){.capacity_bytes = CAPACITY, .free_bytes = CAPACITY - others};
 }
 
 static void eviction_starts_past_the_budget_and_stops_at_nine_tenths(void **state)

@@ -222,7 +222,7 @@ static void blocks_that_come_too_late_change_nothing_and_leave_nothing(void **st
     struct block_writer *late[COUNT_OF(offsets)];
     for (size_t index = 0; index < COUNT_OF(offsets); index++)
         late[index] = start_block(
-            site, (struct block_target){upload, BLOCK_RANGE, NULL, offsets[index], MIB}, 7);
+            site, (struct block_target){upload, BLOCK_RANGE, NULL, offsets[index], .size = MIB}, 7);
     assert_site(site, site_finalize(site, upload, MIB), STATUS_OK);
     assert_site(site, site_download(site, upload), STATUS_OK);
     for (size_t index = 0; index < COUNT_OF(offsets); index++)
@@ -268,7 +268,7 @@ static void a_shared_part_that_was_lost_is_not_made_again_with_a_hole(void **sta
 static void the_toolkits_short_last_block_may_come_first(void **state)
 {
     struct site *site = *state;
-    struct range_request request = {{{1}}, {PLACE_AT_INDEX, 2}, 12345, true};
+    struct range_request request = {{{1}}, {PLACE_AT_INDEX, 2}, 12345, PAYLOAD_MAX_BYTES, true};
     struct part_range *range = NULL;
     struct store_writer *writer = NULL;
     site_store_compactly(site);

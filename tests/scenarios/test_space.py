@@ -9,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import blob
+from harness.build_tools import ToolClient
 from harness.client import VERSION, Upload
 from harness.payloads import KIB, MIB, make_payload
 from harness.server import Server
 from harness.together import together
 from harness.volume import store_on_small_volume, volume_root
 from harness.waiting import wait_until
-from harness.web import SlowDownload
+from harness.web import SlowDownload, UnfinishedRequest
 
 
 @pytest.mark.slow
@@ -156,7 +157,125 @@ def test_a_volume_filled_by_other_data_recovers_with_no_save_completing(small_se
     with contextlib.suppress(OSError):
         (volume / "other-data").write_bytes(bytes(16 * MIB))
 
-    assert not try_to_save(client, "refused", bytes(6 * MIB))
+    assert not try_to_save(client, "refused", bytes(8 * MIB))
     wait_until(lambda: shutil.disk_usage(volume).free >= 16 * MIB // 20, "free space")
     assert client.restore("7.") == make_payload(MIB, "7")
     client.save("small", b"payload")
+
+
+@pytest.mark.slow
+@pytest.mark.one_backend
+def test_the_cache_turns_over_for_ever_beside_other_data(small_server):
+    client = small_server.client()
+    (volume_root(small_server) / "other-data").write_bytes(bytes(10 * MIB))
+    for number in range(90):
+        client.save(f"{number}.", bytes(200 * KIB))
+    assert client.restore("70.") == bytes(200 * KIB)
+
+
+@pytest.mark.one_backend
+@pytest.mark.parametrize("senders", [1, 4])
+def test_blocks_that_overflow_the_volume_cost_another_repository_nothing(small_server, senders):
+    other, greedy = (small_server.client(repository=name) for name in ("a/other", "a/greedy"))
+    for number in range(12):
+        other.save(f"{number}.", bytes(MIB))
+    url = greedy.reserve("huge").url
+
+    def send_until_refused(_):
+        while (reply := blob.put_block(url, blob.new_block_id(), bytes(100 * KIB))).status == 201:
+            pass
+        return reply.status
+
+    assert set(together(send_until_refused, range(senders))) <= {404, 413}
+    other.save("next", bytes(MIB))
+    assert all(other.lookup(f"{number}.") for number in range(12))
+
+
+def test_parallel_uploads_cannot_pass_the_repositorys_budget_together(start_server):
+    server = start_server(CACHE_REPOSITORY_MAX_SIZE_BYTES=2 * MIB)
+    client = server.client()
+    urls = [client.reserve(str(number)).url for number in range(8)]
+    replies = together(lambda url: blob.put_blob(url, bytes(2 * MIB)), urls)
+    assert sorted(reply.status for reply in replies) == [201] + 7 * [413]
+
+
+@pytest.mark.slow
+def test_inodes_count_as_space(issuer):
+    server = Server(issuer, DB_PAYLOADS_MAX_SIZE_BYTES=0)
+    with contextlib.closing(server):
+        store_on_small_volume(server, 64 * MIB, inodes=400)
+        server.start()
+        client = server.client()
+        for number in range(400):
+            client.save(f"{number}.", b"payload")
+        assert client.restore("350.") == b"payload"
+        assert client.lookup("0.") is None
+
+
+def tool_client(server, repository: str) -> ToolClient:
+    return ToolClient(server.url, "http", server.issuer.token(repository=repository))
+
+
+@pytest.mark.parametrize("budget", ["CACHE_MAX_SIZE_BYTES", "CACHE_REPOSITORY_MAX_SIZE_BYTES"])
+@pytest.mark.parametrize("percent", [100, 10 * KIB], ids=["small", "large"])
+def test_what_eviction_would_take_too_is_refused_and_evicts_nothing(start_server, budget, percent):
+    server = start_server(**{budget: 100 * percent})
+    client, tool = server.client("v1", repository="a/own"), tool_client(server, "a/own")
+    client.save("kept", bytes(20 * percent))
+    payload = bytes(92 * percent)
+
+    upload = client.reserve("large")
+    client.send_chunk(upload, 0, payload).expect(204)
+    assert "over 90%" in client.refusal(client.send_finalize(upload, len(payload)), 400)
+    assert "over 90%" in tool.put("large", payload).expect(413).text
+    assert (client.lookup("large"), tool.read("large")) == (None, None)
+    assert client.restore("kept") == bytes(20 * percent)
+
+
+def test_a_block_that_is_listed_many_times_displaces_nothing(start_server):
+    server = start_server(CACHE_MAX_SIZE_BYTES=400 * KIB)
+    other, greedy = (server.client(repository=name) for name in ("a/other", "a/greedy"))
+    for number in range(20):
+        other.save(f"{number}.", bytes(15 * KIB))
+    upload, block = greedy.reserve("repeats"), blob.new_block_id()
+    blob.put_block(upload.url, block, bytes(KIB)).expect(201)
+    blob.put_block_list(upload.url, [block] * 359).expect(201)
+    assert "repeats or copies" in greedy.send_finalize(upload, 359 * KIB).text
+    assert greedy.lookup("repeats") is None
+    assert all(other.lookup(f"{number}.") for number in range(20))
+
+
+def test_a_restarted_payload_is_told_that_its_earlier_blocks_count(start_server):
+    client = start_server(CACHE_MAX_SIZE_BYTES=100 * KIB).client()
+    url = client.reserve("key").url
+    blob.put_block(url, blob.new_block_id(), bytes(50 * KIB)).expect(201)
+    refused = blob.put_block(url, blob.new_block_id(), bytes(60 * KIB))
+    assert "the blocks sent to this upload" in blob.refusal(refused, 413)
+    client.save("key", bytes(60 * KIB))
+
+
+@pytest.mark.one_backend
+def test_a_tools_puts_in_flight_count_against_the_repository(start_server):
+    server = start_server(CACHE_REPOSITORY_MAX_SIZE_BYTES=MIB)
+    tool, payload = tool_client(server, "a/own"), bytes(800 * KIB)
+    with UnfinishedRequest("PUT", tool.url + "first", len(payload), tool.headers) as first:
+        first.send(payload[:-1])
+        wait_until(server.stored_files, "the first put to begin")
+        assert "unfinished uploads" in tool.put("second", payload).expect(413).text
+        first.send(payload[-1:])
+        assert first.response().status < 300
+    assert tool.read("first") == payload
+
+
+@pytest.mark.one_backend
+@pytest.mark.parametrize("is_chunked", [False, True])
+def test_a_tools_put_that_overflows_the_volume_costs_others_nothing(small_server, is_chunked):
+    other = small_server.client(repository="a/other")
+    for number in range(12):
+        other.save(f"{number}.", bytes(MIB))
+    pieces = [bytes(MIB)] * 14
+    refused = tool_client(small_server, "a/greedy").put(
+        "huge", pieces if is_chunked else b"".join(pieces)
+    )
+    assert "volume" in refused.expect(413).text
+    assert all(other.lookup(f"{number}.") for number in range(12))

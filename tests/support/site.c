@@ -138,7 +138,7 @@ enum status site_feed(struct site *site, struct block_writer *writer, struct loc
 
 enum status site_write(struct site *site, struct location_id upload, int64_t offset, int64_t size)
 {
-    const struct block_target target = {upload, BLOCK_RANGE, NULL, offset, size};
+    const struct block_target target = {upload, BLOCK_RANGE, NULL, offset, .size = size};
     struct block_writer *writer = NULL;
     enum status status = engine_begin_block(site->engine, &target, &writer, &site->error);
     if (status != STATUS_OK)

@@ -90,6 +90,7 @@ enum status copy_block(struct request *request, struct block_call call, struct e
     if (status != STATUS_OK)
         return fail(error, status, COPY_SOURCE_HEADER ": %s", error->message);
 
+    call.target.is_copy = true;
     call.checksums =
         (struct checksum_headers){"x-ms-source-content-md5", "x-ms-source-content-crc64"};
     status = copy_range(request, download, call, error);

@@ -11,22 +11,19 @@ static enum status read_progress(struct session *session, void *context)
     struct upload_progress *progress = context;
     if (!sql_find(session,
                   "SELECT bytes, block_count, {now} - active_at, block.size, block.revision,"
-                  "  CASE WHEN $3 > 0 THEN (SELECT sum(other.bytes) FROM cached_uploads AS other"
-                  "   WHERE other.repository = own.repository) END, own.revision, own.repository"
+                  "  repository, own.revision"
                   " FROM cached_uploads AS own"
                   " LEFT JOIN cached_blocks AS block ON block.upload = own.id AND block.name = $2"
                   " WHERE own.id = $1",
-                  BYTES(BYTES_OF(progress->upload)), BYTES(progress->block_name),
-                  INTEGER(progress->with_repository)))
+                  BYTES(BYTES_OF(progress->upload)), BYTES(progress->block_name)))
         return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
-    int64_t replaced_bytes = sql_integer(session, 3);
-    progress->bytes = sql_integer(session, 0) - replaced_bytes;
+    progress->replaced_bytes = sql_integer(session, 3);
+    progress->bytes = sql_integer(session, 0) - progress->replaced_bytes;
     progress->is_repeat = sql_integer(session, 4) > 0;
     progress->block_count = sql_integer(session, 1) - progress->is_repeat;
     progress->idle_ms = sql_integer(session, 2);
-    progress->repository_bytes = sql_integer(session, 5) - replaced_bytes;
+    sql_text(session, 5, progress->repository, sizeof progress->repository);
     progress->is_untouched = sql_integer(session, 6) == 0;
-    sql_text(session, 7, progress->repository, sizeof progress->repository);
     return STATUS_OK;
 }
 
@@ -82,6 +79,10 @@ static void write_block(struct session *session, const struct new_block *block,
               " revision = revision + 1, active_at = {now} WHERE id = $1",
               id, INTEGER(block->part.size - block->replaced.size), INTEGER(!is_repeat),
               INTEGER(block->part.name));
+    if (block->arrival)
+        sql_write(session, END_ARRIVAL, id, INTEGER(block->arrival));
+    if (block->is_copy)
+        sql_write(session, "UPDATE cached_uploads SET has_copies = 1 WHERE id = $1", id);
     if (block->checksums)
         part_checksums_add(session, block->upload, block->part.name, block->checksums);
     /* Other clients, such as BuildKit, would send gzip even if the runner had zstd. */

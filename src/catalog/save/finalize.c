@@ -36,8 +36,9 @@ static bool find_selected(struct session *session, const struct upload_selector 
 #define BY_NAME OF_JOB " AND shelf = $2 AND key = $3"
 #define IN_ID_RANGE " id >= $2 AND id <= $3"
 #define BY_ID OF_JOB " AND" IN_ID_RANGE
-#define SELECT_UPLOAD \
-    "SELECT id, revision, bytes, version, has_list, extents, small_block FROM cached_uploads WHERE"
+#define SELECT_UPLOAD                                                                 \
+    "SELECT id, revision, bytes, version, has_list, extents, small_block, has_copies" \
+    " FROM cached_uploads WHERE"
 
 static enum status find_upload(struct session *session, void *context)
 {
@@ -52,6 +53,7 @@ static enum status find_upload(struct session *session, void *context)
     upload->revision = sql_integer(session, 1);
     upload->stored_bytes = sql_integer(session, 2);
     upload->small_block = sql_integer(session, 6);
+    upload->has_copies = sql_integer(session, 7);
     sql_text(session, 3, upload->version, sizeof upload->version);
     if (!search->extents)
         return STATUS_OK;
@@ -168,6 +170,20 @@ void location_insert(struct session *session, struct new_entry *entry)
     "shelf, key, repository, scope, version, job, repository_name, run, workflow, actor, client," \
     " runner, gzip, started_at, headers"
 
+static enum status check_fit(struct session *session, const struct new_entry *entry)
+{
+    if (entry->most_repository_bytes > 0 && entry->repository_bytes > entry->most_repository_bytes)
+        return sql_fail(session, STATUS_TOO_LARGE,
+                        "it does not fit in what is left of the repository's budget");
+    if (entry->most_usage > 0 &&
+        sql_find(session, "SELECT sum(bytes) - $1 FROM cached_repositories",
+                 INTEGER(entry->most_usage)) &&
+        sql_integer(session, 0) > 0)
+        return sql_fail(session, STATUS_TOO_LARGE,
+                        "it does not fit in what is left of the Storage Budget");
+    return STATUS_OK;
+}
+
 static enum status finalize(struct session *session, void *context)
 {
     struct new_entry *entry = context;
@@ -186,6 +202,9 @@ static enum status finalize(struct session *session, void *context)
     if (is_tool_version(upload->version))
         give_partition(session, entry);
     replace_namesake(session, entry);
+    enum status status = check_fit(session, entry);
+    if (status != STATUS_OK)
+        return status;
     location_insert(session, entry);
     if (upload->small_block && upload->small_block != entry->object)
         small_block_delete(session, upload->id);

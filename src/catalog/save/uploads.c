@@ -135,6 +135,9 @@ static enum status drop_idle_uploads(struct session *session, void *context)
     }
     for (size_t index = 0; index < dropped->count; index++)
         drop_unfinished(session, dropped->items[index].id, REMOVAL_ABANDONED);
+    /* A replica that died left these. */
+    sql_run_bare(session,
+                 "DELETE FROM cached_arrivals WHERE upload NOT IN (SELECT id FROM cached_uploads)");
     return STATUS_OK;
 }
 

@@ -57,6 +57,17 @@ enum status catalog_usage(struct catalog *catalog, const char *repository, int64
         "SELECT sum(bytes) FROM cached_repositories WHERE $1 = '' OR id = $1", TEXT(repository));
 }
 
+enum status catalog_peak_usage(struct catalog *catalog, bool starts_again, int64_t *bytes,
+                               struct error *error)
+{
+    return catalog_run_statement(catalog, WORK_WRITE, bytes, error,
+                                 "UPDATE cached_installation SET peak_usage = {greatest}("
+                                 "  CASE WHEN $1 = 0 THEN peak_usage ELSE 0 END,"
+                                 "  (SELECT coalesce(sum(bytes), 0) FROM cached_repositories))"
+                                 " RETURNING peak_usage",
+                                 INTEGER(starts_again));
+}
+
 static enum status total_repositories(struct session *session, void *context)
 {
     struct repository_totals *totals = context;

@@ -15,6 +15,7 @@
 #include "engine/save/small_payloads.h"
 #include "engine/save/store_failures.h"
 #include "engine/space/eviction.h"
+#include "engine/space/limits.h"
 #include "engine/space/removal.h"
 
 #include <inttypes.h>
@@ -98,7 +99,7 @@ static enum status check_payload(struct engine *engine, const struct new_entry *
                                  struct buffer *extents, struct error *error)
 {
     const struct payload *payload = entry->payload;
-    enum status status = budget_admit(engine, payload->size, error);
+    enum status status = budget_admit(engine, entry->repository, payload->size, error);
     if (status == STATUS_OK && !is_in_database(entry->object)) {
         status = small_block_move(engine, payload->location, extents, error);
         if (status == STATUS_OK)
@@ -138,7 +139,9 @@ static enum status commit(struct engine *engine, const struct finalization *fina
     if (status != STATUS_OK)
         return status;
 
-    status = catalog_finalize(engine->catalog, &saved, error);
+    status = budget_finalize(engine, &saved, error);
+    if (status == STATUS_TOO_LARGE)
+        upload_abandon(engine, upload->id, status);
     matches_invalidate(engine, saved.repository, upload->version);
     if (status != STATUS_OK)
         return status;
@@ -148,7 +151,7 @@ static enum status commit(struct engine *engine, const struct finalization *fina
         activity_add(engine, saved.repository, TOTAL_SAVES, 1);
     job_reports_note_save(engine, finalization->job, upload->version, finalization->key,
                           payload.size);
-    budget_note_save(engine, payload.size, saved.repository_bytes);
+    budget_note_save(engine, saved.repository, payload.size, saved.repository_bytes);
     *entry = saved.number;
     return STATUS_OK;
 }

@@ -72,7 +72,7 @@ static enum status add_to_store(struct part_writer *writer, struct bytes piece, 
     enum status status = STATUS_OK;
     if (size > writer->next_space_check) {
         writer->next_space_check = size + free_space_check_interval(writer->engine);
-        status = free_space_admit(writer->engine, error);
+        status = free_space_admit_to(writer->engine, writer->block->upload, error);
     }
     if (status == STATUS_OK && !writer->stored)
         status = open_in_store(writer, error);

@@ -7,8 +7,8 @@
 #include "engine/input.h"
 #include "engine/restore/accesses.h"
 #include "engine/restore/validation.h"
-#include "engine/space/eviction.h"
 #include "engine/space/free_space.h"
+#include "engine/space/limits.h"
 #include "engine/space/removal.h"
 #include "engine/space/sweeps.h"
 
@@ -39,6 +39,15 @@ static enum status reserve_past_dangling(struct engine *engine, struct new_uploa
     }
 }
 
+static enum status admit(struct engine *engine, const struct reservation *reservation,
+                         struct error *error)
+{
+    enum status status = free_space_could_hold(engine, reservation->size, error);
+    if (status == STATUS_OK && is_buildkit_version(reservation->version))
+        status = budget_admit_beside_holds(engine, reservation->job->repository, error);
+    return status == STATUS_OK ? free_space_admit(engine, error) : status;
+}
+
 enum status engine_reserve_for(struct engine *engine, const struct reservation *reservation,
                                const struct tool_upload *tool, struct location_id *upload,
                                struct error *error)
@@ -64,7 +73,7 @@ enum status engine_reserve_for(struct engine *engine, const struct reservation *
     else if (status == STATUS_OK)
         status = version_check(reservation->version, error);
     if (status == STATUS_OK)
-        status = budget_admit(engine, reservation->size, error);
+        status = budget_admit(engine, reservation->job->repository, reservation->size, error);
     if (status != STATUS_OK)
         return status;
 
@@ -79,7 +88,7 @@ enum status engine_reserve_for(struct engine *engine, const struct reservation *
         folder_discard(engine, reserved.taken_over, NULL);
 
     /* Only now: on a full volume a duplicate is still a duplicate, which clients take calmly. */
-    status = free_space_admit(engine, error);
+    status = admit(engine, reservation, error);
     if (status != STATUS_OK)
         upload_abandon(engine, reserved.id, status);
     *upload = reserved.id;

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "engine/space/eviction.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -183,7 +182,7 @@ static enum status claim(struct engine *engine, const struct range_request *requ
     if (!part->ranges && !request->may_create_part)
         return STATUS_CONFLICT;
     /* Some filesystems have no holes, and would fill the gap before a wild guess. */
-    if (budget_admit(engine, range->start, error) != STATUS_OK)
+    if (range->start > request->last_offset)
         return STATUS_CONFLICT;
     range->end = range->start + (request->size == SIZE_UNKNOWN ? PAYLOAD_MAX_BYTES : request->size);
     if (!is_free(part, range->start, range->end))
@@ -237,7 +236,7 @@ static void join_finished_ranges(struct shared_part *part)
     }
 }
 
-/* Whatever a broken block left between other ranges stays until it is retried, or the Merge. */
+/* A broken block between other ranges leaves a hole, until it is retried or the Merge. */
 static void trim(struct engine *engine, const struct shared_part *part)
 {
     struct error error;

@@ -11,28 +11,13 @@
 #include "engine/space/ages.h"
 #include "engine/space/removal.h"
 
-#include <inttypes.h>
-
 enum {
     TARGET_PERCENT = 90
 };
 
-enum status budget_admit(const struct engine *engine, int64_t payload_bytes, struct error *error)
+int64_t eviction_target(int64_t budget)
 {
-    const struct {
-        int64_t bytes;
-        const char *name;
-    } limits[] = {
-        {PAYLOAD_MAX_BYTES, "the limit of 100 GiB"},
-        {engine->budget_bytes, "the Storage Budget"},
-        {engine->settings->cache_repository_max_size_bytes, "the repository's budget"},
-    };
-    for (size_t index = 0; index < COUNT_OF(limits); index++)
-        if (limits[index].bytes > 0 && payload_bytes > limits[index].bytes)
-            return fail(error, STATUS_TOO_LARGE,
-                        "the payload is larger than %s (%" PRId64 " bytes)", limits[index].name,
-                        limits[index].bytes);
-    return STATUS_OK;
+    return budget / 100 * TARGET_PERCENT + budget % 100 * TARGET_PERCENT / 100;
 }
 
 static bool is_over(int64_t usage, int64_t budget)
@@ -45,19 +30,20 @@ static bool is_far_over(int64_t usage, int64_t budget)
     return is_over(usage - budget / 10, budget);
 }
 
-void budget_note_save(struct engine *engine, int64_t payload_bytes, int64_t repository_bytes)
+void budget_note_save(struct engine *engine, const char *repository, int64_t payload_bytes,
+                      int64_t repository_bytes)
 {
     int64_t bytes = usage_adjust(engine, payload_bytes);
-    int64_t repository_budget = engine->settings->cache_repository_max_size_bytes;
+    int64_t own_budget = repository_budget(engine, repository);
     bool is_behind = is_far_over(bytes - payload_bytes, engine->budget_bytes) ||
-                     is_far_over(repository_bytes - payload_bytes, repository_budget);
+                     is_far_over(repository_bytes - payload_bytes, own_budget);
 
     /* Many saves can outrun the eviction task's one thread, so while it is behind, each save waits
      * for one step of it. A failing step may take a whole timeout, so no save waits for that. */
     struct error error;
     if (is_behind && !background_task_state(engine, TASK_EVICT).is_failing)
         (void)!engine_step(engine, TASK_EVICT, &(struct progress){0}, &error);
-    if (is_over(bytes, engine->budget_bytes) || is_over(repository_bytes, repository_budget))
+    if (is_over(bytes, engine->budget_bytes) || is_over(repository_bytes, own_budget))
         background_wake(engine, TASK_EVICT);
 }
 
@@ -115,7 +101,7 @@ static enum status begin_pass(struct engine *engine, struct error *error)
         return status;
     eviction_order_restart(order);
     order->is_for_repository_budget = *order->repository;
-    engine->eviction_target = budget / 100 * TARGET_PERCENT + budget % 100 * TARGET_PERCENT / 100;
+    engine->eviction_target = eviction_target(budget);
     return removal_prepare(engine, error);
 }
 

@@ -13,6 +13,7 @@
 #include "engine/save/small_payloads.h"
 #include "engine/space/eviction.h"
 #include "engine/space/free_space.h"
+#include "engine/space/limits.h"
 #include "engine/space/removal.h"
 #include "engine/upload.h"
 
@@ -114,7 +115,8 @@ enum status tool_write(struct tool_writer *writer, struct bytes piece, struct er
     if (writer->is_duplicate)
         return STATUS_OK;
 
-    if (!writer->block && small_payload_fits(engine, writer->size)) {
+    if (!writer->block && small_payload_fits(engine, writer->size) &&
+        budgets_surely_keep(engine, writer->size)) {
         buffer_append(&writer->gathered, piece.data, piece.size);
         return STATUS_OK;
     }
@@ -150,9 +152,7 @@ static enum status commit_to_database(struct tool_writer *writer, struct error *
         .bytes = buffer_bytes(&writer->gathered),
     };
 
-    enum status status = budget_admit(engine, writer->size, error);
-    if (status == STATUS_OK)
-        status = free_space_admit(engine, error);
+    enum status status = free_space_admit(engine, error);
     if (status == STATUS_OK)
         status = catalog_save_small_entry(engine->catalog, &entry, error);
     if (status != STATUS_OK)
@@ -160,7 +160,8 @@ static enum status commit_to_database(struct tool_writer *writer, struct error *
     activity_add(engine, search->repository, TOTAL_UPLOADED_BYTES, writer->size);
     job_reports_note_save(engine, key->job, search->version, key->key, writer->size);
     small_payload_count(engine, writer->size);
-    budget_note_save(engine, writer->size - entry.replaced_bytes, entry.repository_bytes);
+    budget_note_save(engine, search->repository, writer->size - entry.replaced_bytes,
+                     entry.repository_bytes);
     return STATUS_OK;
 }
 

@@ -30,6 +30,7 @@ struct part_writer {
     struct store_writer writer;
     struct new_file file;
     struct write_buffer *write_buffer;
+    int64_t offset;
     bool is_shared; /* so the file outlives a failed write */
 };
 
@@ -128,13 +129,21 @@ static void free_writer(struct part_writer *part)
     free(part);
 }
 
+/* No row counts a broken block's bytes, so they must take no space. */
+static void leave_shared_part(const struct part_writer *part)
+{
+    (void)fallocate(part->file.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, part->offset,
+                    write_buffer_position(part->write_buffer) - part->offset);
+    close(part->file.descriptor);
+}
+
 static void abort_part(struct store_writer *writer)
 {
     struct part_writer *part = (struct part_writer *)writer;
     if (!part->is_shared)
         discard_file(&part->file);
     else if (part->file.descriptor >= 0)
-        close(part->file.descriptor);
+        leave_shared_part(part);
     free_writer(part);
 }
 
@@ -172,6 +181,7 @@ static struct store_writer *start_writer(struct store *store, const struct new_f
         .writer = {store, append_to_part, commit_part, abort_part},
         .file = *file,
         .write_buffer = write_buffer_open(file->descriptor, offset),
+        .offset = offset,
         .is_shared = is_shared,
     };
     return duplicate(&part, sizeof part);
