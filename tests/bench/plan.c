@@ -24,7 +24,8 @@ static const char usage[] =
     "Puts load on the cache server at URL as ACTIONS_RUNTIME_TOKEN, and prints a JSON report.\n"
     "Stops at the first wrong reply. Certificates are not checked.\n"
     "\n"
-    "  --protocol NAME   json (default), protobuf, v1, or webdav for bare PUT and GET\n"
+    "  --protocol NAME   json (default), protobuf, v1, or webdav or tool for bare PUT and GET\n"
+    "  --reconnect       with tool, make a new connection for each request\n"
     "  --key PATTERN     the key; give more for restore keys. {entry} and {group} stand for\n"
     "                    an entry and its group, {unique} for text that never repeats\n"
     "  --entries N       go through N entries in turn (1), starting with number --first N (0)\n"
@@ -45,6 +46,7 @@ static const struct option options[] = {
     {"entries", required_argument, NULL, 'e'},
     {"first", required_argument, NULL, 'f'},
     {"random", no_argument, NULL, 'R'},
+    {"reconnect", no_argument, NULL, 'C'},
     {"expect", required_argument, NULL, 'x'},
     {"size", required_argument, NULL, 's'},
     {"block", required_argument, NULL, 'b'},
@@ -58,7 +60,7 @@ static const struct option options[] = {
 };
 
 static const char *const work_names[] = {"lookup", "save", "restore", "round-trip", NULL};
-static const char *const protocol_names[] = {"json", "protobuf", "v1", "webdav", NULL};
+static const char *const protocol_names[] = {"json", "protobuf", "v1", "webdav", "tool", NULL};
 static const char *const expectation_names[] = {"hit", "miss", "either", NULL};
 
 static _Noreturn void exit_with_usage(void)
@@ -131,6 +133,8 @@ static void read_options(struct plan *plan, int count, char **arguments)
             plan->expectation = choose("expectation", expectation_names, optarg);
         } else if (letter == 'k') {
             add_key(plan, optarg);
+        } else if (letter == 'C') {
+            plan->reconnects = true;
         } else if (letter == 'R') {
             plan->random_order = true;
         } else {
@@ -142,7 +146,7 @@ static void read_options(struct plan *plan, int count, char **arguments)
 
 static void list_steps(struct plan *plan, enum work work)
 {
-    bool api = plan->protocol != PROTOCOL_WEBDAV;
+    bool api = plan->protocol != PROTOCOL_WEBDAV && plan->protocol != PROTOCOL_TOOL;
     bool saves = work == WORK_SAVE || work == WORK_ROUND_TRIP;
     const bool wanted[STEP_COUNT] = {
         [STEP_RESERVE] = saves && api,
@@ -156,7 +160,7 @@ static void list_steps(struct plan *plan, enum work work)
         if (wanted[step])
             plan->steps[plan->step_count++] = step;
     if (plan->step_count == 0)
-        errx(EXIT_USAGE, "webdav has no lookups");
+        errx(EXIT_USAGE, "this protocol has no lookups");
 }
 
 struct plan plan_parse(int count, char **arguments)

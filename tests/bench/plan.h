@@ -13,12 +13,14 @@ enum {
     EXIT_USAGE = 2
 };
 
-/* WebDAV is the bare transfer, with no API calls around it: the yardstick. */
+/* WebDAV is the bare transfer, with no API calls around it: the yardstick. A build tool's is
+ * the same with a token. */
 enum protocol {
     PROTOCOL_JSON,
     PROTOCOL_PROTOBUF,
     PROTOCOL_V1,
-    PROTOCOL_WEBDAV
+    PROTOCOL_WEBDAV,
+    PROTOCOL_TOOL
 };
 
 enum step {
@@ -51,7 +53,8 @@ struct plan {
     uint64_t first_entry;
     uint64_t entries;
     bool random_order;
-    uint64_t salt; /* differs from run to run */
+    bool reconnects; /* for each request of a build tool */
+    uint64_t salt;   /* differs from run to run */
 
     uint64_t payload_bytes;
     uint64_t block_bytes; /* 0: one request */

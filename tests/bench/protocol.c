@@ -229,12 +229,26 @@ static void get_range(const struct plan *plan, const struct operation *operation
     connection_send(connection, NULL, 0);
 }
 
+static void call_as_tool(const struct plan *plan, const struct operation *operation, enum step step,
+                         struct connection *connection)
+{
+    connection_begin(connection, step == STEP_SEND ? "PUT" : "GET", plan->url);
+    buffer_append_text(&connection->request, "tools/http/");
+    append_keys(&connection->request, plan, operation->number, 0, 1, "");
+    end_api_target(plan, connection, "octet-stream");
+    if (plan->reconnects)
+        buffer_append_text(&connection->request, "Connection: close\r\n");
+    connection_send(connection, NULL, step == STEP_SEND ? plan->payload_bytes : 0);
+}
+
 void protocol_ask(const struct plan *plan, struct operation *operation, enum step step,
                   uint64_t index, struct connection *connection)
 {
     bool v1 = plan->protocol == PROTOCOL_V1;
     buffer_clear(&operation->body);
-    if (step == STEP_SEND)
+    if (plan->protocol == PROTOCOL_TOOL)
+        call_as_tool(plan, operation, step, connection);
+    else if (step == STEP_SEND)
         (v1 ? patch_chunk : put_block)(plan, operation, index, connection);
     else if (step == STEP_LIST)
         put_block_list(plan, operation, connection);
@@ -335,6 +349,8 @@ bool protocol_accept(const struct plan *plan, struct operation *operation, enum 
         require(reply->status == (plan->range_bytes > 0 ? 206 : 200), step, "failed", reply);
         require(reply->body_length == piece_of(plan, plan->range_bytes, index).length, step,
                 "the wrong size", reply);
+    } else if (plan->protocol == PROTOCOL_TOOL) {
+        require(reply->status / 100 == 2, step, "failed", reply);
     } else if (step == STEP_SEND || step == STEP_LIST) {
         require(reply->status == (plan->protocol == PROTOCOL_V1 ? 204 : 201), step, "failed",
                 reply);

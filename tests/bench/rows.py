@@ -1,6 +1,6 @@
 """Every speed target, in groups. Ratios are of ours to nginx unless a row says otherwise."""
 
-from bench import bucket_sides, client_rows, disk_rows, month_rows, route_rows, sides
+from bench import bucket_sides, client_rows, disk_rows, month_rows, route_rows, sides, tool_rows
 from bench.generator import GIB, KIB, MIB, Work
 from bench.job_rows import job_rows
 from bench.servers import Seed
@@ -166,6 +166,7 @@ GROUPS = {
             ceilings=LEAN,
         ),
     ],
+    "tools": tool_rows.ROWS,
     "disk": disk_rows.ROWS,
     "month": month_rows.ROWS,
     "restores": [
