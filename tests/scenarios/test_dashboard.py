@@ -7,6 +7,7 @@ import pytest
 
 from harness import blob
 from harness.browser import ENTER, ESCAPE, LEFT, TAB, Browser
+from harness.build_tools import ToolClient
 from harness.clock import let_time_pass
 from harness.management import Management
 from harness.payloads import NOT_SMALL
@@ -169,6 +170,26 @@ def test_one_run_s_misses_are_found_behind_many_others(browser, site):
         assert browser.texts("#misses button") == [
             f"wanted-{number}" for number in range(5, -1, -1)
         ]
+
+
+def test_build_tools_are_told_apart(browser, site):
+    client = site.client()
+    client.save("archive", b"x")
+    client.lookup("wanted")
+    bazel = ToolClient(site.url, "bazel", client.token)
+    bazel.put("ac/unusable", b"\xff").expect(200)
+    assert bazel.read("ac/unusable") is None
+    sign_in(browser, site)
+    assert browser.wait_for("#tools", "bazel").split()[:6] == ["bazel", "0%", "0", "1", "1", "0"]
+    browser.wait_for("#entry-count", "of 2 entries")
+    assert "unusable" not in browser.wait_for("#misses", "wanted")
+
+    type_into(browser, "[name=missTool]", "bazel")
+    assert "wanted" not in browser.wait_for("#misses", "Outputs gone")
+    type_into(browser, "[name=tool]", "bazel")
+    browser.wait_for("#entry-count", "of 1 entry")
+    assert browser.texts("#entries td")[:2] == ["ac/unusable", "bazel"]
+    assert browser.take_errors() == []
 
 
 def test_a_search_by_ref_and_run_and_the_period_survive_a_reload(browser, site):

@@ -26,6 +26,7 @@ function search() {
 
 const describe = (entry) => facts({
   Key: entry.key,
+  Tool: entry.tool,
   Repository: repositoryName(entry),
   Ref: entry.scope,
   Version: entry.version,
@@ -83,6 +84,7 @@ export async function deleteMatching() {
     "Key starts with": filter.prefix,
     Ref: filter.scope,
     Run: filter.run,
+    Tool: filter.tool,
     Repository: filter.repoId && byId("search").elements.repoId.selectedOptions[0].text,
   });
   reportDeleting("warning", "Counting…");
@@ -97,7 +99,7 @@ export async function deleteMatching() {
 
 const entryRow = (entry) => element("tr", {},
   cell(keyButton(`entry ${entry.id}`, entry.key, () => showDialog(`Entry ${entry.id}`, [describe(entry)]))),
-  nameCell(repositoryName(entry)), nameCell(shortRef(entry.scope)),
+  cell(entry.tool), nameCell(repositoryName(entry)), nameCell(shortRef(entry.scope)),
   numberCell(size(entry.sizeBytes)), numberCell(count(entry.hits)),
   cell(age(entry.updatedAt)), cell(age(entry.accessedAt)),
   cell(element("button", {

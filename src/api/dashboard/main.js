@@ -8,11 +8,12 @@ import {
   age, byId, cell, count, element, entryCount, hitRate, hitShare, nameCell, numberCell, percent, repositoryName,
   seriesColour, size, swatch,
 } from "./page.js";
-import { offerRepositories, onSearch, readAddress } from "./search.js";
+import { offerRepositories, onSearch, readAddress, valuesOf } from "./search.js";
 
 const REFRESH_MS = 10e3;
 const SILENCE_MS = 5e3;
 const ALL_REPOSITORIES = 1000;
+const BUILD_TOOLS = ["turbo", "nx", "gradle", "bazel", "ccache", "http"];
 
 // A key that is limited to some repositories may not ask about the whole server.
 const isLimited = () => document.body.dataset.access === "limited";
@@ -44,6 +45,14 @@ function showStorage(repositories) {
     numberCell(hitRate(hitShare(repository.activity))),
     numberCell(size(repository.activity.downloadedBytes)), numberCell(size(repository.activity.uploadedBytes)),
     cell(age(repository.seenAt)))));
+}
+
+function showTools(tools) {
+  byId("build-tools").hidden = tools.length === 0;
+  byId("tools").replaceChildren(...tools.map((row) => element("tr", {},
+    cell(row.tool), numberCell(hitRate(hitShare(row))),
+    ...[row.hits, row.misses, row.saves, row.notKept].map(count).map(numberCell),
+    ...[row.downloadedBytes, row.uploadedBytes].map(size).map(numberCell))));
 }
 
 const loadRepositories = latestOnly(
@@ -109,6 +118,7 @@ async function refresh() {
   byId("welcome").hidden = isInUse;
   byId("in-use").hidden = !isInUse;
   if (isInUse) {
+    showTools(status.tools);
     await Promise.all([loadPeriod(), loadMisses(), loadEntries()]);
   } else {
     byId("server-url").textContent = serverUrl(status);
@@ -145,12 +155,16 @@ onSubmit("sign-in", () => {
   byId("key").value = "";
   refresh();
 });
-onSubmit("explain", () => explain({ key: byId("explained-key").value.trim() }));
+onSubmit("explain", () => {
+  const { missTool } = valuesOf(byId("miss-search"));
+  explain({ key: byId("explained-key").value.trim(), tool: BUILD_TOOLS.includes(missTool) && missTool });
+});
 byId("sign-out").onclick = () => {
   session.key = null;
   location.reload();
 };
 byId("reason").append(...Object.entries(OUTCOMES).slice(1).map(([outcome, [label]]) => new Option(label, outcome)));
+for (const select of document.querySelectorAll("select.tools")) select.append(...BUILD_TOOLS.map((tool) => new Option(tool)));
 byId("newer").onclick = () => turnMissPage(-1);
 byId("older").onclick = () => turnMissPage(1);
 byId("previous").onclick = () => turnEntryPage(-1);

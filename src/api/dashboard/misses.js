@@ -20,11 +20,13 @@ export const OUTCOMES = {
   dropped: ["Not kept", "warning"],
   evicted: ["Evicted", "warning"],
   expired: ["Expired", ""],
+  retention: ["Removed by a rule", ""],
   deleted: ["Deleted", ""],
   dangling: ["Bytes gone", "bad"],
   damaged: ["Bytes damaged", "bad"],
   store_failed: ["Store failed", "bad"],
   database_failed: ["Database failed", "bad"],
+  blobs_gone: ["Outputs gone", "warning"],
   unexamined: ["Not examined", ""],
 };
 
@@ -78,8 +80,9 @@ function missItem(miss) {
 
 // One more than a page shows whether there is a next.
 function readPage() {
-  const { reason, missRun, missRepoId } = valuesOf(byId("miss-search"));
-  return call("lookups", { outcome: reason, run: missRun, repository: missRepoId, offset: skipped, limit: PAGE_SIZE + 1 });
+  const { reason, missRun, missRepoId, missTool } = valuesOf(byId("miss-search"));
+  const filter = { outcome: reason, run: missRun, repository: missRepoId, tool: missTool };
+  return call("lookups", { ...filter, offset: skipped, limit: PAGE_SIZE + 1 });
 }
 
 export const loadMisses = latestOnly(readPage, ({ items }) => {
