@@ -16,6 +16,7 @@ jobs:
           - tests/run
           - tests/run buckets
           - tests/run debian13
+          - tests/run java
           - tests/run packages
     runs-on: ubuntu-24.04
     timeout-minutes: 45

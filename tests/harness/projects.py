@@ -18,7 +18,18 @@ _NODE_MODULES = TOOLS_FOLDER / "build-tools/node_modules"
 # The padding takes each output past what the database keeps.
 _TASK = "mkdir -p out && cat $STAMP_FILE > out/stamp && head -c 99999 /dev/urandom > out/padding"
 # Bazel would fetch these from its registry, though the project uses none.
-_BAZEL_MODULES = ["apple_support", "buildozer", "platforms", "protobuf", "rules_cc", "rules_java", "rules_license", "rules_python", "rules_shell", "zlib"]
+_BAZEL_MODULES = [
+    "apple_support",
+    "buildozer",
+    "platforms",
+    "protobuf",
+    "rules_cc",
+    "rules_java",
+    "rules_license",
+    "rules_python",
+    "rules_shell",
+    "zlib",
+]
 
 
 def _node_program(name: str) -> Path:
@@ -29,7 +40,7 @@ def _node_program(name: str) -> Path:
 
 class Project:
     tool: str
-    output = "out/stamp"
+    outputs = "out"
 
     def __init__(self, server: Server, folder: Path):
         self.server = server
@@ -41,26 +52,36 @@ class Project:
 
     def build(self, token: str, stamp: str, source: str = "1") -> str:
         """Returns the stamp in the output. Builds with equal `source` have equal inputs."""
+        return self.build_with(self.set_up_cache(token), stamp, source)
+
+    def build_with(self, cache_variables: dict[str, str], stamp: str, source: str = "1") -> str:
         shutil.rmtree(self.checkout, ignore_errors=True)
         self.checkout.mkdir()
         self.stamp_file.write_text(stamp)
-        for name, content in (self.files(token) | {"source.h": f"int v{source};\n"}).items():
+        for name, content in (self.files() | {"source.h": f"int v{source};\n"}).items():
             path = self.checkout / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(content if isinstance(content, str) else json.dumps(content))
         environment = {"PATH": os.environ["PATH"], "HOME": str(self.checkout / ".home")}
-        environment |= self.variables(token)
+        environment |= self.variables() | cache_variables
         print(run_offline(self.command(), self.server.port, self.checkout, environment))
         return self.read_stamp()
 
     def read_stamp(self) -> str:
-        return (self.checkout / self.output).read_text()
+        return self.read_outputs()["stamp"].decode()
 
-    def files(self, token: str) -> dict:
+    def read_outputs(self) -> dict[str, bytes]:
+        return {path.name: path.read_bytes() for path in (self.checkout / self.outputs).iterdir()}
+
+    def set_up_cache(self, token: str) -> dict[str, str]:
+        """Returns the variables that point the tool at the server."""
         raise NotImplementedError
 
-    def variables(self, _token: str) -> dict[str, str]:
-        return {}
+    def files(self) -> dict:
+        raise NotImplementedError
+
+    def variables(self) -> dict[str, str]:
+        raise NotImplementedError
 
     def command(self) -> list:
         raise NotImplementedError
@@ -68,9 +89,12 @@ class Project:
 
 class Turbo(Project):
     tool = "turbo"
-    output = "app/out/stamp"
+    outputs = "app/out"
 
-    def files(self, _token):
+    def set_up_cache(self, token):
+        return {"TURBO_API": self.url, "TURBO_TOKEN": token, "TURBO_TEAM": "any"}
+
+    def files(self):
         task = {"inputs": ["package.json"], "outputs": ["out/**"]}
         return {
             "package.json": {"name": "root", "packageManager": "npm@10.0.0", "workspaces": ["app"]},
@@ -83,11 +107,8 @@ class Turbo(Project):
             "app/package.json": {"name": "app", "scripts": {"build": self.task}},
         }
 
-    def variables(self, token):
+    def variables(self):
         return {
-            "TURBO_API": self.url,
-            "TURBO_TOKEN": token,
-            "TURBO_TEAM": "any",
             "TURBO_REMOTE_CACHE_SIGNATURE_KEY": "a key that is long enough to sign artifacts",
             "TURBO_TELEMETRY_DISABLED": "1",
             "TURBO_NO_UPDATE_NOTIFIER": "1",
@@ -100,7 +121,13 @@ class Turbo(Project):
 class Nx(Project):
     tool = "nx"
 
-    def files(self, _token):
+    def set_up_cache(self, token):
+        return {
+            "NX_SELF_HOSTED_REMOTE_CACHE_SERVER": self.url,
+            "NX_SELF_HOSTED_REMOTE_CACHE_ACCESS_TOKEN": token,
+        }
+
+    def files(self):
         build = {"command": self.task, "cache": True, "outputs": ["{workspaceRoot}/out"]}
         build["inputs"] = ["{workspaceRoot}/source.h"]
         (self.checkout / "node_modules").symlink_to(_NODE_MODULES)
@@ -110,14 +137,8 @@ class Nx(Project):
             "app/project.json": {"name": "app", "targets": {"build": build}},
         }
 
-    def variables(self, token):
-        return {
-            "NX_SELF_HOSTED_REMOTE_CACHE_SERVER": self.url,
-            "NX_SELF_HOSTED_REMOTE_CACHE_ACCESS_TOKEN": token,
-            "NX_DAEMON": "false",
-            "NX_ISOLATE_PLUGINS": "false",
-            "CI": "true",
-        }
+    def variables(self):
+        return {"NX_DAEMON": "false", "NX_ISOLATE_PLUGINS": "false", "CI": "true"}
 
     def command(self):
         return [_node_program("nx"), "run", "app:build"]
@@ -128,7 +149,10 @@ class Ccache(Project):
 
     tool = "ccache"
 
-    def files(self, _token):
+    def set_up_cache(self, token):
+        return {"CCACHE_REMOTE_STORAGE": f"{self.url}|bearer-token={token}"}
+
+    def files(self):
         define = f'-DSTAMP="\\"<$(cat {self.stamp_file})>\\""'
         compiler = self.home / "gcc"
         preprocess = 'case " $* " in *" -E "*) exec gcc "$@";; esac'
@@ -136,9 +160,8 @@ class Ccache(Project):
         compiler.chmod(0o755)
         return {"main.c": '#include "source.h"\nchar stamp[] = STAMP;\n'}
 
-    def variables(self, token):
+    def variables(self):
         return {
-            "CCACHE_REMOTE_STORAGE": f"{self.url}|bearer-token={token}",
             "CCACHE_COMPILERCHECK": "content",
             "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime",
         }
@@ -147,18 +170,26 @@ class Ccache(Project):
         return [find_tool("ccache-client"), self.home / "gcc", "-c", "main.c", "-o", "main.o"]
 
     def read_stamp(self):
-        return re.search(rb"<([\w ]+)>\0", (self.checkout / "main.o").read_bytes())[1].decode()
+        return re.search(rb"<([\w ]+)>\0", self.read_outputs()["main.o"])[1].decode()
+
+    def read_outputs(self):
+        return {"main.o": (self.checkout / "main.o").read_bytes()}
 
 
 class Gradle(Project):
     tool = "gradle"
 
-    def files(self, _token):
+    def set_up_cache(self, token):
+        manual = (PROJECT_ROOT / "docs/build-tools.md").read_text()
+        script = self.home / "gradle/init.d/cache.gradle"
+        script.parent.mkdir(parents=True, exist_ok=True)
+        script.write_text(re.search(r"```groovy\n(.*?)```", manual, re.S)[1])
+        return {"ACTIONS_CACHED_GRADLE_URL": f"{self.url}/", "ACTIONS_CACHED_TOKEN": token}
+
+    def files(self):
         # The rest of its home holds compiled scripts, which take most of a first build's time.
         shutil.rmtree(self.home / "gradle/caches/build-cache-1", ignore_errors=True)
-        manual = (PROJECT_ROOT / "docs/build-tools.md").read_text()
         return {
-            "../gradle/init.d/cache.gradle": re.search(r"```groovy\n(.*?)```", manual, re.S)[1],
             "gradle.properties": "org.gradle.jvmargs=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
             "settings.gradle": "rootProject.name = 'app'",
             "build.gradle": f"""
@@ -170,12 +201,10 @@ class Gradle(Project):
                 }}""",
         }
 
-    def variables(self, token):
+    def variables(self):
         return {
             "GRADLE_USER_HOME": str(self.home / "gradle"),
             "JAVA_HOME": str(find_tool("gradle").resolve().parents[3] / "lib/jvm"),
-            "ACTIONS_CACHED_GRADLE_URL": f"{self.url}/",
-            "ACTIONS_CACHED_TOKEN": token,
         }
 
     def command(self):
@@ -186,21 +215,24 @@ class Bazel(Project):
     """The output is a folder, so its action result names a Tree. No rule comes from a registry."""
 
     tool = "bazel"
-    output = "bazel-bin/out/stamp"
+    outputs = "bazel-bin/out"
 
     def _prefix(self) -> Path:
         return find_tool("bazel").resolve().parents[1]
 
-    def files(self, token):
+    def set_up_cache(self, token):
+        flags = f'--remote_cache={self.url} "--remote_header=Authorization=Bearer {token}"'
+        (self.home / "bazelrc").write_text(f"build {flags}")
+        return {"BAZELRC": str(self.home / "bazelrc")}
+
+    def files(self):
         stubs = {
             f"stubs/{name}/MODULE.bazel": f'module(name = "{name}")' for name in _BAZEL_MODULES
         }
         override = 'local_path_override(module_name = "{0}", path = "stubs/{0}")\n'
         return stubs | {
-            ".bazelrc": f"""
+            ".bazelrc": """
                 startup --host_jvm_args=-XX:TieredStopAtLevel=1
-                build --remote_cache={self.url}
-                build "--remote_header=Authorization=Bearer {token}"
                 build --spawn_strategy=local --incompatible_autoload_externally=
                 build --host_platform=//:any --platforms=//:any
             """,
@@ -224,7 +256,7 @@ stamp = rule(_stamp, attrs = {{"source": attr.label(allow_single_file = True)}})
 """,
         }
 
-    def variables(self, _token):
+    def variables(self):
         return {"JAVA_HOME": f"{self._prefix()}/lib/jvm"}
 
     def command(self):

@@ -5,13 +5,17 @@ import pytest
 from harness.management import Management
 from harness.postgres import Postgres
 from harness.projects import Bazel, Ccache, Gradle, Nx, Turbo
+from harness.runner import Runner
 from harness.server import Server
 from harness.tokens import MAIN, READ, READ_WRITE
 from harness.volume import store_on_small_volume, volume_root
 from harness.waiting import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.one_backend]
-ON_JAVA = [pytest.param(kind, marks=pytest.mark.java) for kind in (Gradle, Bazel)]
+ON_JAVA = [
+    pytest.param(kind, marks=[pytest.mark.java, pytest.mark.timeout(900)])
+    for kind in (Gradle, Bazel)
+]
 
 
 @pytest.fixture(params=[Turbo, Nx, Ccache, *ON_JAVA], ids=lambda kind: kind.tool)
@@ -31,8 +35,25 @@ def test_everyone_gets_mains_outputs_and_main_gets_no_one_elses(server, issuer, 
     assert project.build(fork, "planted") == "planted"
     assert project.build(laptop, "local") == "local"
     assert project.build(main, "trusted") == "trusted"
+    outputs = project.read_outputs()
     assert project.build(laptop, "rebuilt") == "trusted"
+    assert project.read_outputs() == outputs
     assert project.build(fork, "rebuilt") == "planted"
+
+
+def test_a_connected_runner_gives_a_job_all_that_its_tool_needs(
+    server, issuer, results_origin, project_on, tmp_path
+):
+    project = project_on(server)
+    runner = Runner(tmp_path / "runner", results_origin.url, issuer.token())
+    runner.step_variables["GRADLE_USER_HOME"] = str(tmp_path / "gradle")
+    server.run("connect-runner", "--url", server.url, "--tools", project.tool, runner.folder)
+    runner.start_job()
+    runner.run_action(runner.download_action("actions/checkout", ""))
+
+    for stamp in ("first", "rebuilt"):
+        assert project.build_with(runner.job_variables, stamp) == "first"
+    assert f"Cache ({project.tool}): " in runner.complete_job().stdout
 
 
 def test_ccache_finds_both_versions_of_a_header_through_one_rewritten_manifest(
