@@ -53,7 +53,7 @@ enum status l2_open(const struct runtime *runtime, const char *installation, str
     struct l2 *l2 = allocate(sizeof *l2);
     l2->runtime = runtime;
     l2->valkey = valkey;
-    text_format(l2->prefix, sizeof l2->prefix, "actions-cached:%.*s:", INSTALLATION_DIGITS,
+    text_format(l2->prefix, sizeof l2->prefix, VALKEY_KEY_PREFIX "%.*s:", INSTALLATION_DIGITS,
                 installation);
     l2->monitor = valkey_monitor_start(runtime, valkey, l2->prefix);
     *opened = l2;
@@ -222,12 +222,6 @@ void l2_read_statistics(struct l2 *l2, struct cache_statistics *statistics)
     freeReplyObject(info);
 
     state->is_enabled = true;
-    state->is_up = valkey_monitor_trusts_valkey(l2->monitor);
-    if (!valkey_is_connected(l2->valkey))
-        state->problem = valkey_last_problem(l2->valkey);
-    else if (!state->is_up)
-        error_describe(&state->problem,
-                       "Valkey restarted, and its cached lookups have not been dropped yet");
     valkey_monitor_read_statistics(l2->monitor, state);
     for (size_t index = 0; index < CACHE_NAMESPACE_COUNT; index++)
         statistics->namespaces[index].errors = l2->errors[index];

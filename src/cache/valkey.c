@@ -88,6 +88,14 @@ static void run_round_trip(void *context, void *const *items, size_t count)
     pthread_mutex_unlock(&valkey->lock);
 }
 
+static redisReply *submit(struct valkey *valkey, struct command *command)
+{
+    REQUIRE(command->length > 0);
+    batch_submit(valkey->round_trips, command);
+    redisFreeCommand(command->text);
+    return command->reply;
+}
+
 redisReply *valkey_call(struct valkey *valkey, const char *format, ...)
 {
     struct command command = {0};
@@ -98,11 +106,22 @@ redisReply *valkey_call(struct valkey *valkey, const char *format, ...)
     va_start(arguments, format);
     command.length = redisvFormatCommand(&command.text, format, arguments);
     va_end(arguments);
-    REQUIRE(command.length > 0);
+    return submit(valkey, &command);
+}
 
-    batch_submit(valkey->round_trips, &command);
-    redisFreeCommand(command.text);
-    return command.reply;
+bool valkey_delete(struct valkey *valkey, const redisReply *keys)
+{
+    struct command command = {0};
+
+    if (keys->elements == 0)
+        return true;
+    const char **words = reallocate(NULL, 1 + keys->elements, sizeof *words);
+    words[0] = "DEL";
+    for (size_t index = 0; index < keys->elements; index++)
+        words[1 + index] = keys->element[index]->str ? keys->element[index]->str : "";
+    command.length = (int)redisFormatCommandArgv(&command.text, 1 + (int)keys->elements, words, NULL);
+    free(words);
+    return valkey_succeeded(submit(valkey, &command));
 }
 
 bool valkey_succeeded(redisReply *reply)
@@ -170,9 +189,10 @@ static enum status prepare_connection(struct valkey *valkey, redisContext *conne
     if (status == STATUS_OK && valkey->url.database != 0)
         status = check_reply(connection,
                              redisCommand(connection, "SELECT %d", valkey->url.database), error);
-    /* Proves that the server answers in time, and lets us run scripts. */
+    /* Proves that the server answers in time, and lets us run scripts. Serverless ones refuse a
+     * script that names no key. */
     if (status == STATUS_OK)
-        status = check_reply(connection, redisCommand(connection, "EVAL %s 0", "return 1"), error);
+        status = check_reply(connection, redisCommand(connection, "EVAL %s 1 %s", "return 1", VALKEY_KEY_PREFIX "probe"), error);
     return status;
 }
 

@@ -10,6 +10,8 @@
 
 #include <hiredis/hiredis.h>
 
+#define VALKEY_KEY_PREFIX "actions-cached:"
+
 struct valkey;
 
 /* Does not connect. Fails only on a bad setting. */
@@ -26,6 +28,9 @@ struct error valkey_last_problem(struct valkey *valkey);
 /* The command is written as for redisCommand. NULL if it failed or was refused, though it may still
  * have been applied. Free the reply with freeReplyObject. */
 MUST_CHECK redisReply *valkey_call(struct valkey *valkey, const char *format, ...);
+
+/* Deletes the keys in an array from another reply, and tells whether it did. */
+bool valkey_delete(struct valkey *valkey, const redisReply *keys);
 
 /* Frees a reply that says nothing more than that the command ran, and tells whether it did. */
 bool valkey_succeeded(redisReply *reply);

@@ -5,7 +5,8 @@
  * 1. Only this thread connects, and it withdraws its trust before it does.
  * 2. Of the replicas that find another run in the marker, the one that wins the lock flushes and
  *    writes the marker. The others look again at their next step.
- * 3. The lock's name holds the run_id, so a lock restored from a snapshot blocks nobody. */
+ * 3. The lock's name holds the run_id, so a lock restored from a snapshot blocks nobody.
+ * 4. A Valkey that gives no run_id is never trusted, and is asked again only on a new connection. */
 #include "cache/valkey_monitor.h"
 
 #include "base/memory.h"
@@ -26,6 +27,14 @@ enum {
     CURSOR_BYTES = 32,
 };
 
+#define NO_RUN_ID "its INFO has no run_id, so a restart that brings back old values could not be noticed"
+
+enum reported {
+    REPORTED_NOTHING,
+    REPORTED_NO_CONNECTION,
+    REPORTED_NO_RUN_ID,
+};
+
 struct valkey_monitor {
     const struct runtime *runtime;
     struct valkey *valkey;
@@ -34,6 +43,7 @@ struct valkey_monitor {
 
     atomic_bool has_tried;
     atomic_bool is_trusted;
+    atomic_bool lacks_run_id;
     _Atomic int64_t flushes;
     _Atomic int64_t flushed_at;
 
@@ -42,7 +52,7 @@ struct valkey_monitor {
     char locked_run_id[RUN_ID_BYTES]; /* a flush that was cut short goes on under the same lock */
     int64_t pinged_at;
     int64_t marked_at;
-    bool reported_down;
+    enum reported reported;
 };
 
 static bool write_marker(struct valkey_monitor *monitor, int64_t flushed_at)
@@ -72,14 +82,11 @@ static bool marker_names_this_run(struct valkey_monitor *monitor)
 /* Deletes one SCAN page of a namespace, and advances the cursor. */
 static bool delete_some(struct valkey_monitor *monitor, const char *name, char cursor[CURSOR_BYTES])
 {
-    static const char script[] =
-        "local page = redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3]) "
-        "for _, key in ipairs(page[2]) do redis.call('DEL', key) end "
-        "return page[1]";
-    redisReply *reply = valkey_call(monitor->valkey, "EVAL %s 0 %s %s%s:* %d", script, cursor,
+    redisReply *reply = valkey_call(monitor->valkey, "SCAN %s MATCH %s%s:* COUNT %d", cursor,
                                     monitor->prefix, name, KEYS_PER_SCAN);
-    bool moved =
-        reply && reply->type == REDIS_REPLY_STRING && text_copy(cursor, CURSOR_BYTES, reply->str);
+    bool moved = reply && reply->elements == 2 && reply->element[0]->type == REDIS_REPLY_STRING &&
+                 valkey_delete(monitor->valkey, reply->element[1]) &&
+                 text_copy(cursor, CURSOR_BYTES, reply->element[0]->str);
 
     freeReplyObject(reply);
     return moved;
@@ -130,6 +137,7 @@ static bool establish_trust(struct valkey_monitor *monitor)
     redisReply *info = valkey_call(monitor->valkey, "INFO server");
 
     valkey_info_field(info, "run_id", monitor->run_id, sizeof monitor->run_id);
+    monitor->lacks_run_id = info && !monitor->run_id[0];
     freeReplyObject(info);
     if (!monitor->run_id[0])
         return false;
@@ -144,7 +152,7 @@ static void maintain(struct valkey_monitor *monitor)
 {
     int64_t now = monotonic_ms();
 
-    if (now - monitor->marked_at >= MARKER_RENEWAL_MS) {
+    if (monitor->is_trusted && now - monitor->marked_at >= MARKER_RENEWAL_MS) {
         write_marker(monitor, monitor->flushed_at);
     } else if (now - monitor->pinged_at >= PING_PERIOD_MS) {
         monitor->pinged_at = now;
@@ -158,13 +166,16 @@ static void report(struct valkey_monitor *monitor)
     bool is_up = valkey_monitor_trusts_valkey(monitor);
 
     metric_set(monitor->runtime->metrics, METRIC_L2_UP, is_up);
-    if (is_up && monitor->reported_down) {
-        monitor->reported_down = false;
+    if (is_up && monitor->reported != REPORTED_NOTHING) {
+        monitor->reported = REPORTED_NOTHING;
         log_message(log, LOG_INFO, "Valkey is back in use");
-    } else if (!valkey_is_connected(monitor->valkey) && !monitor->reported_down) {
-        monitor->reported_down = true;
+    } else if (!valkey_is_connected(monitor->valkey) && monitor->reported == REPORTED_NOTHING) {
+        monitor->reported = REPORTED_NO_CONNECTION;
         log_message(log, LOG_WARNING, "doing without Valkey: %s",
                     valkey_last_problem(monitor->valkey).message);
+    } else if (monitor->lacks_run_id && monitor->reported != REPORTED_NO_RUN_ID) {
+        monitor->reported = REPORTED_NO_RUN_ID;
+        log_message(log, LOG_WARNING, "doing without Valkey: " NO_RUN_ID);
     }
 }
 
@@ -174,12 +185,13 @@ static bool step(void *context)
 
     if (!valkey_is_connected(monitor->valkey)) {
         monitor->is_trusted = false;
+        monitor->lacks_run_id = false;
         if (monitor->has_tried)
             report(monitor);
         valkey_connect(monitor->valkey);
         monitor->has_tried = true;
     }
-    if (monitor->is_trusted)
+    if (monitor->is_trusted || monitor->lacks_run_id)
         maintain(monitor);
     else
         monitor->is_trusted = establish_trust(monitor);
@@ -221,6 +233,14 @@ void valkey_monitor_await_first_attempt(const struct valkey_monitor *monitor)
 void valkey_monitor_read_statistics(const struct valkey_monitor *monitor,
                                     struct l2_statistics *statistics)
 {
+    statistics->is_up = valkey_monitor_trusts_valkey(monitor);
+    if (!valkey_is_connected(monitor->valkey))
+        statistics->problem = valkey_last_problem(monitor->valkey);
+    else if (monitor->lacks_run_id)
+        error_describe(&statistics->problem, NO_RUN_ID);
+    else if (!statistics->is_up)
+        error_describe(&statistics->problem,
+                       "Valkey restarted, and its cached lookups have not been dropped yet");
     statistics->flushes = monitor->flushes;
     statistics->flushed_at = monitor->flushed_at;
 }

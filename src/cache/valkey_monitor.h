@@ -16,7 +16,7 @@ bool valkey_monitor_trusts_valkey(const struct valkey_monitor *monitor);
 /* Waits, for no longer than a command may take, until the first attempt to connect has ended. */
 void valkey_monitor_await_first_attempt(const struct valkey_monitor *monitor);
 
-/* Fills in the flushes. */
+/* Fills in whether Valkey is up, why not, and the flushes. */
 void valkey_monitor_read_statistics(const struct valkey_monitor *monitor,
                                     struct l2_statistics *statistics);
 void valkey_monitor_reset_statistics(struct valkey_monitor *monitor);

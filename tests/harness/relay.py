@@ -21,7 +21,7 @@ class _Connection(socketserver.BaseRequestHandler):
             destination.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
                 self.server.flowing.wait()
-                destination.sendall(data)
+                destination.sendall(self.server.edit(data))
         with suppress(OSError):
             destination.shutdown(socket.SHUT_RDWR)
 
@@ -37,6 +37,10 @@ class Relay(socketserver.ThreadingTCPServer):
         self.target = (LOOPBACK, service.port)
         self.flowing = threading.Event()
         self.flowing.set()
+
+    def edit(self, data: bytes) -> bytes:
+        """What is passed on of each piece, in either direction."""
+        return data
 
     def relayed(self, url: str) -> str:
         """The URL that reaches the same service through the relay."""

@@ -1,5 +1,6 @@
 """Valkey makes lookups cheaper. Whatever happens to it, none fails and none is late for long."""
 
+import re
 import time
 from contextlib import suppress
 
@@ -271,3 +272,46 @@ def test_a_restart_from_an_old_snapshot_flushes_mode_b_once_and_keeps_mode_a(clu
     one.wait_for_valkey()
     assert one.cache_statistics()["valkey"]["flushes"] == 0
     assert keys_of(cluster.valkey, "matches")
+
+
+class NoKeylessScripts(Relay):
+    """As a serverless Valkey, which cannot tell where to run such a script."""
+
+    def edit(self, data):
+        return re.sub(rb"EVAL(\r\n.*\r\n.*\r\n\$1\r\n0\r\n)", rb"NOPE\1", data)
+
+
+class NoRunId(NoKeylessScripts):
+    def edit(self, data):
+        return super().edit(data).replace(b"\nrun_id:", b"\nhidden:")
+
+
+def test_every_script_names_its_keys(cluster, cleanup):
+    relay = cleanup.enter_context(NoKeylessScripts(cluster.valkey))
+    replica = cluster.start_replica(VALKEY_URL=relay.relayed(cluster.valkey.url))
+    replica.client().save("key", b"payload")
+    assert replica.warm("key") == b"payload"
+    assert replica.cache_statistics()["valkey"]["flushes"] == 1
+    assert "doing without Valkey" not in replica.log()
+
+
+def test_a_valkey_with_no_run_id_is_asked_once_and_left_unused_with_the_reason(cluster, cleanup):
+    relay = cleanup.enter_context(NoRunId(cluster.valkey))
+    replica = cluster.new_replica(VALKEY_URL=relay.relayed(cluster.valkey.url))
+    replica.start()
+    replica.wait_for_log("doing without Valkey", "no run_id")
+    assert "no run_id" in replica.cache_statistics()["valkey"]["problem"]
+
+    cluster.valkey.call("CONFIG", "RESETSTAT")
+    replica.client().save("key", b"payload")
+    assert [replica.client().restore("key") for _ in range(3)] == [b"payload"] * 3
+    own_questions = []
+
+    def commands_after_two_pings():
+        own_questions.append(cluster.valkey.call("INFO", "commandstats").decode())
+        calls = dict(re.findall(r"cmdstat_(\w+):calls=(\d+)", own_questions[-1]))
+        return int(calls.get("ping", 0)) >= 2 and calls
+
+    assert int(wait_until(commands_after_two_pings, "two pings")["info"]) < len(own_questions)
+    assert replica.log().count("doing without Valkey") == 1
+    assert cluster.valkey.call("DBSIZE") == 0
