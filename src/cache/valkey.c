@@ -19,6 +19,7 @@ enum {
 struct valkey {
     const struct runtime *runtime;
     struct valkey_url url;
+    SSL_CTX *tls; /* NULL without TLS */
     struct batch *round_trips;
     atomic_bool is_connected;
 
@@ -119,7 +120,8 @@ bool valkey_delete(struct valkey *valkey, const redisReply *keys)
     words[0] = "DEL";
     for (size_t index = 0; index < keys->elements; index++)
         words[1 + index] = keys->element[index]->str ? keys->element[index]->str : "";
-    command.length = (int)redisFormatCommandArgv(&command.text, 1 + (int)keys->elements, words, NULL);
+    command.length =
+        (int)redisFormatCommandArgv(&command.text, 1 + (int)keys->elements, words, NULL);
     free(words);
     return valkey_succeeded(submit(valkey, &command));
 }
@@ -180,8 +182,8 @@ static enum status prepare_connection(struct valkey *valkey, redisContext *conne
 {
     enum status status = set_timeout(connection, CONNECT_TIMEOUT_MS, error);
 
-    if (status == STATUS_OK && valkey->url.uses_tls)
-        status = valkey_tls_start(connection, valkey->url.host, error);
+    if (status == STATUS_OK && valkey->tls)
+        status = valkey_tls_start(valkey->tls, connection, valkey->url.host, error);
     if (status == STATUS_OK)
         status = set_timeout(connection, valkey->runtime->settings->valkey_timeout_ms, error);
     if (status == STATUS_OK)
@@ -192,7 +194,9 @@ static enum status prepare_connection(struct valkey *valkey, redisContext *conne
     /* Proves that the server answers in time, and lets us run scripts. Serverless ones refuse a
      * script that names no key. */
     if (status == STATUS_OK)
-        status = check_reply(connection, redisCommand(connection, "EVAL %s 1 %s", "return 1", VALKEY_KEY_PREFIX "probe"), error);
+        status = check_reply(
+            connection,
+            redisCommand(connection, "EVAL %s 1 %s", "return 1", VALKEY_KEY_PREFIX "probe"), error);
     return status;
 }
 
@@ -237,7 +241,8 @@ enum status valkey_open(const struct runtime *runtime, struct valkey **opened, s
 
     if (status != STATUS_OK)
         return status;
-    if (url.uses_tls && !valkey_tls_is_built())
+    SSL_CTX *tls = url.uses_tls ? valkey_tls_open() : NULL;
+    if (url.uses_tls && !tls)
         return fail(
             error, STATUS_INVALID,
             "VALKEY_URL asks for TLS, which needs a build with hiredis 1.0 or later and its "
@@ -246,6 +251,7 @@ enum status valkey_open(const struct runtime *runtime, struct valkey **opened, s
     struct valkey *valkey = allocate(sizeof *valkey);
     valkey->runtime = runtime;
     valkey->url = url;
+    valkey->tls = tls;
     valkey->round_trips = batch_open(run_round_trip, valkey, COMMANDS_PER_ROUND_TRIP, 1);
     pthread_mutex_init(&valkey->lock, NULL);
     *opened = valkey;
@@ -256,6 +262,7 @@ void valkey_close(struct valkey *valkey)
 {
     batch_close(valkey->round_trips);
     redisFree(valkey->connection);
+    SSL_CTX_free(valkey->tls);
     pthread_mutex_destroy(&valkey->lock);
     free(valkey);
 }

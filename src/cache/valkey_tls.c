@@ -3,15 +3,9 @@
 #ifdef HAVE_HIREDIS_SSL
 
 #include <hiredis/hiredis_ssl.h>
-#include <openssl/ssl.h>
-
-bool valkey_tls_is_built(void)
-{
-    return true;
-}
 
 /* The contexts that hiredis makes check no host name, so we make our own. */
-static SSL *new_session(const char *host)
+SSL_CTX *valkey_tls_open(void)
 {
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
 
@@ -19,17 +13,15 @@ static SSL *new_session(const char *host)
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_default_verify_paths(context);
-
-    SSL *session = SSL_new(context);
-    SSL_CTX_free(context);
-    REQUIRE(session && SSL_set1_host(session, host) && SSL_set_tlsext_host_name(session, host));
-    return session;
+    return context;
 }
 
-enum status valkey_tls_start(redisContext *connection, const char *host, struct error *error)
+enum status valkey_tls_start(SSL_CTX *context, redisContext *connection, const char *host,
+                             struct error *error)
 {
-    SSL *session = new_session(host);
+    SSL *session = SSL_new(context);
 
+    REQUIRE(session && SSL_set1_host(session, host) && SSL_set_tlsext_host_name(session, host));
     if (redisInitiateSSL(connection, session) == REDIS_OK)
         return STATUS_OK; /* the connection owns it now */
 
@@ -41,13 +33,15 @@ enum status valkey_tls_start(redisContext *connection, const char *host, struct 
 
 #else
 
-bool valkey_tls_is_built(void)
+SSL_CTX *valkey_tls_open(void)
 {
-    return false;
+    return NULL;
 }
 
-enum status valkey_tls_start(redisContext *connection, const char *host, struct error *error)
+enum status valkey_tls_start(SSL_CTX *context, redisContext *connection, const char *host,
+                             struct error *error)
 {
+    (void)context;
     (void)connection;
     return fail(error, STATUS_INVALID, "this build cannot reach %s over TLS", host);
 }

@@ -4,10 +4,12 @@
 #include "base/status.h"
 
 #include <hiredis/hiredis.h>
-#include <stdbool.h>
+#include <openssl/ssl.h>
 
-bool valkey_tls_is_built(void);
+/* Loads the system's authorities, which is too slow to repeat for each attempt to connect. NULL if
+ * this build has no TLS. Free it with SSL_CTX_free. */
+SSL_CTX *valkey_tls_open(void);
 
-/* Shakes hands, and checks the certificate against the system's authorities and `host`. */
-MUST_CHECK enum status valkey_tls_start(redisContext *connection, const char *host,
-                                        struct error *error);
+/* Shakes hands, and checks the certificate against those authorities and `host`. */
+MUST_CHECK enum status valkey_tls_start(SSL_CTX *context, redisContext *connection,
+                                        const char *host, struct error *error);
