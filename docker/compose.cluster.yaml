@@ -9,6 +9,7 @@ x-replica: &replica
     dockerfile: docker/Dockerfile
   environment:
     ALLOWED_REPOSITORIES: ${ALLOWED_REPOSITORIES:?name who may use the cache, such as my-org/*}
+    RUNNER_CACHE_SECRET: ${RUNNER_CACHE_SECRET:-}
     CACHE_MAX_SIZE_BYTES: ${CACHE_MAX_SIZE_BYTES:-100GiB}
     DB_DRIVER: postgres
     DB_POSTGRES_HOST: postgres

@@ -10,6 +10,7 @@ services:
       dockerfile: docker/Dockerfile
     environment:
       ALLOWED_REPOSITORIES: ${ALLOWED_REPOSITORIES:?name who may use the cache, such as my-org/*}
+      RUNNER_CACHE_SECRET: ${RUNNER_CACHE_SECRET:-}
       CACHE_MAX_SIZE_BYTES: ${CACHE_MAX_SIZE_BYTES:-}
     ports:
       - ${CACHE_PORT:-3000}:3000

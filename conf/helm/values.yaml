@@ -1,5 +1,6 @@
 # Who may use the cache: owner/*, owner/name, a repository id, CLAIM=VALUE, * or none.
-# Required, unless rules.allow says it.
+# Required, unless rules.allow says it. For Forgejo or Gitea alone, write [none], and put
+# RUNNER_CACHE_SECRET in one of existingSecrets.
 allowedRepositories: []
 
 # The rules file: allow, repositories and retention. A change restarts no pod.
@@ -39,7 +40,7 @@ volume:
   localTierPercent: 70
 
 # Secrets whose keys are settings: DB_POSTGRES_URL, VALKEY_URL, MANAGEMENT_API_KEY, AWS_*,
-# STORAGE_AZBLOB_CONNECTION_STRING.
+# STORAGE_AZBLOB_CONNECTION_STRING, RUNNER_CACHE_SECRET.
 existingSecrets: []
 
 # Any other setting, such as AWS_REGION, STORAGE_AZBLOB_ACCOUNT or CACHE_MAX_SIZE_BYTES.

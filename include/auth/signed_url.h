@@ -17,6 +17,10 @@ enum direction {
 void signed_url_append(const struct auth *auth, enum direction direction,
                        struct location_id location, struct buffer *url);
 
+/* Appends only the last segment and the query. */
+void signed_url_append_end(const struct auth *auth, enum direction direction,
+                           struct location_id location, struct buffer *url);
+
 /* Takes the last segment and the two decoded query values, which may be NULL.
  *   STATUS_UNAUTHENTICATED  not signed by us for this direction
  *   STATUS_DENIED           ours, and `location` is set, but it has expired */

@@ -50,3 +50,12 @@ struct job {
 const char *claims_after(const char *claims, const char *start);
 
 bool issuer_is_github(const char *issuer);
+
+/* Whether it has the form "owner/name". */
+bool is_repository_name(const char *text);
+
+/* These start the names of the repositories that runners vouch for (auth/forge.h). */
+#define FORGEJO_PREFIX "forgejo:"
+#define GITEA_PREFIX "gitea:"
+
+bool is_of_forge(const char *repository);

@@ -34,6 +34,7 @@
     SETTING("Access", ACTIONS_TOKEN_ISSUER, actions_token_issuer, TEXT, .preset = GITHUB_ISSUER, .help = "Issuer of job tokens, as their iss claim gives it.") \
     SETTING("Access", ACTIONS_TOKEN_JWKS_URL, actions_token_jwks_url, URL, .is_whole_url = true, .otherwise = "by discovery, else <issuer>/.well-known/jwks", .help = "Address of the issuer's key set.") \
     SETTING("Access", ACTIONS_TOKEN_AUDIENCE, actions_token_audience, TEXT, .otherwise = "not checked", .help = "Audiences of which a job token must name one, separated by commas.") \
+    SETTING("Access", RUNNER_CACHE_SECRET, runner_cache_secret, SECRET, .help = "Admits the jobs of the Forgejo and Gitea runners that have this secret.") \
     SETTING("Access", SKIP_TOKEN_VALIDATION, skip_token_validation, FLAG, .preset = "false", .help = "Believe any token, so that anyone who reaches the server can use it. What is saved so is kept apart from what verified tokens see.") \
     SETTING("Access", MANAGEMENT_API_KEY, management_api_key, SECRET, .otherwise = "generated, in DATA_DIR/management.key", .help = "Key of the management API, sent in X-Api-Key.") \
     SETTING("Access", READ_ONLY_API_KEY, read_only_api_key, SECRET, .help = "A second key for the dashboard and the management API, which can change nothing.") \

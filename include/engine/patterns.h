@@ -1,5 +1,6 @@
 /* How an operator chooses repositories, in ALLOWED_REPOSITORIES and wherever else. A pattern may be
- * written with names, but only ids are compared: engine/names.h finds the ids. */
+ * written with names, but only ids are compared: engine/names.h finds the ids. Forgejo and Gitea
+ * give no ids, so their patterns are compared as text. */
 #pragma once
 
 #include "base/buffer.h"
@@ -7,6 +8,7 @@
 
 enum pattern_kind {
     PATTERN_ANY,
+    PATTERN_FORGE,      /* all of Forgejo's or Gitea's repositories */
     PATTERN_OWNER,      /* all of one owner's repositories */
     PATTERN_REPOSITORY, /* one repository */
     PATTERN_CLAIM,      /* CLAIM=VALUE, which only a job can match */
@@ -40,7 +42,8 @@ struct candidate {
 /* STATUS_INVALID says which forms there are. */
 MUST_CHECK enum status pattern_parse(const char *text, struct pattern *pattern,
                                      struct error *error);
-/* The same for a pattern that chooses stored entries, which cannot be by a claim. */
+/* The same for a pattern that chooses stored entries, which cannot be by a claim, and may start
+ * with "forgejo:" or "gitea:". */
 MUST_CHECK enum status pattern_parse_for_entries(const char *text, struct pattern *pattern,
                                                  struct error *error);
 /* A pattern whose name has no ids yet matches nothing. */

@@ -11,9 +11,9 @@
  * fit every path, so they come last. */
 #define TOOL_TABLES \
     &http_tool_routes, &turbo_routes, &nx_routes, &gradle_routes, &bazel_routes, &ccache_routes
-#define JOB_TABLES                                                                          \
-    TOOL_TABLES, &twirp_routes, &blob_routes, &v1_routes, &job_routes, &passthrough_routes, \
-        &webhook_routes
+#define JOB_TABLES                                                                                 \
+    TOOL_TABLES, &twirp_routes, &blob_routes, &v1_routes, &proxied_download_routes, &gitea_routes, \
+        &job_routes, &passthrough_routes, &webhook_routes
 #define MANAGEMENT_TABLES                                                                          \
     &token_routes, &cache_tier_routes, &entry_routes, &maintenance_routes, &report_routes,         \
         &explanation_routes, &status_routes, &rules_routes, &description_routes, &gh_cache_routes, \

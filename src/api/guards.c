@@ -1,5 +1,6 @@
 #include "api/guards.h"
 
+#include "api/forges/forges.h"
 #include "api/routes.h"
 #include "base/text.h"
 #include "engine/names.h"
@@ -41,19 +42,47 @@ enum status guard_job(struct request *request, struct error *error)
     return guard_job_token(request, bearer_token(request), error);
 }
 
-enum status guard_job_token(struct request *request, const char *token, struct error *error)
+static enum status verify_token(struct request *request, const char *token, struct error *error)
 {
     const struct services *services = services_of(request);
     struct identity *identity = arena_allocate(&request->arena, sizeof *identity);
     request_defer(request, release_identity, identity);
     request->job = &identity->job;
+    return auth_verify(services->auth, token, engine_token_epoch(services->engine), identity,
+                       error);
+}
 
-    enum status status =
-        auth_verify(services->auth, token, engine_token_epoch(services->engine), identity, error);
+/* A token that can be verified costs no look at what Gitea's runners have registered. */
+static enum status identify(struct request *request, const char *token, struct error *error)
+{
+    if (is_from_forgejo(request))
+        return forgejo_identify(request, error);
+
+    const struct settings *settings = services_of(request)->runtime->settings;
+    enum status verified = verify_token(request, token, error);
+    bool is_unproven = verified == STATUS_UNAUTHENTICATED || settings->skip_token_validation;
+    if (!settings->runner_cache_secret || !*token || !is_unproven)
+        return verified;
+
+    struct error failure;
+    enum status status = gitea_identify(request, token, &failure);
+    if (status == STATUS_OK)
+        return status;
+    if (status != STATUS_ABSENT)
+        return fail(error, status, "%s", failure.message);
+    if (verified == STATUS_OK)
+        return verified;
+    return fail(error, verified, "no Gitea runner has this token registered, and %s",
+                error->message);
+}
+
+enum status guard_job_token(struct request *request, const char *token, struct error *error)
+{
+    enum status status = identify(request, token, error);
     if (status != STATUS_OK)
         return status;
-    request_note(request, LOG_TEXT("repository", identity->job.repository));
-    status = engine_admit(services->engine, &identity->job, error);
+    request_note(request, LOG_TEXT("repository", request->job->repository));
+    status = engine_admit(services_of(request)->engine, request->job, error);
     request->is_authenticated = status == STATUS_OK;
     return status;
 }

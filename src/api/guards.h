@@ -12,7 +12,8 @@ const char *bearer_token(const struct request *request);
 /* Or else the password in `Authorization: Basic`, whatever the user's name. */
 const char *basic_or_bearer_token(struct request *request);
 
-/* Verifies the job's token. STATUS_DENIED is a sound one that is not on the allow-list. */
+/* Verifies the job's token, or its runner's word for it. STATUS_DENIED is a sound token that is not
+ * on the allow-list. */
 MUST_CHECK enum status guard_job(struct request *request, struct error *error);
 
 /* The same for a token that came in another way. */

@@ -67,6 +67,9 @@ static enum status trade_token(struct request *request, struct error *error)
     enum status status = parameters_read(request, &parameter, 1, error);
     if (status != STATUS_OK)
         return status;
+    if (is_of_forge(request->job->repository))
+        return fail(error, STATUS_DENIED,
+                    "a traded token would outlast the job, so use ACTIONS_RUNTIME_TOKEN as it is");
     engine_label_repository(services->engine, request->job, label);
 
     struct job without_scopes = *request->job;

@@ -32,6 +32,8 @@ extern const struct route_table ccache_routes;
 extern const struct route_table twirp_routes;
 extern const struct route_table blob_routes;
 extern const struct route_table v1_routes;
+extern const struct route_table proxied_download_routes;
+extern const struct route_table gitea_routes;
 extern const struct route_table job_routes;
 extern const struct route_table passthrough_routes;
 extern const struct route_table webhook_routes;

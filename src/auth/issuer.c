@@ -202,6 +202,11 @@ static enum status check_claims(const struct issuer *issuer, const struct jwt *j
                                 struct error *error)
 {
     const char *named = member_text(jwt->claims, "iss");
+    if (!*named) {
+        return fail(error, STATUS_UNAUTHENTICATED,
+                    "the token names no issuer, so its runner must vouch for it with "
+                    "RUNNER_CACHE_SECRET");
+    }
     const char *rest = text_after(named, issuer->name);
     if (!rest || (*rest && strcmp(rest, "/") != 0)) {
         return fail(error, STATUS_UNAUTHENTICATED,

@@ -34,11 +34,17 @@ static void append_hex(struct buffer *url, struct bytes bytes)
 void signed_url_append(const struct auth *auth, enum direction direction,
                        struct location_id location, struct buffer *url)
 {
+    buffer_append_text(url, directions[direction].path);
+    signed_url_append_end(auth, direction, location, url);
+}
+
+void signed_url_append_end(const struct auth *auth, enum direction direction,
+                           struct location_id location, struct buffer *url)
+{
     int64_t expires_seconds =
         (clock_now(auth->runtime->clock) + directions[direction].lifetime_ms) / SECOND_MS;
     struct signed_part message = signed_part_of(direction, location, expires_seconds);
     struct digest signature = keyring_sign(auth->keyring, SIGNATURE_OF_URL, BYTES_OF(message));
-    buffer_append_text(url, directions[direction].path);
     append_hex(url, BYTES_OF(location));
     buffer_append_text(url, "?expires=");
     buffer_append_number(url, expires_seconds);

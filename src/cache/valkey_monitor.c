@@ -6,7 +6,8 @@
  * 2. Of the replicas that find another run in the marker, the one that wins the lock flushes and
  *    writes the marker. The others look again at their next step.
  * 3. The lock's name holds the run_id, so a lock restored from a snapshot blocks nobody.
- * 4. A Valkey that gives no run_id is never trusted, and is asked again only on a new connection. */
+ * 4. A Valkey that gives no run_id is never trusted, and is asked again only on a new connection.
+ */
 #include "cache/valkey_monitor.h"
 
 #include "base/memory.h"
@@ -27,7 +28,8 @@ enum {
     CURSOR_BYTES = 32,
 };
 
-#define NO_RUN_ID "its INFO has no run_id, so a restart that brings back old values could not be noticed"
+#define NO_RUN_ID \
+    "its INFO has no run_id, so a restart that brings back old values could not be noticed"
 
 enum reported {
     REPORTED_NOTHING,

@@ -260,6 +260,13 @@ static const char *const format_3[] = {
     "ALTER TABLE cached_callers ADD COLUMN owner TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE cached_callers ADD COLUMN name_asked_at BIGINT NOT NULL DEFAULT 0",
 
+    /* The tokens of Gitea's jobs (catalog/registrations.h). */
+    "CREATE TABLE cached_registrations ("
+    " token {bytes} PRIMARY KEY,"
+    " repository TEXT NOT NULL,"
+    " holders BIGINT NOT NULL,"
+    " expires_at BIGINT NOT NULL) {clustered}",
+
     /* For the order of eviction. What earlier formats stored counts as the default branch's. */
     "ALTER TABLE cached_entries ADD COLUMN on_other_ref BIGINT NOT NULL DEFAULT 0",
     "ALTER TABLE cached_repositories ADD COLUMN other_ref_bytes BIGINT NOT NULL DEFAULT 0",

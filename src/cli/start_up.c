@@ -30,7 +30,7 @@ static enum status check_exposure(const struct settings *settings, struct error 
         is_exposed |= !is_loopback(next->ai_addr);
     freeaddrinfo(addresses);
     if (is_exposed && !settings->allowed_repositories && !settings->rules_file &&
-        !settings->skip_token_validation) {
+        !settings->runner_cache_secret && !settings->skip_token_validation) {
         return fail(error, STATUS_CONFLICT,
                     "HOST=%s listens beyond loopback, so ALLOWED_REPOSITORIES must say whose jobs "
                     "may use the cache, such as my-org/*. With none, only the tokens of "
@@ -77,7 +77,7 @@ void start_up_report(const struct runtime *runtime)
     } notes[] = {
         {!verifies, LOG_WARNING,
          "SKIP_TOKEN_VALIDATION is on: anyone who reaches this server can read and write caches"},
-        {verifies && !allowed && !settings->rules_file, LOG_INFO,
+        {verifies && !allowed && !settings->rules_file && !settings->runner_cache_secret, LOG_INFO,
          "ALLOWED_REPOSITORIES is unset: only the tokens of `actions-cached token` are admitted"},
         {verifies && allow_list_has_star(allowed) &&
              strcmp(settings->actions_token_issuer, GITHUB_ISSUER) == 0,

@@ -25,8 +25,16 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def _read_body(self) -> bytes:
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        while not chunks or chunks[-1]:
+            chunks.append(self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2])
+        return b"".join(chunks)
+
     def _serve(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self._read_body()
         request = Request(self.command, self.path, self.headers, body)
         self.server.mock.requests.append(request)
         response = self.server.mock.respond(request)

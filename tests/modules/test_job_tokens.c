@@ -52,7 +52,7 @@ static void each_fault_in_a_token_is_refused_by_name(void **state)
         {"{'alg':'HS256'}", "{}", "not RS256"},
         {"{'kid':'id1'}", "{}", "not in the issuer's key set"},
         {"{}", "{'iss':'https://elsewhere.invalid'}", "ACTIONS_TOKEN_ISSUER"},
-        {"{}", "{'iss':null}", "ACTIONS_TOKEN_ISSUER"},
+        {"{}", "{'iss':null}", "RUNNER_CACHE_SECRET"},
         {"{}", "{'iss':'actions-cached'}", "another database"},
         {"{}", "{'exp':1800000000}", "expired"},
         {"{}", "{'exp':null}", "exp or nbf"},

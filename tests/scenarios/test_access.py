@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from harness import blob, webhooks
+from harness import blob, forges, webhooks
 from harness.build_tools import TOOLS, ToolClient, key_for
 from harness.client import CACHE_SERVICE, V1_API, VERSION
 from harness.credentials import invalid_tokens, invalid_urls
@@ -32,7 +32,7 @@ OTHER_JOBS = {
 # Each attempt returns the reply, and whether it read or changed what belongs to the owner.
 def look_up(client, _owner, _upload):
     response = client.send_lookup("saved")
-    return response, b"/blobs/" in response.body
+    return response, b"&sig=" in response.body
 
 
 def list_entries(client, _owner, _upload):
@@ -74,6 +74,7 @@ SIGNED_ROUTES = {
     "PUT /blobs/upload/*",
     "PUT /blobs/download/*",
     "GET /blobs/upload/*",
+    f"GET {V1_API}/artifacts/*",
 }
 OPEN_ROUTES = {
     "GET /health",
@@ -99,7 +100,8 @@ TOOL_ROUTES = {f"{method} /tools//**" for method in ("GET", "PUT", "DELETE", "PO
 OWN_JOB_ROUTES = {"GET /job/report", "POST /job/token"}
 WEBHOOK_ROUTES = {"POST /webhooks/github"}
 ROWS = {*JOB_ROUTES, *TOOL_ROUTES, *WEBHOOK_ROUTES, *SIGNED_ROUTES, *OPEN_ROUTES, *FORWARDED_ROUTES}
-ROWS |= OWN_JOB_ROUTES | GH_ROUTES
+RUNNER_ROUTES = {"POST /_internal/register", "POST /_internal/revoke"}
+ROWS |= OWN_JOB_ROUTES | GH_ROUTES | RUNNER_ROUTES
 
 
 def routes_in_the_source() -> set[str]:
@@ -196,12 +198,65 @@ def test_a_blob_route_serves_only_the_url_that_was_signed_for_it(repository):
     for name, url in invalid_urls(download, other_download, uploads["saved"].url).items():
         assert request("HEAD", url, None, headers).status == 403, name
         blob.refusal(request("GET", url, None, headers), 403)
+        proxied = url.replace("/blobs/download", f"{V1_API}/artifacts")
+        blob.refusal(request("GET", proxied, None, headers), 403)
     for url in invalid_urls(uploads["open"].url, uploads["other-open"].url, download).values():
         blob.refusal(request("PUT", url, b"changed", headers), 403)
 
     for key in ("open", "other-open"):
         client.finalize(uploads[key], 7)
     assert {client.restore(key) for key in uploads} == {b"payload"}
+
+
+@pytest.mark.one_backend
+def test_a_job_route_serves_a_forges_job_only_on_its_runners_word(start_server):
+    server = start_server(RUNNER_CACHE_SECRET=forges.SECRET)
+    gitea = forges.GiteaRunner(server.url)
+
+    def forgejo_job(protocol, repository, **facts):
+        job = server.client(protocol, forges.forge_token())
+        job.headers |= forges.forgejo_headers(repository, **facts)
+        job.headers |= {"Forgejo-Cache-Host": server.url, "Forgejo-Cache-RunId": job.token[-8:]}
+        return job
+
+    def gitea_job(protocol, repository):
+        return gitea.job(repository, protocol)
+
+    for number, (protocol, attempt, allowed) in enumerate(JOB_ROUTES.values()):
+        name = f"team/app-{number}"
+        for job in (forgejo_job, gitea_job):
+            owner = job(protocol, name)
+            owner.save("saved", b"payload")
+            jobs = {
+                "the owner": owner,
+                "another job": job(protocol, name),
+                "another repository": job(protocol, "team/other"),
+                "revoked": gitea_job(protocol, name),
+                "not vouched for": server.client(protocol, forges.forge_token()),
+                "another secret": forgejo_job(protocol, name, secret="another"),
+                "the secret itself": server.client(protocol, forges.SECRET),
+            }
+            gitea.revoke(jobs["revoked"])
+            for who, client in jobs.items():
+                upload = owner.reserve(f"{job.__name__} {who}.")
+                owner.write(upload, b"payload")
+                response, succeeded = attempt(client, owner, upload)
+                assert succeeded == (who in allowed), (number, who, response)
+
+
+@pytest.mark.one_backend
+@pytest.mark.parametrize("route", sorted(RUNNER_ROUTES))
+def test_a_runner_route_serves_only_the_runners_secret(start_server, issuer, route):
+    server = start_server(RUNNER_CACHE_SECRET=forges.SECRET)
+    job, call = forges.GiteaRunner(server.url).job("team/app"), route.rpartition("/")[2]
+    job.save("saved", b"payload")
+    message = {"token": job.token, "repo": "team/other"}
+    for wrong in ("", forges.SECRET[:-1], job.token, issuer.token(), Management(server).key):
+        forges.GiteaRunner(server.url, wrong).send(call, message).expect(401)
+    assert job.restore("saved") == b"payload"
+    request(
+        "GET", f"{server.url}/management-api/status", None, {"X-Api-Key": forges.SECRET}
+    ).expect(401)
 
 
 @pytest.mark.one_backend

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import blob
+from harness import blob, forges
 from harness.browser import ENTER, ESCAPE, LEFT, TAB, Browser
 from harness.build_tools import ToolClient
 from harness.clock import let_time_pass
@@ -341,3 +341,17 @@ def test_the_last_day_is_that_of_status_and_one_miss_shows_in_the_hit_rate(brows
         browser.wait_for("#lookups", "300 hit")
         browser.wait_for("#hit-rate", "99.7%")
         browser.wait_for("#repositories", "99.7%")
+
+
+def test_a_forges_entries_are_named_and_found_by_their_shared_ref(browser, site):
+    site.settings["RUNNER_CACHE_SECRET"] = forges.SECRET
+    site.restart()
+    forges.GiteaRunner(site.url).job("team/app").save("of-gitea", b"payload")
+    site.client(repository="octo-org/app").save("of-github", b"payload")
+    sign_in(browser, site)
+    browser.wait_for("#repositories", "gitea:team/app")
+    browser.wait_for("#entries", "of-github")
+
+    type_into(browser, "#search [name=ref]", "shared" + ENTER)
+    wait_until(lambda: "of-github" not in browser.texts("#entries")[0], "the search")
+    browser.wait_for("#entries", "of-gitea")

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import yaml
 
+from harness import forges
 from harness.tools import PROJECT_ROOT, find_tool, server_binary
 from harness.web import request
 
@@ -121,6 +122,14 @@ def test_the_chart_names_a_container_and_asks_for_its_identity(render_chart, set
     assert settings_of(manifests)["STORAGE_AZBLOB_CONTAINER"] == "cache"
     labels = manifests["StatefulSet"]["spec"]["template"]["metadata"]["labels"]
     assert labels["azure.workload.identity/use"] == "true"
+
+
+def test_the_chart_serves_a_forge_alone(render_chart, start_server):
+    manifests = render_chart("--set", "allowedRepositories=none,existingSecrets={runners}")
+    assert pod_of(manifests)["containers"][0]["envFrom"] == [{"secretRef": {"name": "runners"}}]
+    allowed = settings_of(manifests)["ALLOWED_REPOSITORIES"]
+    server = start_server(ALLOWED_REPOSITORIES=allowed, RUNNER_CACHE_SECRET=forges.SECRET)
+    forges.GiteaRunner(server.url).job("team/app").save("deps", b"payload")
 
 
 @pytest.mark.parametrize(

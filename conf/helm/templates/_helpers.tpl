@@ -34,7 +34,7 @@ labels:
 
 {{- define "actions-cached.validate" -}}
 {{- if not (or .Values.allowedRepositories (.Values.rules | default dict).allow) -}}
-  {{- fail "set allowedRepositories, such as {my-org/*}: GitHub signs tokens for every repository there is" -}}
+  {{- fail "set allowedRepositories, such as {my-org/*}: GitHub signs tokens for every repository there is. For Forgejo or Gitea alone, set it to none" -}}
 {{- end -}}
 {{- $bucket := ne .Values.storage.driver "filesystem" -}}
 {{- if ne $bucket (not (empty .Values.storage.bucket)) -}}

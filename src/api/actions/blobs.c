@@ -6,6 +6,7 @@
 #include "api/actions/copy_source.h"
 #include "api/actions/dropped_saves.h"
 #include "api/base_url.h"
+#include "api/forges/forges.h"
 #include "api/refusals.h"
 #include "api/routes.h"
 #include "auth/signed_url.h"
@@ -278,8 +279,11 @@ static bool can_follow(const struct request *request, const char *url)
 {
     struct buffer own = buffer_with_limit(SIZE_MAX);
     struct error ignored;
-    bool came_by_http = request_base_url(request, &own, &ignored) == STATUS_OK &&
-                        strncasecmp(buffer_text(&own), "http:", strlen("http:")) == 0;
+    if (is_from_forgejo(request))
+        buffer_append_text(&own, forgejo_proxy(request));
+    else if (request_base_url(request, &own, &ignored) != STATUS_OK)
+        buffer_clear(&own);
+    bool came_by_http = strncasecmp(buffer_text(&own), "http:", strlen("http:")) == 0;
     buffer_free(&own);
     return came_by_http || text_after(url, "https:");
 }
@@ -352,4 +356,17 @@ const struct route_table blob_routes = {
     .refuse = refuse_in_azure_form,
     .routes = routes,
     .route_count = COUNT_OF(routes),
+};
+
+/* The only download that Forgejo's proxy passes on. */
+static const struct route proxied_routes[] = {
+    {"GET", "/artifacts/*", "download", get_blob, NULL},
+};
+
+const struct route_table proxied_download_routes = {
+    .prefix = "/_apis/artifactcache",
+    .guard = identify,
+    .refuse = refuse_in_azure_form,
+    .routes = proxied_routes,
+    .route_count = COUNT_OF(proxied_routes),
 };

@@ -3,6 +3,7 @@
 #include "api/actions/admission.h"
 #include "api/actions/dropped_saves.h"
 #include "api/base_url.h"
+#include "api/forges/forges.h"
 #include "api/routes.h"
 #include "auth/signed_url.h"
 #include "base/buildkit.h"
@@ -36,12 +37,22 @@ static void free_buffer(void *buffer)
     buffer_free(buffer);
 }
 
-static enum status start_url(struct request *request, struct buffer **url, struct error *error)
+static struct buffer *new_url(struct request *request)
 {
-    *url = arena_allocate(&request->arena, sizeof **url);
-    **url = buffer_with_limit(URL_MAX_BYTES);
-    request_defer(request, free_buffer, *url);
-    return request_base_url(request, *url, error);
+    struct buffer *url = arena_allocate(&request->arena, sizeof *url);
+    *url = buffer_with_limit(URL_MAX_BYTES);
+    request_defer(request, free_buffer, url);
+    return url;
+}
+
+static enum status append_download_url(const struct request *request, struct location_id location,
+                                       struct buffer *url, struct error *error)
+{
+    if (is_from_forgejo(request))
+        return forgejo_download_url(request, location, url, error);
+    enum status status = request_base_url(request, url, error);
+    signed_url_append(services_of(request)->auth, DIRECTION_DOWNLOAD, location, url);
+    return status;
 }
 
 static void note_entry(struct request *request, const char *key, const char *version)
@@ -78,13 +89,11 @@ enum status call_lookup(struct request *request, struct lookup lookup, struct hi
         *url = hit->direct_url;
         return STATUS_OK;
     }
-    struct buffer *base;
-    status = start_url(request, &base, error);
-    if (status != STATUS_OK)
-        return status;
-    signed_url_append(services_of(request)->auth, DIRECTION_DOWNLOAD, hit->location, base);
-    *url = buffer_text(base);
-    return STATUS_OK;
+    struct buffer *own = new_url(request);
+    status = append_download_url(request, hit->location, own, error);
+    if (status == STATUS_OK)
+        *url = buffer_text(own);
+    return status;
 }
 
 enum status call_reserve(struct request *request, struct reservation reservation,
@@ -92,8 +101,8 @@ enum status call_reserve(struct request *request, struct reservation reservation
 {
     note_entry(request, reservation.key, reservation.version);
     /* First, so that a request that cannot be answered reserves nothing. */
-    struct buffer *base;
-    enum status status = start_url(request, &base, error);
+    struct buffer *base = new_url(request);
+    enum status status = request_base_url(request, base, error);
     if (status != STATUS_OK)
         return status;
 

@@ -16,7 +16,7 @@ let page = 1;
 // A ref may be typed as the table shows it.
 function fullRef(ref) {
   if (/^(refs\/|\*|$)/.test(ref)) return ref;
-  return /^(pull|tags)\//.test(ref) ? `refs/${ref}` : `refs/heads/${ref}`;
+  return /^(pull\/|tags\/|shared$)/.test(ref) ? `refs/${ref}` : `refs/heads/${ref}`;
 }
 
 function search() {

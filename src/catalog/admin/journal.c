@@ -217,6 +217,8 @@ static enum status delete_surplus(struct session *session, void *context)
                 " OR refusal <> '' AND id NOT IN (SELECT id FROM cached_callers"
                 "  WHERE refusal <> '' ORDER BY seen_at DESC LIMIT $2))",
                 INTEGER(CALLERS_KEPT_DAYS * DAY_MS), INTEGER(REFUSED_CALLERS_KEPT));
+    sql_run_bare(session,
+                 "DELETE FROM cached_registrations WHERE holders = 0 OR expires_at <= {now}");
     for (size_t index = 0; index < COUNT_OF(bounded_tables); index++)
         deleted += sql_run(session, bounded_tables[index].delete_sql,
                            INTEGER(trimming->last_surplus[index]), INTEGER(TRIMMED_AT_ONCE));

@@ -81,8 +81,28 @@ static bool parse(const char *text, struct pattern *pattern)
     return take_id(text, pattern->ids.repository);
 }
 
+/* It has no name, since GitHub is not to be asked about it. */
+static enum status parse_for_forge(const char *text, struct pattern *pattern, struct error *error)
+{
+    const char *rest = strchr(text, ':') + 1;
+    struct pattern plain = {.kind = PATTERN_FORGE};
+    bool is_understood =
+        strcmp(rest, "*") == 0 || parse_owner(rest, "/*", &plain) || parse_repository(rest, &plain);
+    *pattern = (struct pattern){.kind = plain.kind};
+    if (is_understood && text_copy(pattern->text, sizeof pattern->text, text))
+        return STATUS_OK;
+    return fail(error, STATUS_INVALID,
+                "'%.200s' must have owner/*, owner/name or * after its colon", text);
+}
+
 enum status pattern_parse(const char *text, struct pattern *pattern, struct error *error)
 {
+    if (is_of_forge(text))
+        return fail(
+            error, STATUS_INVALID,
+            "'%.200s' has no place here: RUNNER_CACHE_SECRET admits every job of the runners "
+            "that have it",
+            text);
     *pattern = (struct pattern){.kind = PATTERN_ANY};
     if (text_copy(pattern->text, sizeof pattern->text, text) && parse(text, pattern))
         return STATUS_OK;
@@ -94,6 +114,8 @@ enum status pattern_parse(const char *text, struct pattern *pattern, struct erro
 enum status pattern_parse_for_entries(const char *text, struct pattern *pattern,
                                       struct error *error)
 {
+    if (is_of_forge(text))
+        return parse_for_forge(text, pattern, error);
     if (pattern_parse(text, pattern, error) == STATUS_OK && pattern->kind != PATTERN_CLAIM)
         return STATUS_OK;
     return fail(
@@ -109,6 +131,11 @@ static bool is_same_id(const char *wanted, const char *id)
 
 bool pattern_matches(const struct pattern *pattern, struct candidate candidate)
 {
+    if (is_of_forge(pattern->text)) {
+        size_t size = strcspn(pattern->text, "*");
+        return strncasecmp(candidate.repository, pattern->text, size) == 0 &&
+               (pattern->text[size] || !candidate.repository[size]);
+    }
     const struct github_ids *ids = &pattern->ids;
     switch (pattern->kind) {
     case PATTERN_OWNER:

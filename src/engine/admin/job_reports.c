@@ -291,15 +291,6 @@ enum status engine_job_report(struct engine *engine, const struct job *job,
     return status;
 }
 
-static bool is_repository_name(const char *text)
-{
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
-    const size_t owner = strspn(text, allowed);
-    const size_t name = text[owner] == '/' ? strspn(text + owner + 1, allowed) : 0;
-    return owner > 0 && name > 0 && text[owner + 1 + name] == '\0';
-}
-
 void engine_label_repository(struct engine *engine, const struct job *job, const char *label)
 {
     char marked[REPOSITORY_MAX_BYTES + 1];
