@@ -34,7 +34,7 @@ static void print_preview(const json_t *preview)
                    phrase_of_entries(number_in(item, "entries")).text,
                    phrase_of_size(number_in(item, "sizeBytes")).text, number_in(item, "line"));
     json_array_foreach (json_object_get(preview, "unresolvedNames"), index, item)
-        print_line("Name      %s cannot be resolved, so it matches no job from GitHub",
+        print_line("Name      %s has no id yet, so what its jobs saved is not counted above",
                    json_string_value(item));
 }
 
@@ -47,6 +47,11 @@ static void print_rules(const char *path, const struct rules *rules)
         const struct budget_rule *rule = &rules->budgets[index];
         print_line("Budget    %s for %s", rule->bytes ? phrase_of_size(rule->bytes).text : "none",
                    rule->match.text);
+    }
+    for (size_t index = 0; index < rules->retention_count; index++) {
+        const struct retention_rule *rule = &rules->retention[index];
+        print_line("Rule      on line %zu covers keys %s* on refs %s in repositories %s",
+                   rule->line, rule->prefix, rule->ref, rule->match.text);
     }
 }
 

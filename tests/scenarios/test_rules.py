@@ -147,9 +147,16 @@ retention:
 def test_a_check_finds_mistakes_with_no_server(server, tmp_path):
     server.stop()
     file = tmp_path / "rules.yaml"
-    file.write_text("retention:\n  - unused-for: 3d\n")
-    assert server.run("rules", "check", file).returncode == 0
-    file.write_text("retention:\n  - unused-for: 3\n")
+    file.write_text("retention:\n- ref: dev/*\n  prefix: a-\n  keep-newest: 1\n- unused-for: 3d\n")
     result = server.run("rules", "check", file)
-    assert result.returncode == 2
-    assert "line 2: unused-for: '3' needs a unit" in result.stderr
+    assert result.returncode == 0
+    assert "line 2 covers keys a-* on refs refs/heads/dev/* in repositories *" in result.stdout
+    assert "line 5 covers keys * on refs * in repositories *" in result.stdout
+
+    for text, cause in [
+        ("retention:\n  - unused-for: 3\n", "line 2: unused-for: '3' needs a unit"),
+        ("repositories: [{match: a/b, budget: 0}]", "For no budget, write none"),
+    ]:
+        file.write_text(text)
+        result = server.run("rules", "check", file)
+        assert (result.returncode, cause in result.stderr) == (2, True)

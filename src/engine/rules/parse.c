@@ -143,11 +143,12 @@ static enum status read_budget(const char *text, void *target, struct error *err
     int64_t *bytes = target;
     if (strcasecmp(text, "none") == 0)
         return STATUS_OK;
-    enum status status = size_parse(text, bytes, error);
+    if (size_parse(text, bytes, error) != STATUS_OK)
+        return fail(error, STATUS_INVALID, "%s. For no budget, write none", error->message);
     /* Whoever means 500GiB must not be left with 500 bytes. */
-    if (status == STATUS_OK && *bytes < MIB && isdigit((uint8_t)text[strlen(text) - 1]))
+    if (*bytes < MIB && isdigit((uint8_t)text[strlen(text) - 1]))
         return fail(error, STATUS_INVALID, "'%s' needs a unit, as in %sGiB", text, text);
-    return status;
+    return STATUS_OK;
 }
 
 static enum status read_ref(const char *text, void *ref, struct error *error)
@@ -217,7 +218,8 @@ static enum status read_budget_rule(struct reader *reader, const yaml_node_t *no
 static enum status read_retention_rule(struct reader *reader, const yaml_node_t *node, void *target)
 {
     struct rules *rules = target;
-    struct retention_rule rule = {.line = line_of(node), .match.kind = PATTERN_ANY, .ref = "*"};
+    struct retention_rule rule = {
+        .line = line_of(node), .match = {.kind = PATTERN_ANY, .text = "*"}, .ref = "*"};
     struct field fields[] = {{"match", &rule.match, .read_value = read_match},
                              {"ref", rule.ref, .read_value = read_ref},
                              {"prefix", rule.prefix, .read_value = read_prefix},
