@@ -100,8 +100,8 @@ class Runner:
     def forget_job(self):
         """As the runner does before and after each."""
         self.job_variables = {}
-        for path in self.temp.iterdir():
-            path.unlink()
+        shutil.rmtree(self.temp)
+        self.temp.mkdir()
 
     def start_job(self, *wrapper, **variables) -> subprocess.CompletedProcess:
         self.forget_job()

@@ -107,6 +107,17 @@ def test_each_repository_is_held_to_its_narrowest_budget(start_rules):
     assert [len(rules.keys(repoId=numeric_id(name))) for name in names] == [5, 2, 1]
 
 
+def test_a_first_save_meets_its_owners_budget(start_rules):
+    owner = f"repository_owner_id={numeric_id('octo-org')}"
+    rules = start_rules(
+        f"repositories: [{{match: {owner}, budget: 50KiB}}]", CACHE_REPOSITORY_MAX_SIZE_BYTES="9KiB"
+    )
+    client = rules.server.client("v1", repository="octo-org/new")
+    client.save("fits", bytes(20 * KIB))
+    reply = client.send_chunk(client.reserve("too-large"), 0, bytes(60 * KIB))
+    assert "budget" in client.refusal(reply, 400)
+
+
 def test_a_check_foretells_what_the_rules_do_and_explain_names_them(start_rules, tmp_path):
     rules = start_rules(f"allow: [{numeric_id('old/app')}]", ALLOWED_REPOSITORIES="octo-org/*")
     client = rules.server.client(id_token=True)
