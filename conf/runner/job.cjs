@@ -9,6 +9,7 @@
 const path = require('path');
 
 const TIMEOUT_MS = 3000;
+const LAST_WORDS_MS = 100;
 const { env } = process;
 
 const tempFile = (name) => path.join(env.RUNNER_TEMP, `actions-cached.${name}`);
@@ -18,11 +19,16 @@ function serverUrl() {
   return env.ACTIONS_CACHED_URL.trim().replace(/\/*$/, '/');
 }
 
+// Node goes on connecting for 10 seconds after a fetch is aborted, and the job would wait for that.
+function giveUp(error) {
+  setTimeout(process.exit, LAST_WORDS_MS).unref();
+  throw new Error(error.cause?.message ?? error.name);
+}
+
 // Returns the reply's text. A token goes to this URL only, so no redirect is followed with one.
 async function ask(url, { method, token } = {}) {
   const options = token && { headers: { Authorization: `Bearer ${token}` }, redirect: 'error' };
-  const reply = await fetch(url, { method, signal: AbortSignal.timeout(TIMEOUT_MS), ...options })
-    .catch((error) => Promise.reject(new Error(error.cause?.message ?? error.name)));
+  const reply = await fetch(url, { method, signal: AbortSignal.timeout(TIMEOUT_MS), ...options }).catch(giveUp);
   const text = await reply.text();
   if (!reply.ok) throw new Error(`status ${reply.status}`);
   return text;

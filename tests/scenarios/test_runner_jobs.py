@@ -3,12 +3,14 @@
 import json
 import re
 import shutil
+import subprocess
 
 import pytest
 
 from harness.client import PROTOCOLS
 from harness.runner import Runner, snapshot
-from harness.tools import find_tool
+from harness.tools import PROJECT_ROOT, find_tool
+from harness.waiting import PATIENCE_SECONDS
 
 pytestmark = pytest.mark.one_backend
 
@@ -103,6 +105,16 @@ def test_a_server_that_has_gone_fails_neither_the_first_action_nor_the_last_hook
     assert first.startswith("::warning title=actions-cached::Build tools will not use")
     assert (second, set(runner.job_variables)) == ("", {"ACTIONS_CACHED_JOB_URL"})
     assert runner.complete_job().stdout == ""
+
+
+def test_a_script_that_got_no_answer_says_so_and_waits_for_nothing_else(server):
+    """The interval stands in for a connection to a host that never answers."""
+    server.stop()
+    script = """setInterval(() => {}, 1000);
+        require('./job.cjs').ask(process.argv[1]).catch((error) => console.log(error.message));"""
+    command = [find_tool("node"), "--eval", script, server.url]
+    said = subprocess.check_output(command, cwd=PROJECT_ROOT / "conf/runner", timeout=PATIENCE_SECONDS)
+    assert b"ECONNREFUSED" in said
 
 
 @pytest.mark.parametrize("named_in", [".env", "the service"])
