@@ -1,4 +1,4 @@
-"""Entries that were superseded or whose ref has ended, and GitHub's webhook."""
+"""What is evicted first: dead entries, GitHub's webhook, and the guards."""
 
 import json
 from urllib.parse import urlencode
@@ -122,3 +122,21 @@ def test_a_restore_on_one_replica_and_a_save_on_another_supersede(cluster):
     wait_until(lambda: dead_keys(Management(other)) == ["build-1"], "the mark")
     assert one.client().lookup("build-1")
     wait_until(lambda: dead_keys(Management(one)) == [], "the revival")
+
+
+@pytest.mark.slow
+def test_a_pull_request_that_floods_two_replicas_evicts_only_its_own_entries(cluster):
+    replicas = cluster.start_pair(CACHE_MAX_SIZE_BYTES=40 * 1024)
+    keys = [f"deps-{number}" for number in range(5)]
+    keepers = [replicas[0].client(), replicas[1].client(repository="octo-org/small")]
+    for keeper in keepers:
+        for key in keys:
+            keeper.save(key, bytes(1024))
+
+    for number in range(120):
+        job_on(replicas[number % 2], PULL).save(f"flood-{number}", bytes(1024))
+
+    management = Management(replicas[0])
+    wait_until(lambda: management.get("/cache-entries")["total"] <= 40, "eviction")
+    assert all(keeper.lookup(key) for keeper in keepers for key in keys)
+    assert job_on(replicas[0], PULL).lookup("flood-119")

@@ -150,6 +150,18 @@ def test_a_runners_label_does_not_decide_what_a_job_reaches(server, label):
     assert listed(call(server, job.token, "DELETE", "caches?key=key")) == {(MAIN, "key")}
 
 
+def test_a_limited_key_lists_its_repositories_and_cannot_tell_that_there_are_others(start_server):
+    own = str(numeric_id(REPOSITORY))
+    server = start_server(READ_ONLY_API_KEY="reader", READ_ONLY_API_KEY_REPOSITORIES=own)
+    for name in (REPOSITORY, "other/app"):
+        server.client(repository=name, id_token=True).save(name, b"payload")
+
+    assert listed(call(server, "reader", "GET", "caches")) == {(MAIN, REPOSITORY)}
+    call(server, "reader", "DELETE", f"caches?key={REPOSITORY}").expect(403)
+    for name in ("other/app", "other/absent"):
+        assert "no repository" in call(server, "reader", "GET", "caches", name).expect(404).text
+
+
 @pytest.mark.one_backend
 def test_with_a_management_port_the_key_works_only_there(start_server, issuer, cleanup):
     port = ReservedPort()
