@@ -113,7 +113,9 @@ def test_a_script_that_got_no_answer_says_so_and_waits_for_nothing_else(server):
     script = """setInterval(() => {}, 1000);
         require('./job.cjs').ask(process.argv[1]).catch((error) => console.log(error.message));"""
     command = [find_tool("node"), "--eval", script, server.url]
-    said = subprocess.check_output(command, cwd=PROJECT_ROOT / "conf/runner", timeout=PATIENCE_SECONDS)
+    said = subprocess.check_output(
+        command, cwd=PROJECT_ROOT / "conf/runner", timeout=PATIENCE_SECONDS
+    )
     assert b"ECONNREFUSED" in said
 
 
