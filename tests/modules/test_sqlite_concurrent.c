@@ -42,6 +42,12 @@ static enum status keep_the_others_waiting(struct session *session, void *contex
     return add_a_byte(session, context);
 }
 
+static enum status refuse_at_once(struct session *session, void *context)
+{
+    (void)context;
+    return sql_fail(session, STATUS_EXISTS, "refused");
+}
+
 static enum status think_better_of_it(struct session *session, void *context)
 {
     (void)context;
@@ -116,16 +122,25 @@ static void write_together(struct fixture *fixture, struct writer writers[WRITER
             fail_msg("the writers never shared a commit");
 }
 
-static void a_refused_write_is_undone_alone_and_the_others_share_a_commit(void **state)
+static void a_write_that_is_refused_before_any_change_makes_no_other_run_again(void **state)
 {
     struct writer writers[WRITERS] = {{.work = keep_the_others_waiting},
                                       {.work = add_a_byte},
-                                      {.work = think_better_of_it, .expected = STATUS_EXISTS},
+                                      {.work = refuse_at_once, .expected = STATUS_EXISTS},
                                       {.work = add_a_byte}};
     write_together(*state, writers);
-    assert_string_equal(writers[2].error.message, "refused");
     for (size_t index = 0; index < WRITERS; index++)
         assert_int_equal(writers[index].runs, 1);
+}
+
+static void a_refused_write_is_undone_and_the_others_are_kept(void **state)
+{
+    struct writer writers[WRITERS] = {{.work = keep_the_others_waiting},
+                                      {.work = add_a_byte},
+                                      {.work = add_a_byte},
+                                      {.work = think_better_of_it, .expected = STATUS_EXISTS}};
+    write_together(*state, writers);
+    assert_string_equal(writers[3].error.message, "refused");
 }
 
 static void a_full_volume_gets_the_reserve_also_behind_a_refused_write(void **state)
@@ -140,7 +155,8 @@ static void a_full_volume_gets_the_reserve_also_behind_a_refused_write(void **st
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        FIXTURE_TEST(a_refused_write_is_undone_alone_and_the_others_share_a_commit),
+        FIXTURE_TEST(a_write_that_is_refused_before_any_change_makes_no_other_run_again),
+        FIXTURE_TEST(a_refused_write_is_undone_and_the_others_are_kept),
         FIXTURE_TEST(a_full_volume_gets_the_reserve_also_behind_a_refused_write),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

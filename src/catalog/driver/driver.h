@@ -11,6 +11,7 @@
  *   {integer_key}   an integer primary key that the statement supplies
  *   {clustered}     after CREATE TABLE: keep the rows in the primary key's index, if possible
  *   {unindexed}     before a column: use no index for it, where the planner has no statistics
+ *   {returning_number}  ends a QUERY_NUMBERED
  *   {lock_schema}   a statement that makes replicas migrate one at a time
  *
  * Columns are BIGINT, TEXT or {bytes}; results may also be of the narrower integer types and of
@@ -35,7 +36,8 @@ struct value {
 
 enum query_mode {
     QUERY_ONCE,
-    QUERY_DEFERRED,   /* once, in a transaction, and nothing is read: it may travel with the next */
+    QUERY_DEFERRED, /* once, in a transaction, and nothing is read: it may travel with the next */
+    QUERY_NUMBERED, /* an INSERT of one row, whose `number` comes as a row or else as the result */
     QUERY_UNPREPARED, /* once, and the text is not a constant */
     QUERY_FIRST, /* a SELECT, for each set of arguments until one gives a row, in one round trip */
 };

@@ -37,6 +37,12 @@ int64_t sql_start(struct session *session, const struct query *query)
     return session->driver->type->start(session, query);
 }
 
+int64_t sql_result(struct session *session, const struct query *query)
+{
+    int64_t result = sql_start(session, query);
+    return sql_next(session) ? sql_integer(session, 0) : result;
+}
+
 void sql_run_bare(struct session *session, const char *sql)
 {
     sql_start(session, &(struct query){.sql = sql, .mode = QUERY_ONCE, .set_count = 1});
@@ -118,9 +124,7 @@ struct lone_query {
 static enum status run_lone_query(struct session *session, void *context)
 {
     struct lone_query *lone = context;
-    lone->result = sql_start(session, lone->query);
-    if (sql_next(session))
-        lone->result = sql_integer(session, 0);
+    lone->result = sql_result(session, lone->query);
     return STATUS_OK;
 }
 

@@ -28,7 +28,13 @@ struct catalog {
     (void)sql_start(session, &(struct query){sql, QUERY_DEFERRED, SQL_ARGUMENTS(__VA_ARGS__), 1})
 /* Runs it, and moves to its first row if there is one. */
 #define sql_find(session, sql, ...) (sql_run(session, sql, __VA_ARGS__), sql_next(session))
+/* Inserts one row into a table whose {serial_key} is `number`, and gives that number. */
+#define sql_insert(session, sql, ...)                                              \
+    sql_result(session, &(struct query){sql " {returning_number}", QUERY_NUMBERED, \
+                                        SQL_ARGUMENTS(__VA_ARGS__), 1})
 
+/* The first column of the first row, or else what sql_start gives. */
+int64_t sql_result(struct session *session, const struct query *query);
 int64_t sql_start(struct session *session, const struct query *query);
 void sql_run_bare(struct session *session, const char *sql);
 

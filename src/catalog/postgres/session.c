@@ -57,6 +57,7 @@ static void expand(const char *sql, const struct clock *clock, const char *param
         {"{clustered}", ""},
         {"{unindexed}", ""},
         {"{bytewise}", "COLLATE \"C\""},
+        {"{returning_number}", "RETURNING number"},
         {LOCK_SCHEMA, "SELECT pg_advisory_xact_lock(7017580567184372580)"}, /* any fixed number */
     };
 

@@ -28,11 +28,9 @@ static void adjust_total(struct session *session, int64_t shard, int64_t bytes)
 int64_t small_payload_insert(struct session *session, struct bytes bytes)
 {
     const struct checksum sum = checksum_of(bytes);
-    bool found = sql_find(
-        session,
-        "INSERT INTO cached_small_payloads (checksum, bytes) VALUES ($1, $2) RETURNING number",
-        BYTES(BYTES_OF(sum)), BYTES(bytes));
-    int64_t number = found ? sql_integer(session, 0) : 0;
+    int64_t number =
+        sql_insert(session, "INSERT INTO cached_small_payloads (checksum, bytes) VALUES ($1, $2)",
+                   BYTES(BYTES_OF(sum)), BYTES(bytes));
     adjust_total(session, 1 + number % SAVING_SHARDS, (int64_t)bytes.size);
     return UNMERGED - number;
 }

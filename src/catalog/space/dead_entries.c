@@ -7,6 +7,7 @@
 
 #include "base/buildkit.h"
 #include "base/text.h"
+#include "base/tools.h"
 #include "catalog/rows.h"
 
 /* No job's token lasts longer. */
@@ -54,7 +55,7 @@ void dead_entries_note_save(struct session *session, int64_t location, const cha
 {
     if (is_buildkit_version(version))
         supersede_buildkit_indexes(session, location);
-    else
+    else if (!is_tool_version(version))
         sql_write(session,
                   MARK_DEAD("{now}", "location = (SELECT location FROM cached_restores"
                                      "  WHERE job = " OF_NEW_ENTRY("job") //

@@ -43,6 +43,7 @@ static const struct fragment fragments[] = {
     {"{clustered}", "WITHOUT ROWID"},
     {"{unindexed}", "+"},
     {"{bytewise}", ""},
+    {"{returning_number}", ""}, /* RETURNING would make a temporary table for each row */
     {"{lock_schema}", "SELECT 1"},
 };
 
@@ -158,7 +159,8 @@ int64_t sqlite_start(struct session *session, const struct query *query)
     if (!succeeded(connection, connection->outcome) || connection->outcome == SQLITE_ROW ||
         sqlite3_stmt_readonly(connection->current))
         return 0;
-    return sqlite3_changes(connection->database);
+    return query->mode == QUERY_NUMBERED ? sqlite3_last_insert_rowid(connection->database)
+                                         : sqlite3_changes(connection->database);
 }
 
 bool sqlite_next_row(struct session *session)
@@ -195,6 +197,12 @@ enum status sqlite_end_session(struct sqlite_connection *connection, enum status
         run_bare(connection, "ROLLBACK");
     end_query(connection);
     return connection->session.status != STATUS_OK ? connection->session.status : outcome;
+}
+
+int64_t sqlite_count_changes(struct sqlite_connection *connection)
+{
+    end_query(connection);
+    return sqlite3_total_changes64(connection->database);
 }
 
 void sqlite_checkpoint(struct sqlite_connection *connection)

@@ -18,6 +18,9 @@ struct session *sqlite_begin_session(struct sqlite_connection *connection, struc
 /* Rolls back what was left open. Returns the session's failure, or else `outcome`. */
 enum status sqlite_end_session(struct sqlite_connection *connection, enum status outcome);
 
+/* Ends the query, and gives the rows that the connection has changed since it was opened. */
+int64_t sqlite_count_changes(struct sqlite_connection *connection);
+
 /* Moves the log into the database, so that its space can be used again. */
 void sqlite_checkpoint(struct sqlite_connection *connection);
 

@@ -2,8 +2,9 @@
  *
  * 1. All writes and checkpoints use one connection: before SQLite 3.51.3, a checkpoint beside
  *    another connection's write can corrupt the log.
- * 2. Writers that arrive together share a commit. Each has a savepoint, so one that is refused
- *    undoes only its own changes. If the database itself fails, each runs again alone.
+ * 2. Writers that arrive together share a commit. If one is refused after it has changed rows, or
+ *    the database fails, all is undone and each half of them runs again. A savepoint for each
+ *    writer would copy every page that it changes.
  * 3. The process holds the file's lock for as long as it runs. That keeps a second server out, and
  *    spares each read its locking system calls. */
 #include "base/batch.h"
@@ -62,39 +63,46 @@ static void make_room(struct sqlite_driver *sqlite)
     sqlite_checkpoint(sqlite->writer);
 }
 
-/* Sets each write's status. False if the database failed, and then nothing was committed. */
+/* Sets each write's status. False if nothing was committed: the database failed, or a write was
+ * refused that must be undone. */
 static bool transact(struct sqlite_connection *writer, void *const *writes, size_t count)
 {
     struct write *write = writes[0];
     struct session *session = sqlite_begin_session(writer, write->error);
+    bool may_commit = true;
 
     sql_run_bare(session, "BEGIN IMMEDIATE");
-    for (size_t index = 0; index < count && session->status == STATUS_OK; index++) {
+    for (size_t index = 0; index < count && may_commit && session->status == STATUS_OK; index++) {
+        const int64_t changes = sqlite_count_changes(writer);
         write = writes[index];
         session->error = write->error;
-        sql_run_bare(session, "SAVEPOINT write");
         write->status = write->work(session, write->context);
-        if (write->status != STATUS_OK)
-            sql_run_bare(session, "ROLLBACK TO write");
-        sql_run_bare(session, "RELEASE write");
+        may_commit =
+            write->status == STATUS_OK || (count > 1 && sqlite_count_changes(writer) == changes);
     }
-    sql_run_bare(session, "COMMIT");
+    if (may_commit)
+        sql_run_bare(session, "COMMIT");
     write->status = sqlite_end_session(writer, write->status);
-    return session->status == STATUS_OK;
+    return may_commit && session->status == STATUS_OK;
 }
 
-static void run_writes(void *context, void *const *writes, size_t count)
+// NOLINTNEXTLINE(misc-no-recursion)
+static void transact_or_split(struct sqlite_driver *sqlite, void *const *writes, size_t count)
 {
-    struct sqlite_driver *sqlite = context;
-    bool is_done = transact(sqlite->writer, writes, count);
-
-    for (size_t index = 0; !is_done && index < count; index++) {
-        const struct write *write = writes[index];
-        if (!transact(sqlite->writer, &writes[index], 1) && write->status == STATUS_NO_SPACE) {
-            make_room(sqlite);
-            transact(sqlite->writer, &writes[index], 1);
-        }
+    if (transact(sqlite->writer, writes, count))
+        return;
+    if (count > 1) {
+        transact_or_split(sqlite, writes, count / 2);
+        transact_or_split(sqlite, writes + count / 2, count - count / 2);
+    } else if (((const struct write *)writes[0])->status == STATUS_NO_SPACE) {
+        make_room(sqlite);
+        transact(sqlite->writer, writes, 1);
     }
+}
+
+static void run_writes(void *sqlite, void *const *writes, size_t count)
+{
+    transact_or_split(sqlite, writes, count);
     keep_reserve(sqlite);
 }
 

@@ -6,7 +6,7 @@
 #include "engine/health/verify.h"
 #include "engine/restore/direct_download.h"
 #include "engine/restore/leases.h"
-#include "engine/restore/small_download.h"
+#include "engine/restore/match_download.h"
 #include "engine/restore/validation.h"
 #include "store/checked_reader.h"
 
@@ -16,6 +16,7 @@
 struct download {
     struct engine *engine;
     struct location location;
+    const char *repository; /* NULL if the journal must look it up */
 
     /* For a payload in the store. */
     struct lease *lease;
@@ -45,27 +46,41 @@ static enum status open_payload(struct download *download, struct location_id id
     return status == STATUS_OK ? payload_load(engine, location, &download->loaded, error) : status;
 }
 
+static enum status hand_over(struct download *opened, enum status status,
+                             struct download **download)
+{
+    if (status == STATUS_OK)
+        *download = opened;
+    else
+        download_close(opened);
+    return status;
+}
+
 enum status engine_open_download(struct engine *engine, struct location_id location,
                                  struct download **download, struct error *error)
 {
     struct download *opened = allocate(sizeof *opened);
     opened->engine = engine;
     opened->small = buffer_with_limit(SIZE_MAX);
-
-    enum status status = open_payload(opened, location, error);
-    if (status != STATUS_OK) {
-        download_close(opened);
-        return status;
-    }
-    *download = opened;
-    return STATUS_OK;
+    return hand_over(opened, open_payload(opened, location, error), download);
 }
 
-struct download *download_of_bytes(struct engine *engine, const struct location *location,
-                                   struct buffer bytes)
+/* A payload of one chunk is read whole before its reply begins, so its loss would be a clean miss.
+ * It needs no lease, which would cost two writes. */
+enum status download_open_match(struct engine *engine, const char *repository,
+                                const struct location *location, struct buffer bytes,
+                                struct download **download, struct error *error)
 {
-    const struct download download = {.engine = engine, .location = *location, .small = bytes};
-    return duplicate(&download, sizeof download);
+    struct download *opened = allocate(sizeof *opened);
+    *opened = (struct download){engine, *location, repository, .small = bytes};
+
+    enum status status = STATUS_OK;
+    if (location->size > CHECKSUM_CHUNK_BYTES || location->object == UNMERGED)
+        status =
+            lease_take_for_reading(engine, location->id, &opened->lease, &opened->location, error);
+    if (status == STATUS_OK && !is_in_database(location->object))
+        status = payload_load(engine, &opened->location, &opened->loaded, error);
+    return hand_over(opened, status, download);
 }
 
 void download_close(struct download *download)
@@ -127,7 +142,10 @@ enum status download_read(struct download *download, char *data, size_t *size, s
 enum status download_send(struct download *download, char *data, size_t *size, struct error *error)
 {
     enum status status = download_read(download, data, size, error);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK && download->repository)
+        activity_add(download->engine, download->repository, TOTAL_DOWNLOADED_BYTES,
+                     (int64_t)*size);
+    else if (status == STATUS_OK)
         activity_add_download(download->engine, download->location.number, (int64_t)*size);
     return status;
 }

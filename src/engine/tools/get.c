@@ -2,10 +2,9 @@
 #include "engine/tools/search.h"
 
 #include "base/text.h"
-#include "catalog/small_payloads.h"
 #include "engine/admin/job_reports.h"
 #include "engine/restore/accesses.h"
-#include "engine/restore/small_download.h"
+#include "engine/restore/match_download.h"
 #include "engine/restore/validation.h"
 #include "engine/space/removal.h"
 #include "engine/tools/bazel.h"
@@ -38,18 +37,15 @@ static enum status open_entry(struct getting *getting, struct error *error)
 
     enum status status =
         catalog_find_exact(engine->catalog, search, &getting->entry, &bytes, error);
-    if (status == STATUS_OK && is_in_database(location->object)) {
-        getting->download = download_of_bytes(engine, location, bytes);
-        return STATUS_OK;
-    }
+    if (status == STATUS_OK)
+        return download_open_match(engine, search->repository, location, bytes, &getting->download,
+                                   error);
     buffer_free(&bytes);
     if (status == STATUS_DAMAGED)
         return location_heal_after(engine, location, status, error);
     if (status == STATUS_ABSENT && is_bazel_blob_version(search->version))
         return open_held_blob(getting, error);
-    if (status != STATUS_OK)
-        return status;
-    return engine_open_download(engine, location->id, &getting->download, error);
+    return status;
 }
 
 static enum status open_hit(struct getting *getting, const struct tool_key *key,
