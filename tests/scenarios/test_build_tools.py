@@ -1,13 +1,17 @@
 """The real Turborepo, Nx, ccache, Gradle and Bazel, each with only loopback."""
 
+import re
+
 import pytest
 
+from harness.build_tools import ToolClient
 from harness.management import Management
 from harness.postgres import Postgres
 from harness.projects import Bazel, Ccache, Gradle, Nx, Turbo
 from harness.runner import Runner
 from harness.server import Server
 from harness.tokens import MAIN, READ, READ_WRITE
+from harness.tools import PROJECT_ROOT
 from harness.volume import store_on_small_volume, volume_root
 from harness.waiting import wait_until
 
@@ -54,6 +58,27 @@ def test_a_connected_runner_gives_a_job_all_that_its_tool_needs(
     for stamp in ("first", "rebuilt"):
         assert project.build_with(runner.job_variables, stamp) == "first"
     assert f"Cache ({project.tool}): " in runner.complete_job().stdout
+
+
+def test_the_manuals_workflow_step_gets_a_masked_token_on_any_runner(
+    repository, results_origin, tmp_path
+):
+    manual = (PROJECT_ROOT / "docs/build-tools.md").read_text()
+    script = re.search(r"script: \|\n(.*?)```", manual, re.DOTALL)[1]
+    job, url = repository.token(), repository.server.url
+    runner = Runner(tmp_path / "runner", results_origin.url, job)
+    runner.install_toolkit()
+    action = runner.download_action("a/script", f"import * as core from '@actions/core';{script}")
+
+    with runner.exporting() as exported:
+        variables = runner.action_variables | {"CACHE": url, "GITHUB_ENV": str(exported)}
+        printed = runner.run(runner.node, action, **variables).stdout
+        token = exported.read_text().splitlines()[1]
+        exported.write_text("")
+
+    assert printed == f"::add-mask::{token}\n"
+    ToolClient(url, "http", token).put("key", b"output").expect(200)
+    assert ToolClient(url, "http", job).read("key") == b"output"
 
 
 def test_ccache_finds_both_versions_of_a_header_through_one_rewritten_manifest(

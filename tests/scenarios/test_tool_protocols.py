@@ -258,6 +258,7 @@ def test_operators_can_tell_the_tools_apart(server):
     counts = {row["tool"]: (row["hits"], row["misses"], row["saves"]) for row in status["tools"]}
     assert counts == {"turbo": (0, 1, 0), "nx": (1, 0, 1), "bazel": (0, 0, 1), "http": (0, 0, 1)}
     assert [status["lastDay"][total] for total in ("hits", "misses", "saves")] == [0, 0, 1]
+    assert management.items("/repositories")[0]["activity"]["downloadedBytes"] == len(b"output")
     assert management.delete("/cache-entries", tool="http")["entries"] == 1
 
 
