@@ -15,6 +15,12 @@ struct checksum {
 
 struct checksum checksum_of(struct bytes chunk);
 
+/* One checksum of bytes that come in pieces. */
+struct checksum_stream *checksum_stream_open(void);
+void checksum_stream_add(struct checksum_stream *stream, struct bytes piece);
+struct checksum checksum_stream_sum(const struct checksum_stream *stream);
+void checksum_stream_close(struct checksum_stream *stream);
+
 static inline bool checksum_equal(struct checksum one, struct checksum other)
 {
     return memcmp(one.bytes, other.bytes, sizeof one.bytes) == 0;

@@ -39,6 +39,7 @@
     SETTING("Access", MANAGEMENT_API_KEY, management_api_key, SECRET, .otherwise = "generated, in DATA_DIR/management.key", .help = "Key of the management API, sent in X-Api-Key.") \
     SETTING("Access", READ_ONLY_API_KEY, read_only_api_key, SECRET, .help = "A second key for the dashboard and the management API, which can change nothing.") \
     SETTING("Access", READ_ONLY_API_KEY_REPOSITORIES, read_only_api_key_repositories, TEXT, .otherwise = "all", .help = "The repositories that this key sees, written as in ALLOWED_REPOSITORIES.") \
+    SETTING("Access", SOURCE_MANAGEMENT_API_KEY, source_management_api_key, SECRET, .help = "For the copy subcommand: the management key of the server that it copies from.") \
     SETTING("Access", MANAGEMENT_PORT, management_port, COUNT, .least = 1, .most = 65535, .otherwise = "PORT", .help = "A separate port for management, which PORT then does not offer.") \
     \
     SETTING("Retention", CACHE_MAX_SIZE_BYTES, cache_max_size_bytes, SIZE, .least = 1, .otherwise = "a share of the volume; on a bucket, none", .help = "The Storage Budget: the most bytes of finalized payloads to keep.") \

@@ -1,7 +1,8 @@
 /* Cache Entries as an operator sees them: filtered, sorted and in full. */
 #pragma once
 
-#include "base/limits.h"
+#include "base/job.h"
+#include "base/tools.h"
 #include "catalog/locations.h"
 
 struct entry {
@@ -21,7 +22,10 @@ struct entry {
     char actor[PROVENANCE_MAX_BYTES + 1];
     char client[PROVENANCE_MAX_BYTES + 1];
     char runner[PROVENANCE_MAX_BYTES + 1];
-    bool is_gzip; /* an archive that the toolkit made without zstd */
+    char owner[GITHUB_ID_MAX_BYTES + 1]; /* of the repository, if a token has given it */
+    char tool_headers[TOOL_HEADERS_MAX_BYTES + 1];
+    bool is_on_other_ref; /* than the default branch */
+    bool is_gzip;         /* an archive that the toolkit made without zstd */
     bool is_dead;
 };
 

@@ -1,7 +1,7 @@
 /* Turning an Upload into a Cache Entry. */
 #pragma once
 
-#include "catalog/uploads.h"
+#include "catalog/history.h"
 
 /* Names one of a job's Uploads, or the entry that it became. */
 struct upload_selector {
@@ -44,6 +44,8 @@ struct new_entry {
     bool has_parts_to_drop; /* after the Merge, or strays beside a whole Part */
     int64_t merge_delay_ms;
     bool is_on_other_ref; /* than the default branch */
+    /* NULL unless it is a copy, which gives STATUS_EXISTS if a newer entry has its name. */
+    const struct entry_history *history;
     /* Unless 0, STATUS_TOO_LARGE if the entry would take these totals further. */
     int64_t most_usage;
     int64_t most_repository_bytes;

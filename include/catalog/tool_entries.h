@@ -27,7 +27,9 @@ struct small_entry {
     struct entry_name name;
     const struct job *job;
     const char *client;
+    const char *runner;
     const char *headers;
+    const struct entry_history *history; /* as for a new_entry */
     bool is_on_other_ref;
     struct bytes bytes; /* not empty */
 

@@ -24,7 +24,7 @@ struct new_upload {
     const char *client;
     const char *runner;
     const char *host;
-    const char *tool_headers; /* NULL unless a build tool saves it; then it holds no name */
+    const char *tool_headers; /* NULL unless it holds no name: a build tool's, or a copy */
     bool may_replace;
     int64_t takeover_idle_ms;
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/job.h"
+#include "catalog/history.h"
 #include "engine/engine.h"
 
 #define SIZE_UNKNOWN INT64_C(-1)
@@ -25,16 +26,16 @@ struct reservation {
 MUST_CHECK enum status engine_reserve(struct engine *engine, const struct reservation *reservation,
                                       struct location_id *upload, struct error *error);
 
-/* For a build tool's put (engine/tools.h), which no entry or other Upload keeps out. */
-struct tool_upload {
+/* For a build tool's put or a copy, which no entry or other Upload keeps out. */
+struct nameless_upload {
     const char *scope;
     const char *headers;
 };
 
-/* With a NULL `tool`, it is engine_reserve. */
+/* With a NULL `nameless`, it is engine_reserve. */
 MUST_CHECK enum status engine_reserve_for(struct engine *engine,
                                           const struct reservation *reservation,
-                                          const struct tool_upload *tool,
+                                          const struct nameless_upload *nameless,
                                           struct location_id *upload, struct error *error);
 
 /* The v1 protocol names an Upload by a number, from 1 to 2^48. */
@@ -88,6 +89,7 @@ struct finalization {
     int64_t size;
     bool is_droppable; /* the client will not send missing blocks, so their lack ends the Upload */
     bool is_of_tool;   /* no other caller may finalize a build tool's Upload */
+    const struct entry_history *history; /* NULL unless it is a copy from another server */
 };
 
 /* Gives the same answer when repeated. A gap or a wrong size is STATUS_INVALID. */

@@ -2,6 +2,7 @@
 
 #include "base/http_client.h"
 #include "base/process.h"
+#include "engine/copy.h"
 #include "http/capacity.h"
 #include "http/server.h"
 
@@ -14,10 +15,10 @@
 #define JOB_TABLES                                                                                 \
     TOOL_TABLES, &twirp_routes, &blob_routes, &v1_routes, &proxied_download_routes, &gitea_routes, \
         &job_routes, &passthrough_routes, &webhook_routes
-#define MANAGEMENT_TABLES                                                                          \
-    &token_routes, &cache_tier_routes, &entry_routes, &maintenance_routes, &report_routes,         \
-        &explanation_routes, &status_routes, &rules_routes, &description_routes, &gh_cache_routes, \
-        &dashboard_routes, &metrics_routes, &probe_routes
+#define MANAGEMENT_TABLES                                                                  \
+    &token_routes, &cache_tier_routes, &entry_routes, &maintenance_routes, &report_routes, \
+        &explanation_routes, &status_routes, &rules_routes, &copy_routes, &export_routes,  \
+        &description_routes, &gh_cache_routes, &dashboard_routes, &metrics_routes, &probe_routes
 
 static const struct route_table *const all_tables[] = {JOB_TABLES, MANAGEMENT_TABLES,
                                                        &connect_script_routes, NULL};
@@ -64,6 +65,7 @@ enum status api_open(const struct services *services, struct api **api, struct e
     struct api *opened = allocate(sizeof *opened);
     opened->context.services = *services;
     opened->context.results_client = http_client_open(RESULTS_CONNECTIONS);
+    opened->context.copy_client = http_client_open(COPY_STREAMS);
     bool has_few_handles = settings->db_postgres_pool_size < 2L * SEARCHES_AT_ONCE;
     sem_init(&opened->context.search_turns, 0, has_few_handles ? 1 : SEARCHES_AT_ONCE);
     opened->connection_limit =
@@ -137,6 +139,7 @@ void api_close(struct api *api)
         server_close(api->servers[index]);
     tls_close(api->tls);
     http_client_close(api->context.results_client);
+    http_client_close(api->context.copy_client);
     sem_destroy(&api->context.search_turns);
     free(api);
 }

@@ -12,6 +12,7 @@
 struct api_context {
     struct services services;
     struct http_client *results_client;
+    struct http_client *copy_client;
     sem_t search_turns; /* see search_begin */
     atomic_bool draining;
     _Atomic int64_t drop_saves_until; /* see dropped_saves.c */
@@ -43,6 +44,8 @@ extern const struct route_table cache_tier_routes;
 extern const struct route_table token_routes;
 extern const struct route_table entry_routes;
 extern const struct route_table maintenance_routes;
+extern const struct route_table copy_routes;
+extern const struct route_table export_routes;
 extern const struct route_table report_routes;
 extern const struct route_table explanation_routes;
 extern const struct route_table status_routes;

@@ -29,6 +29,29 @@ struct checksum checksum_of(struct bytes chunk)
     return as_stored(XXH3_64bits(chunk.data, chunk.size));
 }
 
+struct checksum_stream *checksum_stream_open(void)
+{
+    XXH3_state_t *state = XXH3_createState();
+    REQUIRE(state);
+    XXH3_64bits_reset(state);
+    return (struct checksum_stream *)state;
+}
+
+void checksum_stream_add(struct checksum_stream *stream, struct bytes piece)
+{
+    XXH3_64bits_update((XXH3_state_t *)stream, piece.data, piece.size);
+}
+
+struct checksum checksum_stream_sum(const struct checksum_stream *stream)
+{
+    return as_stored(XXH3_64bits_digest((const XXH3_state_t *)stream));
+}
+
+void checksum_stream_close(struct checksum_stream *stream)
+{
+    XXH3_freeState((XXH3_state_t *)stream);
+}
+
 struct bytes checksum_run_sums(const struct checksum_run *run)
 {
     return (struct bytes){run->sums, howmany(run->size, CHECKSUM_CHUNK_BYTES) * sizeof *run->sums};

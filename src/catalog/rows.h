@@ -57,6 +57,14 @@ struct new_entry;
 int64_t entry_replace(struct session *session, struct new_entry *entry, int64_t namesake,
                       const char *version);
 void location_insert(struct session *session, struct new_entry *entry);
+void entry_conclude(struct session *session, const struct new_entry *entry, const char *version);
+
+/* For a copy from another server. `history` may be NULL. */
+#define COPY_IS_OUTDATED "a newer entry has this name"
+struct entry_history;
+bool history_is_outdated(struct session *session, int64_t namesake,
+                         const struct entry_history *history);
+void history_write(struct session *session, const struct new_entry *entry);
 
 /* Appends the extents that `assemble` makes of an Upload's blocks. */
 enum status blocks_assemble(struct session *session, struct location_id upload,

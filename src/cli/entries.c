@@ -1,6 +1,6 @@
 /* `list` and `delete`, which take the same filters. */
 #include "base/text.h"
-#include "cli/management_client.h"
+#include "cli/filters.h"
 #include "cli/terminal.h"
 
 #include <inttypes.h>
@@ -19,22 +19,6 @@ enum {
     DELETED_UNASKED = 10,
     DELETED_PER_CALL = 5000,
 };
-
-// clang-format off
-#define FILTER_OPTIONS \
-    {"key", OPTION_TEXT, "key"}, \
-    {"prefix", OPTION_TEXT, "prefix"}, \
-    {"repository", OPTION_TEXT, "repository"}, \
-    {"ref", OPTION_TEXT, "scope"}, \
-    {"branch", OPTION_BRANCH, "scope"}, \
-    {"run", OPTION_TEXT, "run"}, \
-    {"version", OPTION_TEXT, "version"}, \
-    {"tool", OPTION_TEXT, "tool"}, \
-    {"older-than", OPTION_AGE, "createdBefore"}, \
-    {"newer-than", OPTION_AGE, "createdAfter"}, \
-    {"unused-for", OPTION_AGE, "usedBefore"}, \
-    {"json", OPTION_JSON, NULL}
-// clang-format on
 
 static void print_entries(const json_t *page)
 {

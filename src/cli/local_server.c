@@ -147,7 +147,7 @@ enum status management_call(const struct settings *settings, const char *method,
         .body = bytes_of_text(body_text ? body_text : ""),
         /* A sweep of a large store, or a read from a slow one, is silent for minutes. */
         .stall_seconds = text_after(path, "/cleanup") || text_after(path, "/verify") ||
-                                 text_after(path, "/rules")
+                                 text_after(path, "/rules") || text_after(path, "/copy")
                              ? CLEANUP_PATIENCE_SECONDS
                              : 0,
         .reply_limit_bytes = ANSWER_MAX_BYTES,

@@ -49,7 +49,9 @@ static enum status take_option(void *context, int number, const char *value, str
     client->is_dry_run |= option->kind == OPTION_DRY_RUN;
     client->is_confirmed |= option->kind == OPTION_YES;
     client->takes_all |= option->kind == OPTION_ALL;
-    if (!value)
+    if (option->kind == OPTION_SOURCE)
+        client->source = value;
+    if (!value || option->kind == OPTION_SOURCE)
         return STATUS_OK;
     if (option->kind == OPTION_AGE)
         return add_age(client, option, value, error);

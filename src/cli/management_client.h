@@ -11,6 +11,7 @@ struct management_client {
     struct buffer query; /* "&name=value" for each parameter */
     char **operands;
     int operand_count;
+    const char *source;
     bool as_json;
     bool is_dry_run;
     bool is_confirmed;
@@ -21,6 +22,7 @@ enum management_option_kind {
     OPTION_TEXT,
     OPTION_BRANCH, /* sent as its ref */
     OPTION_AGE,    /* sent as the time that long ago */
+    OPTION_SOURCE, /* another server's URL, which is not sent */
     /* These take no value, and set a member of the client. */
     OPTION_JSON,
     OPTION_DRY_RUN,

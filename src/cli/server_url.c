@@ -7,7 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum status server_url_parse(const char *name, const char *text, struct buffer *url,
+static const char *path_of(const char *url)
+{
+    return strchr(strstr(url, "://") + 3, '/');
+}
+
+static enum status normalize(const char *name, const char *text, struct buffer *url,
                              struct error *error)
 {
     char *copy = duplicate_text(text);
@@ -22,14 +27,34 @@ enum status server_url_parse(const char *name, const char *text, struct buffer *
         status = fail(error, STATUS_INVALID,
                       "%s must be like http://cache.example.com:3000, with no user or query", name);
     } else {
-        const char *path = strchr(strstr(normal, "://") + 3, '/');
-        if (path[1])
-            fprintf(stderr, "Warning: v2 clients drop the path %s, so it suits v1 only.\n", path);
         buffer_clear(url);
-        buffer_format(url, "%s%s", normal, path[strlen(path) - 1] == '/' ? "" : "/");
+        buffer_format(url, "%s%s", normal, normal[strlen(normal) - 1] == '/' ? "" : "/");
     }
     curl_free(normal);
     curl_url_cleanup(parsed);
     free(copy);
     return status;
+}
+
+enum status server_url_parse(const char *name, const char *text, struct buffer *url,
+                             struct error *error)
+{
+    enum status status = normalize(name, text, url, error);
+    if (status == STATUS_OK && path_of(url->data)[1])
+        fprintf(stderr, "Warning: v2 clients drop the path %s, so it suits v1 only.\n",
+                path_of(url->data));
+    return status;
+}
+
+enum status server_origin_parse(const char *name, const char *text, struct buffer *url,
+                                struct error *error)
+{
+    enum status status = normalize(name, text, url, error);
+    if (status != STATUS_OK)
+        return status;
+    if (path_of(url->data)[1])
+        return fail(error, STATUS_INVALID, "%s takes no path: leave out %s", name,
+                    path_of(url->data));
+    url->data[--url->size] = '\0';
+    return STATUS_OK;
 }

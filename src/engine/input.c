@@ -50,6 +50,11 @@ bool job_is_on_default_branch(const struct job *job)
     return job->scope_count == 1 && !text_after(job->scopes[0].name, "refs/pull/");
 }
 
+bool save_is_on_other_ref(const struct job *job, const struct entry_history *history)
+{
+    return history ? history->is_on_other_ref : !job_is_on_default_branch(job);
+}
+
 enum status job_read_scopes(const struct job *job, const char *scopes[JOB_MAX_SCOPES],
                             size_t *count, struct error *error)
 {

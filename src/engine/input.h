@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/job.h"
+#include "catalog/history.h"
 #include "catalog/match.h"
 
 /* Both accept NULL, and refuse it as missing. */
@@ -19,6 +20,8 @@ const char *header_as_note(const char *header, char note[NOTE_MAX_BYTES]);
 MUST_CHECK enum status job_write_scope(const struct job *job, const char **scope,
                                        struct error *error);
 bool job_is_on_default_branch(const struct job *job);
+/* `history` is a copy's, or NULL. */
+bool save_is_on_other_ref(const struct job *job, const struct entry_history *history);
 /* Fills `scopes`, in the order in which they are searched. */
 MUST_CHECK enum status job_read_scopes(const struct job *job, const char *scopes[JOB_MAX_SCOPES],
                                        size_t *count, struct error *error);

@@ -1,6 +1,15 @@
 """Every speed target, in groups. Ratios are of ours to nginx unless a row says otherwise."""
 
-from bench import bucket_sides, client_rows, disk_rows, month_rows, route_rows, sides, tool_rows
+from bench import (
+    bucket_sides,
+    client_rows,
+    copy_rows,
+    disk_rows,
+    month_rows,
+    route_rows,
+    sides,
+    tool_rows,
+)
 from bench.generator import GIB, KIB, MIB, Work
 from bench.job_rows import job_rows
 from bench.servers import Seed
@@ -168,6 +177,7 @@ GROUPS = {
     ],
     "tools": tool_rows.ROWS,
     "disk": disk_rows.ROWS,
+    "copy": copy_rows.ROWS,
     "month": month_rows.ROWS,
     "restores": [
         _restore("restore-first", "8 first restores of 128 MiB at once", _first, RESTORE_EIGHT),

@@ -28,7 +28,7 @@ _COLUMNS = (
 
 @dataclass(frozen=True)
 class Row:
-    """`at_least` and `at_most` bound the ratio; `ceilings` bound our own figures, by name."""
+    """`at_least` and `at_most` bound the ratio; `ceilings` and `floors`, our own figures."""
 
     name: str
     work: str
@@ -39,6 +39,7 @@ class Row:
     at_least: float | None = None
     at_most: float | None = None
     ceilings: dict[str, float] = field(default_factory=dict)
+    floors: dict[str, float] = field(default_factory=dict)
     heavy: bool = False  # One round and no warm-up, unless more are asked for.
 
 
@@ -68,6 +69,8 @@ class Result:
             checks[f"≤ {row.at_most:.2g}"] = self.ratio <= row.at_most
         for figure, ceiling in row.ceilings.items():
             checks[f"≤ {ceiling:g}{_UNITS[figure]}"] = self.our(figure) <= ceiling
+        for figure, floor in row.floors.items():
+            checks[f"≥ {floor:g}{_UNITS[figure]}"] = self.our(figure) >= floor
         return checks
 
 

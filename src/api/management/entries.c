@@ -43,7 +43,7 @@ static json_t *entry_json(const struct entry *entry)
     char location[HEX_TEXT_BYTES(sizeof entry->location)];
     hex_encode(BYTES_OF(entry->location), location);
     // clang-format off
-    return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b}",
+    return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b, s:b, s:o, s:o}",
                      "id", json_sprintf("%" PRId64, entry->id),
                      "key", entry->key,
                      "version", entry->version,
@@ -62,7 +62,10 @@ static json_t *entry_json(const struct entry *entry)
                      "client", json_unless_empty(entry->client),
                      "runner", json_unless_empty(entry->runner),
                      "gzip", entry->is_gzip,
-                     "dead", entry->is_dead);
+                     "dead", entry->is_dead,
+                     "onOtherRef", entry->is_on_other_ref,
+                     "ownerId", json_unless_empty(entry->owner),
+                     "toolHeaders", json_unless_empty(entry->tool_headers));
     // clang-format on
 }
 
@@ -74,6 +77,7 @@ static enum status list_entries(struct request *request, struct error *error)
     int order = ORDER_NEWEST;
     const struct parameter parameters[] = {
         FILTER_PARAMETERS(page.filter),
+        {"minId", .number = &page.filter.least_id, .least = 1},
         {"sort", .choice = &order, .choices = order_names},
         {"itemsPerPage", .number = &page.capacity, .least = 1, .most = LARGEST_PAGE},
         {"page", .number = &number, .least = 1, .most = INT32_MAX},

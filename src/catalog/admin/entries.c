@@ -316,6 +316,9 @@ static void read_entry(struct session *session, struct entry *entry)
     sql_text(session, 15, entry->runner, sizeof entry->runner);
     entry->is_gzip = sql_integer(session, 16) != 0;
     entry->is_dead = sql_integer(session, 17) != 0;
+    entry->is_on_other_ref = sql_integer(session, 18) != 0;
+    sql_text(session, 19, entry->tool_headers, sizeof entry->tool_headers);
+    sql_text(session, 20, entry->owner, sizeof entry->owner);
 }
 
 /* Only the page's own entries are joined in full. */
@@ -333,7 +336,8 @@ static void select_page(struct session *session, const struct entry_page *page)
         &statement, index,
         "SELECT number, id, size, created_at, accessed_at, hits, key, version, scope, repository,"
         " coalesce((SELECT name FROM cached_callers WHERE id = repository AND name <> ''), repository_name),"
-        " run, workflow, actor, client, runner, gzip, died_at FROM (");
+        " run, workflow, actor, client, runner, gzip, died_at, on_other_ref, headers,"
+        " (SELECT owner FROM cached_callers WHERE id = repository) FROM (");
     bool is_few = index != BY_ID && index != BY_RANK;
     /* Adding 0 keeps the database off the order's index. */
     buffer_format(&statement.sql, "SELECT %s AS chosen, %s%s AS rank",

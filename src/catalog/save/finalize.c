@@ -119,7 +119,7 @@ int64_t entry_replace(struct session *session, struct new_entry *entry, int64_t 
     return victim.size;
 }
 
-/* A build tool's Upload takes its name only now. The repository's lock keeps others from it. */
+/* A nameless Upload takes its name only now. The repository's lock keeps others from it. */
 static void give_partition(struct session *session, const struct new_entry *entry)
 {
     const struct value id = BYTES(BYTES_OF(entry->upload->id));
@@ -133,15 +133,20 @@ static void give_partition(struct session *session, const struct new_entry *entr
               BYTES(BYTES_OF(partition)));
 }
 
-static void replace_namesake(struct session *session, struct new_entry *entry)
+static enum status replace_namesake(struct session *session, struct new_entry *entry)
 {
     bool found = sql_find(session,
                           "SELECT location FROM cached_entries"
                           " WHERE shelf = (SELECT shelf FROM cached_uploads WHERE id = $1)"
                           " AND key = (SELECT key FROM cached_uploads WHERE id = $1)",
                           BYTES(BYTES_OF(entry->upload->id)));
-    if (found)
-        entry_replace(session, entry, sql_integer(session, 0), entry->upload->version);
+    if (!found)
+        return STATUS_OK;
+    const int64_t namesake = sql_integer(session, 0);
+    if (history_is_outdated(session, namesake, entry->history))
+        return sql_fail(session, STATUS_EXISTS, COPY_IS_OUTDATED);
+    entry_replace(session, entry, namesake, entry->upload->version);
+    return STATUS_OK;
 }
 
 void location_insert(struct session *session, struct new_entry *entry)
@@ -164,6 +169,15 @@ void location_insert(struct session *session, struct new_entry *entry)
               INTEGER(entry->number), INTEGER(entry->merge_delay_ms),
               BYTES(buffer_bytes(&encoded)));
     buffer_free(&encoded);
+}
+
+/* A copy supersedes nothing: its source has said which entries are dead. */
+void entry_conclude(struct session *session, const struct new_entry *entry, const char *version)
+{
+    if (entry->history)
+        history_write(session, entry);
+    else
+        dead_entries_note_save(session, entry->number, version);
 }
 
 #define ENTRY_COLUMNS                                                                             \
@@ -199,10 +213,11 @@ static enum status finalize(struct session *session, void *context)
     /* The location is numbered under the repository's lock, so numbers follow commit order. */
     entry->repository_bytes =
         repository_adjust(session, entry->repository, entry->payload->size, 1);
-    if (is_tool_version(upload->version))
+    if (is_tool_version(upload->version) || entry->history)
         give_partition(session, entry);
-    replace_namesake(session, entry);
-    enum status status = check_fit(session, entry);
+    enum status status = replace_namesake(session, entry);
+    if (status == STATUS_OK)
+        status = check_fit(session, entry);
     if (status != STATUS_OK)
         return status;
     location_insert(session, entry);
@@ -216,7 +231,7 @@ static enum status finalize(struct session *session, void *context)
               id, INTEGER(entry->number), INTEGER(entry->is_on_other_ref));
     if (entry->is_on_other_ref)
         other_refs_adjust(session, entry->number, entry->payload->size);
-    dead_entries_note_save(session, entry->number, upload->version);
+    entry_conclude(session, entry, upload->version);
     generation_raise(session, entry->repository, upload->version);
     upload_delete(session, upload->id);
     return STATUS_OK;

@@ -1,5 +1,4 @@
-/* A build tool's small payload needs no Upload, so one transaction saves it. No generation is
- * raised, since matches of exact keys are never cached. */
+/* A small payload that comes in one piece needs no Upload, so one transaction saves it. */
 #include "catalog/tool_entries.h"
 
 #include "base/crypto.h"
@@ -18,29 +17,37 @@ static enum status save_small_entry(struct session *session, void *context)
     /* Each run has a new id, so a second one only replaces the first. */
     struct payload payload = {.size = (int64_t)small->bytes.size, .extent_count = 1};
     random_fill(&payload.location, sizeof payload.location);
-    struct new_entry entry = {.repository = name->repository, .payload = &payload};
+    struct new_entry entry = {
+        .repository = name->repository, .payload = &payload, .history = small->history};
 
     entry.repository_bytes = repository_adjust(session, name->repository, payload.size, 1);
     small->replaced_bytes = 0;
     if (sql_find(session, "SELECT location FROM cached_entries WHERE shelf = $1 AND key = $2",
-                 partition, key))
-        small->replaced_bytes =
-            entry_replace(session, &entry, sql_integer(session, 0), name->version);
+                 partition, key)) {
+        const int64_t namesake = sql_integer(session, 0);
+        if (history_is_outdated(session, namesake, entry.history))
+            return sql_fail(session, STATUS_EXISTS, COPY_IS_OUTDATED);
+        small->replaced_bytes = entry_replace(session, &entry, namesake, name->version);
+    }
     small->repository_bytes = entry.repository_bytes;
 
     entry.object = small_payload_insert(session, small->bytes);
     location_insert(session, &entry);
     sql_write(session,
               "INSERT INTO cached_entries (location, on_other_ref, shelf, key, repository, scope,"
-              "  version, job, repository_name, run, workflow, actor, client, headers)"
-              " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
+              "  version, job, repository_name, run, workflow, actor, client, runner, headers)"
+              " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
               INTEGER(entry.number), INTEGER(small->is_on_other_ref), partition, key,
               TEXT(name->repository), TEXT(name->scope), TEXT(name->version),
               BYTES(BYTES_OF(job->id)), TEXT(job->repository_name), TEXT(job->run),
-              TEXT(job->workflow), TEXT(job->actor), TEXT(small->client), TEXT(small->headers));
+              TEXT(job->workflow), TEXT(job->actor), TEXT(small->client), TEXT(small->runner),
+              TEXT(small->headers));
     if (small->is_on_other_ref)
         other_refs_adjust(session, entry.number, payload.size);
-    dead_entries_note_save(session, entry.number, name->version);
+    entry_conclude(session, &entry, name->version);
+    /* Matches of a build tool's exact keys are never cached. */
+    if (!is_tool_version(name->version))
+        generation_raise(session, name->repository, name->version);
     return STATUS_OK;
 }
 

@@ -129,7 +129,8 @@ static enum status commit(struct engine *engine, const struct finalization *fina
         .payload = &payload,
         .object = lone_object(upload, &payload),
         .merge_delay_ms = MERGE_DELAY_MS,
-        .is_on_other_ref = !job_is_on_default_branch(finalization->job),
+        .is_on_other_ref = save_is_on_other_ref(finalization->job, finalization->history),
+        .history = finalization->history,
     };
     saved.has_parts_to_drop = has_parts_to_drop(engine, &saved);
 

@@ -49,7 +49,7 @@ static enum status admit(struct engine *engine, const struct reservation *reserv
 }
 
 enum status engine_reserve_for(struct engine *engine, const struct reservation *reservation,
-                               const struct tool_upload *tool, struct location_id *upload,
+                               const struct nameless_upload *nameless, struct location_id *upload,
                                struct error *error)
 {
     char client[NOTE_MAX_BYTES];
@@ -61,15 +61,15 @@ enum status engine_reserve_for(struct engine *engine, const struct reservation *
         .client = header_as_note(reservation->client, client),
         .runner = header_as_note(reservation->runner, runner),
         .host = header_as_note(reservation->host, host),
-        .tool_headers = tool ? tool->headers : NULL,
+        .tool_headers = nameless ? nameless->headers : NULL,
         .takeover_idle_ms = UPLOAD_TAKEOVER_MS,
     };
 
     enum status status = job_write_scope(reservation->job, &reserved.name.scope, error);
     if (status == STATUS_OK)
         status = key_check(reservation->key, error);
-    if (tool)
-        reserved.name.scope = tool->scope;
+    if (nameless)
+        reserved.name.scope = nameless->scope;
     else if (status == STATUS_OK)
         status = version_check(reservation->version, error);
     if (status == STATUS_OK)
