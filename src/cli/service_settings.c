@@ -31,11 +31,26 @@ static void add(struct buffer *list, const char *variable)
 /* systemd allows blanks around a name. A comment stays, and is no setting's name. */
 static const char *as_variable(char *line)
 {
-    line += strspn(line, " \t");
     char *name_end = line + strcspn(line, " \t=");
     const char *rest = name_end + strspn(name_end, " \t");
     if (*rest == '=')
         memmove(name_end, rest, strlen(rest) + 1);
+    return line;
+}
+
+/* As in systemd, a value goes on past the end of its line inside quotes, or after a backslash. */
+static char *take_line(char **file)
+{
+    char *line = *file + strspn(*file, " \t");
+    bool is_comment = *line == '#' || *line == ';';
+    char *end = line + strcspn(line, "=\r\n");
+    end += strspn(end, "= \t");
+    char *closing = !is_comment && (*end == '"' || *end == '\'') ? strchr(end + 1, *end) : NULL;
+    end = closing ? closing : end;
+    while (*(end += strcspn(end, "\r\n")) && !is_comment && end > line && end[-1] == '\\')
+        end[-1] = end[0] = ' ';
+    *file = *end ? end + 1 : NULL;
+    *end = '\0';
     return line;
 }
 
@@ -44,7 +59,7 @@ const char **service_environment(char *file, const char *const *environment)
     struct buffer list = buffer_with_limit(SIZE_MAX);
     add(&list, "DATA_DIR=/var/lib/actions-cached"); /* as the unit sets it */
     while (file)
-        add(&list, as_variable(strsep(&file, "\r\n")));
+        add(&list, as_variable(take_line(&file)));
     for (; *environment; environment++)
         add(&list, *environment);
     add(&list, NULL);
