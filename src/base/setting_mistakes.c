@@ -7,19 +7,55 @@
 #include <regex.h>
 #include <stdlib.h>
 
+/* Amazon's variables are left out: they may be in the environment for its own tools, which expand
+ * more than we do. */
+#define PATH_SETTINGS "^(DATA_DIR|(TLS|RULES).*_FILE|.*_PATH|.*_ACCOUNT_KEY|GOOGLE_.*)$"
+#define NOT_EXPANDED \
+    "a variable or command in the value was not expanded: write out what it stands for"
+#define HAS_COMMENT "a comment follows the value: give it a line of its own"
+
+/* The patterns are extended regular expressions. No message repeats the value, which may be secret.
+ */
 static const struct mistake {
     const char *pattern;
-    bool spares_secrets; /* a password might look so */
     const char *message;
+    const char *settings; /* a pattern of their names, or NULL for all */
+    bool spares_secrets;  /* a password might look so */
 } mistakes[] = {
-    {"[[:blank:]]#[[:blank:]]", false, "a comment follows the value: give it a line of its own"},
-    {"[[:blank:]]#", true, "a comment follows the value: give it a line of its own"},
-    {"\\$[{(][A-Z_]{2}[A-Z0-9_]*(:?[-?][^}]*)?[})]|^\\$[A-Z_]{3,}(/|$)|^\\$\\(.+ .+\\)$", false,
-     "a variable or command in the value was not expanded: write out what it stands for"},
-    {"^(null|undefined|<nil>|<no value>)$", false,
+    {.pattern = "[[:blank:]]#[[:blank:]]", HAS_COMMENT},
+    {"[[:blank:]]#", HAS_COMMENT, .spares_secrets = true},
+    {.pattern = "\\$[{(][A-Z_]{2}[A-Z0-9_]*(:?[-?][^}]*)?[})]", NOT_EXPANDED},
+    {.pattern = "^\\$([A-Z_]{3}[A-Z0-9_]*(/|$)|\\(.+ .+\\)$|\\{[[:alnum:]_]+\\}$)", NOT_EXPANDED},
+    {.pattern = "\\{\\{ *[.[:alpha:]][^}]*\\}\\}", NOT_EXPANDED},
+    {.pattern = "^(null|undefined|<nil>|<no value>)$",
      "the value is what a template prints when it has none: give one, or leave it empty"},
-    {"^(\"|'|“|‘)|(\"|'|”|’)$", true, "the value has a stray or curly quote: take it out"},
-    {"^=", true, "the value starts with a second =: take it out"},
+    {.pattern = "^<[[:alpha:] _-]+>$", "the value is a placeholder: put your own in its place"},
+    {"^(\"|'|“|‘)|(\"|'|”|’)$", "the value has a stray or curly quote: take it out",
+     .spares_secrets = true},
+    {"^=", "the value starts with a second =: take it out", .spares_secrets = true},
+
+    {"^(\\$|%[[:alpha:]_]+%)", NOT_EXPANDED, .settings = PATH_SETTINGS},
+    {"^~(/|$)", "the ~ was not expanded: write the whole path", .settings = PATH_SETTINGS},
+    {"-----BEGIN |^\\{", "give the path of a file, not what is in it", .settings = PATH_SETTINGS},
+    {"^(s3|gs|az)://",
+     "this takes a folder. For a bucket, set STORAGE_DRIVER and that driver's settings",
+     .settings = "^(DATA_DIR|STORAGE_FILESYSTEM_PATH)$"},
+    {"^([[:alnum:]]+://|file:|sqlite:|:memory:)", "give a plain path on this machine, not a URL",
+     .settings = PATH_SETTINGS},
+    {"^[[:alpha:]]:\\\\|:/",
+     "give the path as the server sees it: in a container, the part after the colon of its mount",
+     .settings = PATH_SETTINGS},
+    {"^(/var)?/run/secrets/",
+     "this is the path of a file: put it in the same name followed by _FILE",
+     .settings = "(API_KEY|_SECRET|_TOKEN|_PASSWORD|_URL|_ACCESS_KEY(_ID)?|_STRING)$"},
+
+    {"^[0-9]{2,5}$", "this takes an address such as 0.0.0.0, and the port goes in PORT",
+     .settings = "^HOST$"},
+    {"^[^:/,]+:[0-9]+$", "the port goes in DB_POSTGRES_PORT", .settings = "^DB_POSTGRES_HOST$"},
+    {"^[0-9.:]*:[0-9]+$|^[0-9]+/tcp$", "give one number: in a container, the port inside it",
+     .settings = "PORT$"},
+    {"^token\\.actions\\.", "GitHub's issuers start with https://",
+     .settings = "^ACTIONS_TOKEN_ISSUER$"},
 };
 
 static bool matches(const char *text, const char *pattern)
@@ -43,17 +79,13 @@ static bool lacks_unit(const char *size)
 /* NULL if there is none. */
 static const char *find_mistake(const struct setting *setting, const char *text)
 {
-    if (setting->kind == KIND_PRESENCE)
-        return NULL;
     for (size_t index = 0; index < COUNT_OF(mistakes); index++) {
         const struct mistake *mistake = &mistakes[index];
         if (!(mistake->spares_secrets && setting->kind == KIND_SECRET) &&
+            (!mistake->settings || matches(setting->name, mistake->settings)) &&
             matches(text, mistake->pattern))
             return mistake->message;
     }
-    /* Amazon's tools do expand it, so it may be in the environment for their sake. */
-    if (setting->kind == KIND_TEXT && text_after(text, "~/") && !text_after(setting->name, "AWS_"))
-        return "the ~ was not expanded: write the whole path";
     if (setting->kind == KIND_SIZE && lacks_unit(text))
         return "a size under a mebibyte needs a unit, as in 500GB, 500MiB or 500B";
     if (setting->kind == KIND_COUNT && matches(text, "^[0-9]+\\.000$"))

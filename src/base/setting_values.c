@@ -66,6 +66,11 @@ static enum status parse_number(const struct setting *setting, const char *text,
         return fail(error, STATUS_INVALID, "'%s' is not %s", text, expected[setting->kind]);
     }
     int64_t most = setting->most ? setting->most : GIB * GIB;
+    if (number < setting->least && setting->name && !setting->most) {
+        return fail(error, STATUS_INVALID,
+                    "'%s' is less than %" PRId64 ": for the default, leave it unset", text,
+                    setting->least);
+    }
     if (number < setting->least || number > most) {
         return fail(error, STATUS_INVALID, "'%s' is not from %" PRId64 " to %" PRId64, text,
                     setting->least, most);
@@ -133,7 +138,7 @@ static enum status parse(const struct setting *setting, char *text, void *field,
     case KIND_FLAG:
         return parse_flag(text, field, error);
     case KIND_PRESENCE:
-        *(bool *)field = !is_among(text, WORDS_FOR_OFF);
+        *(bool *)field = !is_among(text, WORDS_FOR_OFF ", n, none, disabled");
         return STATUS_OK;
     case KIND_CHOICE:
         status = tidy_choice(setting, text, error);

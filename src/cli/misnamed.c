@@ -11,6 +11,13 @@ enum {
     MOST_TYPOS = 2,
 };
 
+/* What other programs call a setting. */
+static const char *const foreign_names[SETTING_COUNT] = {
+    [SETTING_DB_POSTGRES_URL] = "DATABASE_URL",
+    [SETTING_VALKEY_URL] = "REDIS_URL",
+    [SETTING_STORAGE_S3_BUCKET] = "S3_BUCKET",
+};
+
 static bool differ_little(const char *one, const char *other, int typos)
 {
     while (*one && toupper((uint8_t)*one) == *other)
@@ -49,7 +56,9 @@ static const char *meant_by(const struct settings *settings, const char *name)
         const char *rest = text_after(name, setting_table[id].name);
         if (rest && (!*rest || (setting_table[id].kind == KIND_SECRET && !strcmp(rest, "_FILE"))))
             return NULL;
-        if (!meant && !settings->given[id] && resembles(name, setting_table[id].name))
+        bool is_foreign = foreign_names[id] && strcmp(name, foreign_names[id]) == 0;
+        if (!meant && !settings->given[id] &&
+            (is_foreign || resembles(name, setting_table[id].name)))
             meant = setting_table[id].name;
     }
     return meant;

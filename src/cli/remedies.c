@@ -6,6 +6,9 @@
 
 #include <unistd.h>
 
+#define BUCKET_ADDRESS_ADVICE \
+    "Check AWS_ENDPOINT_URL, or your driver's endpoint. In a container, localhost is the container itself"
+
 /* The first that matches is taken. A * stands for any text. */
 static const struct remedy {
     const char *pattern;
@@ -47,9 +50,16 @@ static const struct remedy {
     {"sqlite:*I/O error", "SQLite needs a sound local disk: move DB_SQLITE_PATH to one"},
     {"*newer release*", "Run that release again, or give this one an empty database and store"},
 
+    {"*no credentials*", NULL}, /* it has its own, and may quote a failure to connect */
+    {"*bucket*wrong version number*", "That endpoint speaks no TLS: start its URL with http://"},
+    {"*bucket*SSL certificate*",
+     "Name the endpoint's authority in SSL_CERT_FILE, and connect by a name that is in its certificate"},
+    {"*bucket*Failed to connect*", BUCKET_ADDRESS_ADVICE},
+    {"*bucket*Could not resolve*", BUCKET_ADDRESS_ADVICE},
+
     {"*Is a directory*",
      "Name a file. Docker makes a folder when the file that it should mount is missing on the host"},
-    {"TLS_CERT_FILE*No such file*",
+    {"*cannot open*No such file*",
      "Give paths as the server sees them: in a container, mount them"},
     {"TLS_CERT_FILE*cannot use*",
      "Both must be PEM: the chain with the server's certificate first, and its key with no passphrase"},
@@ -71,6 +81,6 @@ void remedy_add(struct error *error)
     if (strstr(error->message, "Permission denied"))
         error_describe(error, "%s (the server runs as %u:%u)", error->message, geteuid(),
                        getegid());
-    if (remedy < end)
+    if (remedy < end && remedy->advice)
         error_describe(error, "%s. %s", error->message, remedy->advice);
 }

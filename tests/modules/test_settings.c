@@ -55,6 +55,7 @@ static void values_are_taken_as_people_write_them(void **state)
         {SETTING_DEBUG, "False", "false"},
         {SETTING_DEBUG, "0", "false"},
         {SETTING_DEBUG, "off", "false"},
+        {SETTING_DEBUG, "disabled", "false"},
         {SETTING_DB_DRIVER, "\"Postgres\"", "postgres"},
         {SETTING_API_BASE_URL, "HTTPS://cache.test/Path//", "https://cache.test/Path"},
         {SETTING_ACTIONS_TOKEN_JWKS_URL, "https://issuer.test/keys/", "https://issuer.test/keys/"},
@@ -91,6 +92,27 @@ static void a_bad_value_or_a_conflict_names_its_cause(void **state)
         {{"DATA_DIR=“/data”"}, STATUS_INVALID, "curly quote"},
         {{"DATA_DIR=\"/data"}, STATUS_INVALID, "stray"},
         {{"DATA_DIR==/data"}, STATUS_INVALID, "second ="},
+        {{"DEBUG=false # quiet"}, STATUS_INVALID, "DEBUG: a comment follows"},
+        {{"DEBUG=${DEBUG:-false}"}, STATUS_INVALID, "not expanded"},
+        {{"MANAGEMENT_API_KEY=${key}"}, STATUS_INVALID, "not expanded"},
+        {{"MANAGEMENT_API_KEY=$CACHE_KEY_2"}, STATUS_INVALID, "not expanded"},
+        {{"MANAGEMENT_API_KEY=${{ secrets.KEY }}"}, STATUS_INVALID, "not expanded"},
+        {{"MANAGEMENT_API_KEY=<your key>"}, STATUS_INVALID, "placeholder"},
+        {{"MANAGEMENT_API_KEY=/run/secrets/key"}, STATUS_INVALID, "followed by _FILE"},
+        {{"DATA_DIR=~"}, STATUS_INVALID, "whole path"},
+        {{"DATA_DIR=$home/cache"}, STATUS_INVALID, "not expanded"},
+        {{"DATA_DIR=./cache:/data"}, STATUS_INVALID, "after the colon"},
+        {{"DATA_DIR=C:\\cache"}, STATUS_INVALID, "as the server sees it"},
+        {{"STORAGE_FILESYSTEM_PATH=s3://bucket"}, STATUS_INVALID, "STORAGE_DRIVER"},
+        {{"DB_SQLITE_PATH=sqlite:///data/cache.db"}, STATUS_INVALID, "plain path"},
+        {{"DB_SQLITE_PATH=:memory:"}, STATUS_INVALID, "plain path"},
+        {{"TLS_KEY_FILE=-----BEGIN PRIVATE KEY-----"}, STATUS_INVALID, "not what is in it"},
+        {{"STORAGE_GCS_SERVICE_ACCOUNT_KEY={\"type\":1}"}, STATUS_INVALID, "not what is in it"},
+        {{"HOST=3000"}, STATUS_INVALID, "goes in PORT"},
+        {{"PORT=8080:3000"}, STATUS_INVALID, "one number"},
+        {{"DB_POSTGRES_HOST=database:5432"}, STATUS_INVALID, "DB_POSTGRES_PORT"},
+        {{"ACTIONS_TOKEN_ISSUER=token.actions.example.test"}, STATUS_INVALID, "https://"},
+        {{"CACHE_MAX_SIZE_BYTES=0"}, STATUS_INVALID, "leave it unset"},
         {{"CACHE_MAX_SIZE_BYTES=500"}, STATUS_INVALID, "needs a unit"},
         {{"CACHE_MAX_SIZE_BYTES=-1"}, STATUS_INVALID, "CACHE_MAX_SIZE_BYTES"},
         {{"CACHE_MAX_SIZE_BYTES=1e99999"}, STATUS_INVALID, "CACHE_MAX_SIZE_BYTES"},
@@ -138,6 +160,22 @@ static void a_password_may_hold_any_punctuation(void **state)
     struct fixture *fixture = *state;
     assert_ok(load(fixture, VARIABLES("MANAGEMENT_API_KEY==a$(b)${c} #d'"), NULL), &fixture->error);
     assert_string_equal(fixture->settings.management_api_key, "=a$(b)${c} #d'");
+}
+
+static void a_sound_value_is_not_taken_for_a_mistake(void **state)
+{
+    static const char *const variables[] = {
+        "DEBUG=app:*",
+        "HOST=::1",
+        "HOST=fe80::1:80",
+        "DATA_DIR=/mnt/disk:1/my cache",
+        "RULES_FILE=/run/secrets/rules",
+        "AWS_CONFIG_FILE=~/.aws/config",
+        "MANAGEMENT_API_KEY=$2y$10$N9qo8uLOickgx2ZMRZoMye",
+    };
+    struct fixture *fixture = *state;
+    for (size_t index = 0; index < COUNT_OF(variables); index++)
+        assert_ok(load(fixture, VARIABLES(variables[index]), NULL), &fixture->error);
 }
 
 static void flags_override_variables_and_leave_other_arguments(void **state)
@@ -207,6 +245,7 @@ int main(void)
         FIXTURE_TEST(values_are_taken_as_people_write_them),
         FIXTURE_TEST(a_bad_value_or_a_conflict_names_its_cause),
         FIXTURE_TEST(a_password_may_hold_any_punctuation),
+        FIXTURE_TEST(a_sound_value_is_not_taken_for_a_mistake),
         FIXTURE_TEST(flags_override_variables_and_leave_other_arguments),
         FIXTURE_TEST(a_secret_may_be_in_a_file),
         FIXTURE_TEST(the_name_of_a_secrets_file_is_taken_as_people_write_it),

@@ -41,6 +41,7 @@ def test_a_file_or_folder_of_the_wrong_kind_is_named_with_its_remedy(idle, tmp_p
         ({"MANAGEMENT_API_KEY_FILE": tmp_path}, "Docker makes a folder"),
         ({"TLS_CERT_FILE": tmp_path / "absent", "TLS_KEY_FILE": text}, "mount them"),
         ({"TLS_CERT_FILE": text, "TLS_KEY_FILE": text}, "must be PEM"),
+        ({"RULES_FILE": tmp_path / "absent"}, "mount them"),
         ({"HOST": "127.0.0.1:3000"}, "the port goes in PORT"),
     ]
     for settings, remedy in mistakes:
@@ -78,6 +79,14 @@ def test_a_refusal_by_postgres_comes_with_its_remedy(idle, postgres):
         assert "GRANT CREATE" in start(f"{url}?user=guest")
 
 
+@pytest.mark.slow
+def test_a_bucket_that_cannot_be_reached_comes_with_its_remedy(idle, minio):
+    settings = minio.bucket().settings
+    with_tls = settings.pop("AWS_ENDPOINT_URL").replace("http:", "https:")
+    assert "Check AWS_ENDPOINT_URL" in last_words(idle.run(**settings))
+    assert "with http://" in last_words(idle.run(**settings, AWS_ENDPOINT_URL=with_tls))
+
+
 def test_a_misnamed_variable_is_pointed_out(issuer):
     meant = {
         "CACHE_MAX_SIZE": "CACHE_MAX_SIZE_BYTES",
@@ -86,6 +95,7 @@ def test_a_misnamed_variable_is_pointed_out(issuer):
         "db_driver": "DB_DRIVER",
         "export LOG_FORMAT": "LOG_FORMAT",
         "\ufeffVALKEY_URL": "VALKEY_URL",
+        "DATABASE_URL": "DB_POSTGRES_URL",
         "DEBUG ": "DEBUG",
     }
     with Server(issuer, HOSTNAME="a", CACHE_PORT="a", **dict.fromkeys(meant, "a")) as server:
@@ -95,7 +105,11 @@ def test_a_misnamed_variable_is_pointed_out(issuer):
 
 def test_subcommands_find_the_service_with_no_flags(issuer, tmp_path):
     with Server(issuer) as server:
-        (tmp_path / "settings.env").write_text(f'#PORT=1\r\n  PORT = "{server.port}"\r\n')
+        (tmp_path / "settings.env").write_text(
+            f'#PORT="1\r\n  PORT = "{server.port}"\r\n'
+            'ALLOWED_REPOSITORIES="one/*,\n  two/*"\n'
+            "READ_ONLY_API_KEY=\\\n  PORT=1\n"
+        )
         install = f"""
             mount -t tmpfs etc /etc && ln -s {tmp_path} /etc/actions-cached &&
             mount -t tmpfs lib /var/lib && ln -s {server.data_folder} /var/lib/actions-cached &&
