@@ -130,6 +130,12 @@ const char *text_in(const json_t *object, const char *name)
     return text ? text : "";
 }
 
+/* GitHub's ids are numbers and other issuers' have a colon, so this one is an own token's. */
+static bool mimics_github(const char *repository_id)
+{
+    return strchr(repository_id, '/') && !strchr(repository_id, ':');
+}
+
 const char *repository_in(const json_t *object)
 {
     const char *name = text_in(object, "repository");
@@ -160,6 +166,8 @@ static void fill_cell(struct buffer *cell, const struct column *column, const js
         buffer_append_text(cell, column->heading);
     else if (column->kind == COLUMN_REPOSITORY)
         buffer_append_printable(cell, repository_in(row));
+    if (mimics_github(text_in(row, "repoId")))
+        buffer_append_text(cell, " (own token)");
     else if (column->kind == COLUMN_TEXT || column->kind == COLUMN_ID)
         buffer_append_printable(cell, text_in(row, column->member));
     else

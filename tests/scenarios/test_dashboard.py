@@ -9,7 +9,7 @@ from harness import blob, forges
 from harness.browser import ENTER, ESCAPE, LEFT, TAB, Browser
 from harness.build_tools import ToolClient
 from harness.clock import let_time_pass
-from harness.management import Management
+from harness.management import DESCRIPTION, Management
 from harness.payloads import NOT_SMALL
 from harness.server import Server
 from harness.tokens import READ_WRITE, numeric_id
@@ -250,6 +250,58 @@ def test_a_panel_that_has_the_focus_goes_on_updating_and_keeps_it(browser, site,
         )
 
 
+def test_a_miss_that_a_repository_s_budget_caused_gets_advice_about_that_budget(browser, site):
+    site.settings["CACHE_REPOSITORY_MAX_SIZE_BYTES"] = 1500
+    site.restart()
+    client = site.client()
+    for key in ("old", "new"):
+        client.save(key, bytes(1000))
+    Management(site).post("/cleanup")
+    assert not client.lookup("old")
+    sign_in(browser, site)
+    browser.wait_for("#misses", "its repository's budget")
+    browser.activate("#misses button")
+    assert "CACHE_MAX_SIZE" not in browser.wait_for("dialog", "CACHE_REPOSITORY_MAX_SIZE_BYTES")
+    browser.wait_for("dialog code", "actions-cached list")
+    assert "CACHE_REPOSITORY_MAX_SIZE_BYTES" in site.run("explain", "old").stdout
+
+
+def test_each_miss_shows_its_true_reason_and_every_reason_has_a_label(browser, site):
+    client, elsewhere = site.client(), site.client(scopes={"refs/heads/other": READ_WRITE})
+    elsewhere.reserve("uploading")
+    elsewhere.save("deleted", b"x")
+    Management(site).delete("/cache-entries", key="deleted")
+    client.save("near", b"x", version="other")
+    long_keys = [str(digit) * 500 for digit in range(9)]
+    for keys in (["uploading"], ["deleted"], [*long_keys, "near"], ["late"]):
+        client.lookup(*keys)
+    time.sleep(0.05)
+    site.client().reserve("late")
+
+    sign_in(browser, site)
+    reasons = {
+        "uploading\n": "is being saved on refs/heads/other",
+        "deleted\n": "There, it was deleted",
+        long_keys[0]: '"near" is saved under version other',
+        "late\n": "Never saved",
+    }
+    for key, reason in reasons.items():
+        assert reason in browser.wait_for("#misses li", key)
+    offered = browser.evaluate("[...document.getElementById('reason').options].map(o => o.value)")
+    assert {*offered, "hit"} == {*DESCRIPTION["components"]["schemas"]["Outcome"]["enum"], "miss"}
+
+
+def test_a_rotated_key_signs_the_page_out(browser, site):
+    sign_in(browser, site)
+    browser.wait_for("#welcome")
+    assert site.run("rotate", "management-key").returncode == 0
+    refresh(browser)
+    browser.wait_for("#sign-in")
+    assert browser.texts("main") == []
+    browser.press(Management(site).key + ENTER)
+    browser.wait_for("#welcome")
+
+
 def test_a_store_that_cannot_be_written_gets_one_notice(browser, site):
     set_store_writable(site, False)
     blob.put_blob(site.client().reserve("deps").url, bytes(NOT_SMALL)).expect(503)
@@ -258,6 +310,7 @@ def test_a_store_that_cannot_be_written_gets_one_notice(browser, site):
     assert browser.wait_for("#notices", "cannot be written").count("cannot be written") == 1
     browser.wait_for("#dependencies", "Store down")
     browser.wait_for("#misses", "Store failed")
+    assert site.run("status").returncode == 3
     set_store_writable(site, True)
 
 
@@ -309,6 +362,7 @@ def test_a_small_screen_shows_the_reason_first_and_names_whole(browser, site):
 
     browser.wait_for("#repositories", "own token")
     assert sorted(browser.texts("#repositories .name")) == [*names, f"{names[1]} (own token)"]
+    assert site.run("status").stdout.count(f"{names[1]} (own token)") == 1
     browser.wait_for("#entries", "own token")
     boxes = "[...document.querySelectorAll('.name, html')]"
     assert browser.evaluate(f"{boxes}.every(box => box.scrollWidth <= box.clientWidth)")

@@ -66,14 +66,18 @@ function axes(chart, periods, scale) {
   return [...rules, ...times];
 }
 
-// It breaks where there were no lookups. A lone point is a dot.
+// It breaks where there were no lookups. The latest point is a large dot, since on the first day it is the only one.
 function curve(chart, periods, scale) {
   const values = periods.map(chart.value);
   const steps = values.map((value, index) => {
     const pen = index === 0 || Number.isNaN(values[index - 1]) ? "M" : "L";
     return Number.isNaN(value) ? "" : `${pen}${scale.x(index + 0.5)} ${scale.y(value)}h0`;
   });
-  return [shape("path", { class: "curve", d: steps.join(""), tone: seriesColour(0) })];
+  const latest = steps.findLast(Boolean)?.replace("L", "M") ?? "";
+  return [
+    shape("path", { class: "curve", d: steps.join(""), tone: seriesColour(0) }),
+    shape("path", { class: "curve now", d: latest, tone: seriesColour(0) }),
+  ];
 }
 
 function bars(chart, periods, scale) {

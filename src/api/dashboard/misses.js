@@ -35,6 +35,9 @@ function badge(outcome) {
   return element("span", { class: `badge ${tone}` }, label);
 }
 
+// Advice has its commands in backticks.
+const withCode = (text) => text.split("`").map((piece, place) => (place % 2 ? element("code", {}, piece) : piece));
+
 function clueTable(clues) {
   const headings = ["Key", "Found", "Means", "Ref", "Version", "When"];
   return element("div", { class: "scroller whole" }, element("table", {},
@@ -51,7 +54,7 @@ export async function explain(question, miss) {
   const lookup = miss ?? answer.lastLookup;
   showDialog(answer.outcome === "hit" ? "This key would hit now" : "This key would miss now", [
     element("p", {}, badge(answer.outcome), " ", answer.summary),
-    answer.advice ? element("p", { class: "quiet" }, answer.advice) : "",
+    answer.advice ? element("p", { class: "quiet" }, ...withCode(answer.advice)) : "",
     facts({
       Key: answer.key,
       "Restore keys": answer.restoreKeys.join(", "),
