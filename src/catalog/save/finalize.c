@@ -152,12 +152,12 @@ static enum status replace_namesake(struct session *session, struct new_entry *e
 void location_insert(struct session *session, struct new_entry *entry)
 {
     const struct payload *payload = entry->payload;
-    if (sql_find(session,
-                 "INSERT INTO cached_locations (id, size, object, part_count, created_at)"
-                 " VALUES ($1, $2, $3, $4, {now}) RETURNING number",
-                 BYTES(BYTES_OF(payload->location)), INTEGER(payload->size), INTEGER(entry->object),
-                 INTEGER(payload->extent_count)))
-        entry->number = sql_integer(session, 0);
+    entry->number =
+        sql_insert(session,
+                   "INSERT INTO cached_locations (id, size, object, part_count, created_at)"
+                   " VALUES ($1, $2, $3, $4, {now})",
+                   BYTES(BYTES_OF(payload->location)), INTEGER(payload->size),
+                   INTEGER(entry->object), INTEGER(payload->extent_count));
     sql_write(session, "INSERT INTO cached_accesses (location, recency) VALUES ($1, {now})",
               INTEGER(entry->number));
     if (!entry->has_parts_to_drop)

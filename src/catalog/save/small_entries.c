@@ -5,6 +5,24 @@
 #include "catalog/rows.h"
 #include "catalog/small_payloads.h"
 
+#include <endian.h>
+
+enum {
+    ID_TIME_BYTES = 6
+};
+
+/* Such an id names no folder, so it can start with the time. Saves then add to one page of the
+ * index of ids, and do not each write a page of their own. */
+static struct location_id new_rising_id(const struct session *session)
+{
+    const uint64_t time = htobe64((uint64_t)clock_now(session->driver->runtime->clock)
+                                  << 8 * (sizeof(uint64_t) - ID_TIME_BYTES));
+    struct location_id id;
+    random_fill(&id, sizeof id);
+    memcpy(&id, &time, ID_TIME_BYTES);
+    return id;
+}
+
 static enum status save_small_entry(struct session *session, void *context)
 {
     struct small_entry *small = context;
@@ -15,8 +33,8 @@ static enum status save_small_entry(struct session *session, void *context)
     const struct value key = BYTES(bytes_of_text(name->key));
 
     /* Each run has a new id, so a second one only replaces the first. */
-    struct payload payload = {.size = (int64_t)small->bytes.size, .extent_count = 1};
-    random_fill(&payload.location, sizeof payload.location);
+    struct payload payload = {
+        .location = new_rising_id(session), .size = (int64_t)small->bytes.size, .extent_count = 1};
     struct new_entry entry = {
         .repository = name->repository, .payload = &payload, .history = small->history};
 
