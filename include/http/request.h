@@ -79,6 +79,10 @@ void request_stream_body(struct request *request, body_writer *write, void *sink
  * while the handler reads it, and is charged to the budget that all bodies share. */
 void request_allow_body(struct request *request, size_t limit_bytes, size_t expansion);
 
+/* Before request->reply grows past what any connection may hold: waits until the budget that all
+ * bodies share has this much more for it. Only for a caller whose credential has been accepted. */
+void request_allow_reply(struct request *request, size_t bytes);
+
 /* Copies the value. A header goes out with a refusal too. */
 void reply_header(struct request *request, const char *name, const char *value);
 /* Answers with request->reply as the body. `content_type` may be NULL, and is not copied. */

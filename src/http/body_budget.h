@@ -1,5 +1,6 @@
-/* The memory that a server's buffered request bodies share. A request takes all that its body will
- * need in one step, so no two requests can wait for each other. */
+/* The memory that a server's buffered bodies share. A request takes all that its body will need
+ * in one step, so no two requests can wait for each other. One that took it unauthenticated may
+ * take more for its reply, since those always leave room. */
 #pragma once
 
 #include <pthread.h>

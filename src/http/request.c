@@ -81,3 +81,9 @@ void request_allow_body(struct request *request, size_t limit_bytes, size_t expa
     exchange_of(request)->body_expansion = expansion;
     request->body.limit = limit_bytes;
 }
+
+void request_allow_reply(struct request *request, size_t bytes)
+{
+    struct exchange *exchange = exchange_of(request);
+    exchange->budget_bytes += body_budget_take(exchange->budget, bytes, true);
+}

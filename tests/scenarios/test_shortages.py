@@ -12,12 +12,12 @@ from harness import blob
 from harness.bucket_front import ALWAYS, refuse
 from harness.client import CACHE_SERVICE
 from harness.payloads import KIB, MIB, make_payload
-from harness.resources import peak_resident_bytes
+from harness.resources import peak_resident_bytes, resident_bytes
 from harness.service import LOOPBACK
 from harness.together import together
 from harness.tools import server_binary
 from harness.waiting import wait_until
-from harness.web import SlowDownload, UnfinishedRequest, request
+from harness.web import Response, SlowDownload, UnfinishedRequest, request
 
 pytestmark = pytest.mark.one_backend
 
@@ -27,11 +27,15 @@ BLOCK_ID = "YQ=="
 MEMORY_CAP = 128 * MIB
 
 
+def is_sanitized() -> bool:
+    return bool(re.search(rb"__[at]san_init", server_binary().read_bytes()))
+
+
 @pytest.fixture
 def capped_server(server):
     """Its peak is checked afterwards, unless a sanitizer adds memory of its own."""
     yield server
-    if not re.search(rb"__[at]san_init", server_binary().read_bytes()):
+    if not is_sanitized():
         assert peak_resident_bytes(server) < MEMORY_CAP
 
 
@@ -91,6 +95,33 @@ def test_300_unfinished_passthrough_bodies_share_one_ceiling(capped_server, clea
     blob.put_block(url, BLOCK_ID, b"data").expect(201)
     request("PUT", f"{url}&comp=blocklist", blob.block_list([BLOCK_ID]).ljust(16 * MIB)).expect(201)
     assert_serves(capped_server)
+    cleanup.close()
+
+
+@pytest.mark.slow
+@pytest.mark.concurrent
+def test_large_passthrough_replies_share_that_ceiling(capped_server, results_origin):
+    capped_server.settings["DEFAULT_ACTIONS_RESULTS_URL"] = results_origin.url
+    capped_server.restart()
+
+    def call():
+        return request("POST", capped_server.url + ARTIFACT_CALL, b"{}")
+
+    results_origin.replies["CreateArtifact"] = Response(200, bytes(16 * MIB))
+    assert set(together(lambda _: len(call().expect(200).body), range(24))) == {16 * MIB}
+    results_origin.replies["CreateArtifact"] = Response(200, bytes(16 * MIB + 1))
+    assert str(16 * MIB) in call().expect(503).text
+
+
+@pytest.mark.slow
+@pytest.mark.concurrent
+def test_a_download_takes_no_more_memory_than_the_manual_allows(server, cleanup):
+    client = server.client()
+    client.save("key", bytes(16 * MIB))
+    url, before = client.lookup("key").url, resident_bytes(server)
+    for _ in range(200):
+        cleanup.enter_context(SlowDownload(url)).read(1)
+    assert is_sanitized() or resident_bytes(server) - before < 200 * 384 * KIB
     cleanup.close()
 
 

@@ -17,6 +17,8 @@ enum {
     TIMEOUT_MS = 2 * MINUTE_MS,
     BODY_MAX_BYTES = 1 * MIB,
     REPLY_MAX_BYTES = 16 * MIB,
+    /* As much as a download buffers. Only a reply that accepts the call may be larger. */
+    UNCOUNTED_REPLY_BYTES = 256 * KIB,
 };
 
 static const char *const request_headers[] = {"Authorization", "Content-Type", "Accept",
@@ -69,6 +71,17 @@ static const char *join(struct arena *arena, const char *first, const char *betw
     return text;
 }
 
+static bool gather_reply(void *context, struct bytes piece)
+{
+    struct request *request = context;
+    size_t size = request->reply.size + piece.size;
+
+    if (size > UNCOUNTED_REPLY_BYTES && request->reply.size <= UNCOUNTED_REPLY_BYTES)
+        request_allow_reply(request, REPLY_MAX_BYTES);
+    buffer_append(&request->reply, piece.data, piece.size);
+    return !request->reply.overflowed;
+}
+
 static void relay(struct request *request, const struct http_reply *reply)
 {
     for (size_t index = 0; index < COUNT_OF(reply_headers); index++) {
@@ -97,12 +110,18 @@ enum status passthrough_forward(struct request *request, const char *target, str
         .headers = headers,
         .timeout_ms = TIMEOUT_MS,
         .body = buffer_bytes(&request->body),
-        .reply_limit_bytes = REPLY_MAX_BYTES,
+        .write_body = gather_reply,
+        .context = request,
+        .reply_limit_bytes = UNCOUNTED_REPLY_BYTES,
     };
     struct http_reply reply = {0};
+    request->reply.limit = REPLY_MAX_BYTES;
     enum status status = http_client_send(context->results_client, &exchange, &reply, error);
     if (status == STATUS_OK)
         relay(request, &reply);
+    else if (request->reply.overflowed)
+        error_describe(error, "the Default Results Origin's reply is over %d bytes",
+                       REPLY_MAX_BYTES);
     else
         error_describe(error, "the Default Results Origin did not answer: %s", error->message);
     http_reply_free(&reply);
