@@ -89,6 +89,7 @@ struct recency_walk {
     char repository[REPOSITORY_MAX_BYTES + 1]; /* empty for all */
     int64_t unused_since;                      /* unless 0, the latest Cache Recency to take */
     bool spares_buildkit_hits;                 /* those within BUILDKIT_HOLD_MS */
+    bool spares_small_payloads;
     bool takes_leased;
     int64_t after_recency;
     int64_t after_location;

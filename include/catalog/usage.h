@@ -20,7 +20,10 @@ MUST_CHECK enum status catalog_record_accesses(struct catalog *catalog,
 MUST_CHECK enum status catalog_usage(struct catalog *catalog, const char *repository,
                                      int64_t *bytes, struct error *error);
 
-/* The most usage that any call has seen, since the last with `starts_again`. */
+/* The usage, less the small payloads in the database. */
+MUST_CHECK enum status catalog_store_usage(struct catalog *catalog, int64_t *bytes,
+                                           struct error *error);
+/* The most of that which any call has seen, since the last with `starts_again`. */
 MUST_CHECK enum status catalog_peak_usage(struct catalog *catalog, bool starts_again,
                                           int64_t *bytes, struct error *error);
 

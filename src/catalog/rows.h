@@ -73,3 +73,5 @@ enum status blocks_assemble(struct session *session, struct location_id upload,
 bool upload_delete(struct session *session, struct location_id upload);
 
 #define END_ARRIVAL "DELETE FROM cached_arrivals WHERE upload = $1 AND writer = $2"
+/* Of a location: the opposite of is_in_database. */
+#define IS_IN_STORE "object >= -1"

@@ -272,6 +272,42 @@ static void a_capacity_that_could_not_hold_the_cache_sets_no_budget(void **state
     assert_int_equal(site_run(site, TASK_EVICT), 0);
 }
 
+static void save_in_database(struct site *site, const char *repository, int count)
+{
+    site->settings->db_payloads_max_size_bytes = count * SIZE;
+    site_restart(site);
+    save_many(site, repository, count, 1);
+    assert_int_equal(stored_bytes(site->store), 0);
+}
+
+static void a_short_volume_takes_no_payload_from_the_database(void **state)
+{
+    struct site *site = *state;
+    save_in_database(site, "1", 30);
+    set_volume(site, 0);
+    save_many(site, "1", 4, 5);
+    set_volume(site, 175);
+    keep_floor_often(site);
+    assert_int_equal(stored_bytes(site->store), 15 * SIZE);
+
+    set_volume(site, 200);
+    for (int hour = 0; hour < 4; hour++) {
+        keep_floor_often(site);
+        site_advance(site, HOUR_MS);
+    }
+    assert_int_equal(site_usage(site) - stored_bytes(site->store), 30 * SIZE);
+}
+
+static void a_share_that_is_held_in_the_database_does_not_stop_the_turnover(void **state)
+{
+    struct site *site = *state;
+    save_in_database(site, "small payloads", 60);
+    set_volume(site, 170);
+    save_many(site, "files", 40, 1);
+    assert_int_equal(usage_of(site, "small payloads"), 60);
+    assert_in_range(usage_of(site, "files"), 19, 21);
+}
+
 static enum status save_and_hit_layer(struct site *site, const char *repository, const char *key)
 {
     site->job.repository = repository;
@@ -339,6 +375,8 @@ int main(void)
         site_test(the_cache_turns_over_in_the_room_that_it_has),
         site_test(a_volume_that_always_says_it_is_full_takes_only_half),
         site_test(a_capacity_that_could_not_hold_the_cache_sets_no_budget),
+        site_test(a_short_volume_takes_no_payload_from_the_database),
+        site_test(a_share_that_is_held_in_the_database_does_not_stop_the_turnover),
         site_test(holds_for_buildkit_pass_a_budget_by_little_more_than_half),
         site_test(holds_for_buildkit_push_no_other_repository_off_the_volume),
     };

@@ -181,7 +181,7 @@ static enum status reap(struct session *session, void *context)
     if (reaping->cut.wanted_bytes > 0)
         sql_run(session,
                 LOCK_UNLEASED("reap_at IS NOT NULL AND (hold_ms <= $2 OR " NOT_ACCESSED_LATELY ")"
-                              " AND ($3 = '' OR held_for = $3)"),
+                              " AND ($3 = '' OR held_for = $3) AND " IS_IN_STORE),
                 INTEGER(LOCATION_BATCH), INTEGER(reaping->cut.longest_hold_ms),
                 TEXT(reaping->cut.repository ? reaping->cut.repository : ""));
     else

@@ -253,6 +253,7 @@ static int64_t find_stretch_end(struct session *session, const struct recency_wa
     "  AND recency <= $4 AND recency <= $5" \
     "  AND ($7 = 0 OR entry.version NOT IN ($8, '" BAZEL_BLOB_VERSION "')" \
     "   OR accessed_at <= {now} - $9)" \
+    "  AND ($12 = 0 OR (SELECT " IS_IN_STORE " FROM cached_locations WHERE number = entry.location))" \
     "  AND NOT " LIVE_LEASE_ON("access.location", "$10 = 0") \
     " ORDER BY recency, access.location LIMIT $6"
 // clang-format on
@@ -271,7 +272,8 @@ static enum status find_least_recent(struct session *session, void *context)
             INTEGER(walk.unused_since ? walk.unused_since : INT64_MAX),
             INTEGER(victims->stretch_end ? victims->stretch_end : INT64_MAX), INTEGER(VICTIM_BATCH),
             INTEGER(walk.spares_buildkit_hits), TEXT(BUILDKIT_VERSION), INTEGER(BUILDKIT_HOLD_MS),
-            INTEGER(walk.takes_leased), INTEGER(walk.kind == WALK_LIVE));
+            INTEGER(walk.takes_leased), INTEGER(walk.kind == WALK_LIVE),
+            INTEGER(walk.spares_small_payloads));
     for (victims->count = 0; sql_next(session); victims->count++) {
         struct victim *victim = &victims->items[victims->count];
         read_victim(session, victim);

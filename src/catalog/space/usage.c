@@ -57,13 +57,23 @@ enum status catalog_usage(struct catalog *catalog, const char *repository, int64
         "SELECT sum(bytes) FROM cached_repositories WHERE $1 = '' OR id = $1", TEXT(repository));
 }
 
+#define STORE_USAGE                                             \
+    "(SELECT coalesce(sum(bytes), 0) FROM cached_repositories)" \
+    " - (SELECT coalesce(sum(bytes), 0) FROM cached_small_totals)"
+
+enum status catalog_store_usage(struct catalog *catalog, int64_t *bytes, struct error *error)
+{
+    return catalog_run_query(catalog, WORK_READ,
+                             &(struct query){.sql = "SELECT " STORE_USAGE, .set_count = 1}, bytes,
+                             error);
+}
+
 enum status catalog_peak_usage(struct catalog *catalog, bool starts_again, int64_t *bytes,
                                struct error *error)
 {
     return catalog_run_statement(catalog, WORK_WRITE, bytes, error,
                                  "UPDATE cached_installation SET peak_usage = {greatest}("
-                                 "  CASE WHEN $1 = 0 THEN peak_usage ELSE 0 END,"
-                                 "  (SELECT coalesce(sum(bytes), 0) FROM cached_repositories))"
+                                 "  CASE WHEN $1 = 0 THEN peak_usage ELSE 0 END, " STORE_USAGE ")"
                                  " RETURNING peak_usage",
                                  INTEGER(starts_again));
 }

@@ -17,6 +17,7 @@
 #include "engine/space/free_space.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 #include <uthash.h>
 
 #define RECENT_USE_MS (7 * DAY_MS)
@@ -86,7 +87,7 @@ static enum status measure_share(struct engine *engine, struct choice *choice, s
     int64_t room = engine->budget_bytes;
     if (totals.bytes < room && !free_space_has_room(engine, room - totals.bytes))
         room = totals.bytes;
-    choice->share_bytes = room / totals.count;
+    choice->share_bytes = MAX(room - choice->order->spared_bytes, 0) / totals.count;
     return STATUS_OK;
 }
 
@@ -103,7 +104,7 @@ static enum guard guard_of_live(struct choice *choice, struct holding *holding,
         return GUARD_SMALL_REPOSITORY;
     if (entry->is_on_other_ref)
         return GUARD_NONE;
-    if (other_ref_bytes > bytes / 2)
+    if (other_ref_bytes > MAX(bytes / 2, choice->order->spared_bytes))
         holding->guards_default_branch = true;
     return holding->guards_default_branch ? GUARD_DEFAULT_BRANCH : GUARD_NONE;
 }
@@ -165,6 +166,7 @@ static enum status walk_on(struct engine *engine, struct choice *choice, enum wa
 
     walk->kind = kind;
     walk->spares_buildkit_hits = order->spares_buildkit_hits;
+    walk->spares_small_payloads = order->spares_small_payloads;
     walk->takes_leased = order->is_preview;
     text_copy(walk->repository, sizeof walk->repository, order->repository);
     /* One batch of a repository's walk may have looked at a whole stretch of others' entries. */

@@ -17,6 +17,9 @@ struct eviction_order {
     char repository[REPOSITORY_MAX_BYTES + 1]; /* only this one's entries, unless it is empty */
     bool is_for_repository_budget;             /* so being small is no guard */
     bool spares_buildkit_hits;
+    bool spares_small_payloads;
+    /* Of those. No guard counts on evicting these bytes, or it could stop eviction. */
+    int64_t spared_bytes;
     /* Nothing is removed, so each call goes on as if what it gave before had been. */
     bool is_preview;
     enum guard previewed_guard; /* gives the entries with this guard, in place of the victims */

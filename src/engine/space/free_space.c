@@ -4,7 +4,8 @@
  * Under the floor, what costs users least is deleted first: bytes that were due for deletion
  * anyway, uploads that have been idle for 2 minutes, and evicted payloads that were kept for
  * pending downloads. Next, a repository with much overhead (catalog/overhead.h) pays for it. Only
- * then are entries evicted in the usual order.
+ * then are entries evicted in the usual order. Small payloads in the database are
+ * passed over and left out of usage, since its files do not shrink.
  *
  * Something else may be filling the volume, or its figures may be wrong. So usage is never taken
  * below half of its peak in the hour, which a cache that only turns over never comes near. The hour
@@ -78,11 +79,8 @@ void free_space_close(struct free_space *free_space)
 static enum status follow_capacity(struct engine *engine, int64_t capacity, struct error *error)
 {
     int64_t usage = 0;
-    int64_t in_database = 0;
-    enum status status = catalog_usage(engine->catalog, "", &usage, error);
-    if (status == STATUS_OK)
-        status = catalog_small_payload_bytes(engine->catalog, &in_database, error);
-    if (status == STATUS_OK && capacity >= usage - in_database) {
+    enum status status = catalog_store_usage(engine->catalog, &usage, error);
+    if (status == STATUS_OK && capacity >= usage) {
         engine->free_space->capacity_bytes = capacity;
         engine->budget_bytes =
             (int64_t)((double)capacity * engine->settings->cache_filesystem_max_usage_percent /
@@ -146,15 +144,18 @@ bool free_space_has_room(struct engine *engine, int64_t bytes)
 enum status free_space_could_hold(struct engine *engine, int64_t bytes, struct error *error)
 {
     struct totals totals;
+    int64_t usage = 0;
     if (bytes <= free_space_check_interval(engine))
         return STATUS_OK;
     int64_t room = -measure_shortage(engine).bytes;
     if (bytes <= room)
         return STATUS_OK;
     enum status status = catalog_read_totals(engine->catalog, &totals, error);
+    if (status == STATUS_OK)
+        status = catalog_store_usage(engine->catalog, &usage, error);
     if (status != STATUS_OK)
         return status;
-    room += totals.bytes + totals.held_bytes + totals.upload_bytes;
+    room += usage + totals.held_bytes + totals.upload_bytes;
     if (bytes <= room)
         return STATUS_OK;
     return fail(error, STATUS_NO_SPACE,
@@ -183,9 +184,10 @@ static enum status evict(struct attempt *attempt, struct eviction_order *order, 
     struct progress evicted = {0};
     int64_t usage = 0;
 
+    order->spares_small_payloads = true;
     enum status status = eviction_order_next(engine, order, attempt->wanted_bytes, &victims, error);
     if (status == STATUS_OK)
-        status = catalog_usage(engine->catalog, "", &usage, error);
+        status = catalog_store_usage(engine->catalog, &usage, error);
     if (status != STATUS_OK || usage <= least_usage)
         return status;
 
@@ -264,6 +266,9 @@ static enum status free_some(struct attempt *attempt, struct error *error)
         status = evict(attempt, &engine->free_space->sparing_buildkit, peak / 2, error);
     if (found_nothing(status, attempt))
         status = cut_holds(attempt, BUILDKIT_HOLD_MS, NULL, error);
+    if (found_nothing(status, attempt))
+        status = catalog_small_payload_bytes(engine->catalog,
+                                             &engine->free_space->sparing_none.spared_bytes, error);
     if (found_nothing(status, attempt))
         status = evict(attempt, &engine->free_space->sparing_none, peak / 2, error);
     return status;
