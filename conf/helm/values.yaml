@@ -66,10 +66,12 @@ serviceAccount:
   # AKS needs too.
   annotations: {}
 
+# The memory holds 1,000 downloads at once: allow 384Ki for each further one. Under a memory limit
+# the server accepts only the connections that fit, but the kernel caches fewer payloads for it.
 resources:
   requests:
     cpu: 250m
-    memory: 256Mi
+    memory: 512Mi
 
 podAnnotations: {}
 nodeSelector: {}

@@ -42,6 +42,8 @@ struct request {
     bool is_tls;
     /* Set by whichever step accepts a token, key or signature. Others go first in a shortage. */
     bool is_authenticated;
+    /* Unless 0, the same for all of one job's requests, so that it cannot take every connection. */
+    uint64_t job_tag;
 
     void *context;         /* the server's */
     const struct job *job; /* set by a guard that has verified a job's token */

@@ -82,6 +82,7 @@ enum status guard_job_token(struct request *request, const char *token, struct e
     if (status != STATUS_OK)
         return status;
     request_note(request, LOG_TEXT("repository", request->job->repository));
+    memcpy(&request->job_tag, request->job->id.bytes, sizeof request->job_tag);
     status = engine_admit(services_of(request)->engine, request->job, error);
     request->is_authenticated = status == STATUS_OK;
     return status;

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <utlist.h>
 
@@ -11,6 +12,11 @@ enum {
     SHORT_UNAUTHENTICATED_MS = 1 * SECOND_MS,
     SHORT_IDLE_MS = 5 * SECOND_MS,
     SHORT_BODY_MS = 5 * SECOND_MS,
+};
+
+enum {
+    /* However few there are, a job may keep as many connections as ordinary clients open. */
+    JOB_LEAST_CONNECTIONS = 32
 };
 
 struct connection *connections_add(struct connections *connections, int socket)
@@ -38,7 +44,7 @@ static bool has_waited(const struct connection *connection, int64_t now, int64_t
     return connection->waiting_since <= now - duration_ms;
 }
 
-/* An authenticated transfer may be as slow as it likes, unless it holds memory that others need. */
+/* An authenticated transfer is not cut for being slow, unless it holds memory that others need. */
 static bool is_too_slow(const struct connection *connection, struct shortage shortage, int64_t now)
 {
     if (shortage.of_connections && !connection->is_authenticated)
@@ -56,6 +62,31 @@ void connections_close_slow(struct connections *connections, struct shortage sho
     pthread_mutex_lock(&connections->lock);
     for (struct connection *next = connections->list; next; next = next->next)
         if (is_too_slow(next, shortage, now))
+            shutdown(next->socket, SHUT_RDWR);
+    pthread_mutex_unlock(&connections->lock);
+}
+
+/* Boyer and Moore's majority vote: no other job can hold more than half of the connections. */
+static uint64_t likely_majority(const struct connection *list)
+{
+    uint64_t leader = 0;
+    int64_t lead = 0;
+    for (const struct connection *next = list; next; next = next->next) {
+        if (lead == 0)
+            leader = next->job_tag;
+        lead += next->job_tag == leader ? 1 : -1;
+    }
+    return leader;
+}
+
+void connections_close_surplus(struct connections *connections)
+{
+    int64_t now = clock_now(connections->clock);
+    pthread_mutex_lock(&connections->lock);
+    uint64_t job_tag = likely_majority(connections->list);
+    int64_t allowed = MAX(connections->count / 2, JOB_LEAST_CONNECTIONS);
+    for (const struct connection *next = connections->list; job_tag && next; next = next->next)
+        if (next->job_tag == job_tag && --allowed < 0 && has_waited(next, now, SHORT_BODY_MS))
             shutdown(next->socket, SHUT_RDWR);
     pthread_mutex_unlock(&connections->lock);
 }

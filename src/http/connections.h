@@ -21,6 +21,7 @@ struct connection {
     atomic_bool is_in_request;    /* from the end of its headers until its teardown */
     atomic_bool is_authenticated; /* as its latest request was */
     atomic_bool holds_body_budget;
+    _Atomic uint64_t job_tag; /* of its latest request */
 };
 
 struct connections {
@@ -42,6 +43,8 @@ struct shortage {
 
 /* Closes those that have kept the server waiting too long, which in a shortage is much sooner. */
 void connections_close_slow(struct connections *connections, struct shortage shortage);
+/* For a shortage: of a job that holds more than half of them, closes the newest slow transfers. */
+void connections_close_surplus(struct connections *connections);
 /* How many are in a request, or have been idle for less than `idle_ms`. */
 size_t connections_in_use(struct connections *connections, int64_t idle_ms);
 /* Each connection can still read what has arrived and answer it, and then ends. */

@@ -78,6 +78,7 @@ static void start_waiting(const struct server *server, struct connection *connec
     connection->waiting_since = clock_now(server->connections.clock);
     connection->is_authenticated = exchange->request.is_authenticated;
     connection->holds_body_budget = exchange->budget_bytes > 0;
+    connection->job_tag = exchange->request.job_tag;
 }
 
 /* Runs once for the headers, once for each piece of the body, and once at its end. */
@@ -192,6 +193,8 @@ static void tick(void *context)
     struct shortage shortage = {listener_is_crowded(server->listener),
                                 body_budget_ran_short(&server->body_budget)};
     connections_close_slow(&server->connections, shortage);
+    if (shortage.of_connections)
+        connections_close_surplus(&server->connections);
 }
 
 enum status server_open(const struct server_plan *plan, struct server **server, struct error *error)

@@ -90,10 +90,10 @@ struct blob_url {
 
 static const struct location_id location = {{0xab, [15] = 0xcd}};
 
-static void sign_url(const struct checkpoint *checkpoint, struct blob_url *url)
+static void sign_url(const struct checkpoint *checkpoint, uint64_t job_tag, struct blob_url *url)
 {
     struct buffer text = buffer_over(url->text, sizeof url->text);
-    signed_url_append(checkpoint->auth, DIRECTION_DOWNLOAD, location, &text);
+    signed_url_append(checkpoint->auth, DIRECTION_DOWNLOAD, location, job_tag, &text);
     assert_contains(url->text,
                     "/blobs/download/ab0000000000000000000000000000cd?expires=1800021600&sig=");
     char *rest = strrchr(url->text, '/') + 1;
@@ -116,7 +116,7 @@ static void a_download_url_works_for_six_hours_and_in_one_direction(void **state
 {
     struct checkpoint *checkpoint = *state;
     struct blob_url url;
-    sign_url(checkpoint, &url);
+    sign_url(checkpoint, 7, &url);
     clock_advance(&checkpoint->fixture->clock, 6 * HOUR_MS - 1);
     assert_int_equal(check_url(checkpoint, DIRECTION_DOWNLOAD, &url), STATUS_OK);
     assert_int_equal(check_url(checkpoint, DIRECTION_UPLOAD, &url), STATUS_UNAUTHENTICATED);
@@ -124,10 +124,22 @@ static void a_download_url_works_for_six_hours_and_in_one_direction(void **state
     assert_int_equal(check_url(checkpoint, DIRECTION_DOWNLOAD, &url), STATUS_DENIED);
 }
 
+static void a_url_names_its_job_unless_it_is_from_0_2_0(void **state)
+{
+    struct blob_url url;
+    sign_url(*state, 7, &url);
+    assert_int_equal(signed_url_job_tag(url.signature), 7);
+
+    sign_url(*state, 0, &url);
+    url.signature[2 * sizeof(struct digest)] = '\0';
+    assert_int_equal(check_url(*state, DIRECTION_DOWNLOAD, &url), STATUS_OK);
+    assert_int_equal(signed_url_job_tag(url.signature), 0);
+}
+
 static void a_url_with_any_digit_changed_or_missing_is_refused(void **state)
 {
     struct blob_url url;
-    sign_url(*state, &url);
+    sign_url(*state, 7, &url);
     char *const fields[] = {url.segment, url.expires, url.signature};
     for (size_t index = 0; index < COUNT_OF(fields); index++) {
         for (char *digit = fields[index]; *digit; digit++) {
@@ -154,7 +166,7 @@ static void what_the_previous_secret_signed_lasts_for_the_grace_period(void **st
 {
     struct checkpoint *checkpoint = *state;
     struct blob_url url;
-    sign_url(checkpoint, &url);
+    sign_url(checkpoint, 7, &url);
     assert_int_equal(mint(checkpoint, usual_order), STATUS_OK);
     assert_verdict(checkpoint, checkpoint->token.data, STATUS_OK);
 
@@ -201,6 +213,7 @@ int main(void)
         CHECKPOINT_TEST(an_order_that_no_token_can_carry_is_refused),
         CHECKPOINT_TEST(a_download_url_works_for_six_hours_and_in_one_direction),
         CHECKPOINT_TEST(a_url_with_any_digit_changed_or_missing_is_refused),
+        CHECKPOINT_TEST(a_url_names_its_job_unless_it_is_from_0_2_0),
         CHECKPOINT_TEST(what_the_previous_secret_signed_lasts_for_the_grace_period),
         CHECKPOINT_TEST(a_trade_does_not_carry_a_token_past_the_grace_period),
         CHECKPOINT_TEST(the_empty_spare_secret_of_a_new_installation_signs_nothing),

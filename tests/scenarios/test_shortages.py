@@ -10,6 +10,7 @@ import pytest
 
 from harness import blob
 from harness.bucket_front import ALWAYS, refuse
+from harness.build_tools import ToolClient
 from harness.client import CACHE_SERVICE
 from harness.payloads import KIB, MIB, make_payload
 from harness.resources import peak_resident_bytes, resident_bytes
@@ -82,6 +83,35 @@ def test_trickling_without_a_token_on_every_connection_stops_no_job(start_server
     upload.send(b"b")
     upload.response().expect(201)
     assert_serves(server)
+    cleanup.close()
+
+
+@pytest.mark.slow
+@pytest.mark.concurrent
+@pytest.mark.parametrize("transfer", ["download", "upload", "put"])
+def test_one_jobs_slow_transfers_on_every_connection_stop_no_other(start_server, cleanup, transfer):
+    server = start_server(MAX_CONNECTIONS=70)
+    token, other, payload = (
+        server.issuer.token(),
+        server.client(repository="a/other"),
+        bytes(8 * MIB),
+    )
+    greedy, tool = server.client(token=token), ToolClient(server.url, "http", token)
+    for client in (greedy, other):
+        client.save("large", payload)
+    url, others_url = greedy.reserve("key").url, other.lookup("large").url
+    download_url = greedy.lookup("large").url
+    start = {
+        "download": lambda: SlowDownload(download_url),
+        "upload": lambda: UnfinishedRequest("PUT", blob.block_url(url, BLOCK_ID), 2),
+        "put": lambda: UnfinishedRequest("PUT", tool.url + "key", 2, tool.headers),
+    }[transfer]
+
+    for _ in range(69):
+        cleanup.enter_context(start())
+    with SlowDownload(others_url) as newest:
+        assert_serves(server)
+        assert newest.read() == payload
     cleanup.close()
 
 

@@ -49,10 +49,12 @@ static enum status identify(struct request *request, struct error *error)
 static enum status verify(struct request *request, enum direction direction,
                           struct location_id *location, struct error *error)
 {
-    enum status status = signed_url_verify(services_of(request)->auth, direction,
-                                           request->parameter, request_query(request, "expires"),
-                                           request_query(request, "sig"), location, error);
+    const char *signature = request_query(request, "sig");
+    enum status status =
+        signed_url_verify(services_of(request)->auth, direction, request->parameter,
+                          request_query(request, "expires"), signature, location, error);
     request->is_authenticated = status == STATUS_OK;
+    request->job_tag = status == STATUS_OK ? signed_url_job_tag(signature) : 0;
     return status;
 }
 

@@ -51,7 +51,8 @@ static enum status append_download_url(const struct request *request, struct loc
     if (is_from_forgejo(request))
         return forgejo_download_url(request, location, url, error);
     enum status status = request_base_url(request, url, error);
-    signed_url_append(services_of(request)->auth, DIRECTION_DOWNLOAD, location, url);
+    signed_url_append(services_of(request)->auth, DIRECTION_DOWNLOAD, location, request->job_tag,
+                      url);
     return status;
 }
 
@@ -127,7 +128,7 @@ enum status call_reserve(struct request *request, struct reservation reservation
     if (status != STATUS_OK)
         return mark_denial(status, "cache write denied:", error);
 
-    signed_url_append(services_of(request)->auth, DIRECTION_UPLOAD, upload, base);
+    signed_url_append(services_of(request)->auth, DIRECTION_UPLOAD, upload, request->job_tag, base);
     buffer_append_text(base, step.is_droppable ? "&" DROPPABLE_PARAMETER "=1" : "");
     reserved->url = buffer_text(base);
     reserved->cache_id = upload_number(upload) | (step.is_droppable ? DROPPABLE_BIT : 0);

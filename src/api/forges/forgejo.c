@@ -56,6 +56,7 @@ enum status forgejo_download_url(const struct request *request, struct location_
     buffer_append_text(url, proxy[strlen(proxy) - 1] == '/' ? "" : "/");
     buffer_append_url_escaped(url, job, "");
     buffer_append_text(url, "/_apis/artifactcache/artifacts/");
-    signed_url_append_end(services_of(request)->auth, DIRECTION_DOWNLOAD, location, url);
+    signed_url_append_end(services_of(request)->auth, DIRECTION_DOWNLOAD, location,
+                          request->job_tag, url);
     return STATUS_OK;
 }
