@@ -260,6 +260,24 @@ static void a_volume_that_always_says_it_is_full_takes_only_half(void **state)
     assert_int_equal(usage_of(site, "1"), 40);
 }
 
+static void a_cache_that_was_shrunk_on_purpose_turns_over_again_after_the_hour(void **state)
+{
+    struct site *site = *state;
+    set_volume(site, 0);
+    save_many(site, "1", 16, 5);
+    site_advance(site, HOUR_MS);
+    keep_floor_often(site);
+    site->settings->cache_repository_max_size_bytes = 30 * SIZE;
+    site_run(site, TASK_EVICT);
+    site_advance(site, MINUTE_MS);
+    site_run(site, TASK_REAP);
+
+    site->faults.volume.free_bytes = 30 * SIZE;
+    assert_site(site, site_reserve(site, "key", &(struct location_id){0}), STATUS_NO_SPACE);
+    site_advance(site, HOUR_MS);
+    save_many(site, "1", 10, 1);
+}
+
 static void a_capacity_that_could_not_hold_the_cache_sets_no_budget(void **state)
 {
     struct site *site = *state;
@@ -374,6 +392,7 @@ int main(void)
         site_test(a_restarted_payload_is_not_called_too_large_for_its_earlier_blocks),
         site_test(the_cache_turns_over_in_the_room_that_it_has),
         site_test(a_volume_that_always_says_it_is_full_takes_only_half),
+        site_test(a_cache_that_was_shrunk_on_purpose_turns_over_again_after_the_hour),
         site_test(a_capacity_that_could_not_hold_the_cache_sets_no_budget),
         site_test(a_short_volume_takes_no_payload_from_the_database),
         site_test(a_share_that_is_held_in_the_database_does_not_stop_the_turnover),

@@ -211,6 +211,12 @@ def test_inodes_count_as_space(issuer):
         assert client.restore("350.") == b"payload"
         assert client.lookup("0.") is None
 
+        with contextlib.suppress(OSError):
+            for number in itertools.count():
+                (volume_root(server) / f"other-{number}").touch()
+                client.send_reserve(f"pressing-{number}")
+        wait_until(lambda: "inodes" in server.run("status").stdout, "status to name the cause")
+
 
 def tool_client(server, repository: str) -> ToolClient:
     return ToolClient(server.url, "http", server.issuer.token(repository=repository))
@@ -279,3 +285,16 @@ def test_a_tools_put_that_overflows_the_volume_costs_others_nothing(small_server
     )
     assert "volume" in refused.expect(413).text
     assert all(other.lookup(f"{number}.") for number in range(12))
+
+
+def test_a_short_volume_keeps_the_payloads_in_the_database(small_server):
+    tool = tool_client(small_server, "a/own")
+    for number in range(50):
+        tool.put(str(number), bytes(8 * KIB))
+    tool.put("file", bytes(200 * KIB))
+    with contextlib.suppress(OSError):
+        (volume_root(small_server) / "other-data").write_bytes(bytes(16 * MIB))
+
+    assert "volume is full" in tool.put("refused", b"payload").expect(413).text
+    assert tool.read("file") is None
+    assert all(tool.read(str(number)) for number in range(50))

@@ -51,7 +51,8 @@ struct free_space {
     struct eviction_order sparing_none;
     int64_t hour_started_at; /* by clock_steady, as is the next */
     int64_t writers_closed_at;
-    bool has_deleting_helped; /* in this hour */
+    bool has_evicted; /* in this hour, as is the next */
+    bool has_deleting_helped;
 };
 
 struct free_space *free_space_open(const struct clock *clock)
@@ -62,7 +63,6 @@ struct free_space *free_space_open(const struct clock *clock)
     free_space->of_one_repository.spares_buildkit_hits = true;
     free_space->sparing_buildkit.spares_buildkit_hits = true;
     free_space->hour_started_at = clock_steady(clock);
-    free_space->has_deleting_helped = true;
     return free_space;
 }
 
@@ -196,6 +196,7 @@ static enum status evict(struct attempt *attempt, struct eviction_order *order, 
         usage -= victims.items[count++].size;
     status = entries_remove(engine, victims.items, count, REMOVAL_NO_SPACE, &evicted, error);
     attempt->freed.items += evicted.items;
+    engine->free_space->has_evicted |= evicted.items > 0;
     /* Try again even if none was removed: another replica took them, or they were just hit. */
     attempt->freed.more = victims.more;
     return status;
@@ -279,10 +280,10 @@ static enum status renew_hour(struct engine *engine, bool is_short, struct error
     struct free_space *free_space = engine->free_space;
     int64_t now = clock_steady(engine->runtime->clock);
     if (now - free_space->hour_started_at < HOUR_MS ||
-        (is_short && !free_space->has_deleting_helped))
+        (is_short && free_space->has_evicted && !free_space->has_deleting_helped))
         return STATUS_OK;
     free_space->hour_started_at = now;
-    free_space->has_deleting_helped = false;
+    free_space->has_evicted = free_space->has_deleting_helped = false;
     return catalog_peak_usage(engine->catalog, true, &(int64_t){0}, error);
 }
 
