@@ -5,17 +5,21 @@ import random
 import shutil
 import sys
 import tempfile
+import threading
 import traceback
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from itertools import repeat
 from pathlib import Path
 
 from chaos.audit import audit
-from chaos.faults import inflict_faults, remove_objects
-from chaos.jobs import running_jobs
+from chaos.faults import inflict_faults
+from chaos.flood import settle_bystander
+from chaos.jobs import ACTIONS_JOB_COUNT, ActionsJob
 from chaos.ledger import VIOLATIONS, Ledger
 from chaos.sites import SITES, Site
+from chaos.tool_jobs import TOOL_JOB_COUNT, ToolJob
 from harness.tools import IN_CI, MissingToolError
 
 SHOWN_VIOLATIONS = 20
@@ -47,15 +51,30 @@ def keep_logs(site: Site, ledger: Ledger):
         print(f"The logs of a failing set-up are in {folder}", flush=True)
 
 
+@contextmanager
+def running_jobs(site: Site, ledger: Ledger, seed: int) -> Iterator[None]:
+    kinds = [ActionsJob] * ACTIONS_JOB_COUNT + [ToolJob] * TOOL_JOB_COUNT
+    jobs = [kind(site, ledger, number, seed) for number, kind in enumerate(kinds)]
+    stopping = threading.Event()
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        runs = [pool.submit(job.run, stopping) for job in jobs]
+        try:
+            yield
+        finally:
+            stopping.set()
+    for run in runs:
+        run.result()
+
+
 def run_site(name: str, options: argparse.Namespace) -> tuple[dict, list]:
     ledger, dice = Ledger(), random.Random(options.seed)
     with ExitStack() as stack:
         site = SITES[name](stack)
         try:
+            settle_bystander(site)
             with running_jobs(site, ledger, options.seed):
                 inflict_faults(site, ledger, dice, options.seconds)
-            remove_objects(site, ledger, dice)  # Damage that the audit is the first to meet.
-            audit(site, ledger)
+            audit(site, ledger, dice)
         except Exception:  # Whatever it is, the counts so far are worth printing.
             ledger.violate("crashed or stuck", traceback.format_exc())
         keep_logs(site, ledger)

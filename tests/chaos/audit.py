@@ -2,27 +2,52 @@
 
 1. With no restart, every entry is a hit on every replica, and recent hits can be downloaded.
 2. After a clean stop, no lease that was taken or renewed since the faults remains.
-3. Hours later and after the sweeps, the same holds with no excuse, and the books balance.
-4. Whatever was acknowledged and is gone was evicted, or was removed on purpose.
+3. Hours later, after `verify` and the sweeps, the same holds with no excuse. The books balance.
+4. Whatever was acknowledged and is gone was evicted, fell to a rule, or was removed on purpose.
+5. The bystander has all of its entries.
 """
 
 import itertools
+import random
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from urllib.parse import urlencode
 
-from chaos.jobs import FAILURES, download, reader_of
+from chaos.changes import REMOVED_BY_THE_RULES
+from chaos.damage import flip_bits_in_the_store, list_damage
+from chaos.flood import BYSTANDER_KEYS
+from chaos.jobs import reader_of
 from chaos.ledger import GrantedHit, Ledger
-from chaos.sites import Site, revive
+from chaos.sites import FLOODER, Site, repository_id_of, revive
+from chaos.tool_jobs import get_action_result, get_artifact
+from chaos.transfers import FAILURES, download
 from harness.client import Hit
 from harness.waiting import wait_until
 
 AUDITORS = 6
 HIT_PROMISE_SECONDS = 600
 LEASE_SECONDS = 120
-EVICTION_REASONS = "1, 4"  # Over the budget, and below the floor of free space.
+EVICTED = "reason IN (1, 4)"  # Over the budget, and below the floor of free space.
+
+# Once all is at rest, there are no such rows.
+_LEFTOVERS = [
+    "cached_uploads",
+    "cached_blocks",
+    "cached_part_checksums",
+    "cached_arrivals",
+    "cached_held_blobs",
+    "cached_locations WHERE number NOT IN (SELECT location FROM cached_entries)",
+    "cached_checksums WHERE location NOT IN (SELECT location FROM cached_entries)",
+    "cached_locations AS stored WHERE object >= -1 AND size <>"
+    " (SELECT coalesce(sum(size), 0) FROM cached_checksums WHERE location = stored.number)",
+    "cached_repositories AS totals WHERE other_ref_bytes <>"
+    " (SELECT coalesce(sum(size), 0) FROM cached_entries JOIN cached_locations ON number = location"
+    " WHERE repository = totals.id AND on_other_ref > 0)",
+]
 
 
 def _can_download(ledger: Ledger, hit: Hit | GrantedHit) -> bool:
@@ -38,18 +63,26 @@ def _can_download(ledger: Ledger, hit: Hit | GrantedHit) -> bool:
     return False
 
 
-def _settled_lookup(site: Site, key: str, replica: int) -> Hit | None:
+def _settled(site: Site, key: str, ask: Callable):
     """A miss counts only once the catalog, too, no longer has the entry."""
     hit = None
 
     def is_settled():
         nonlocal hit
         with suppress(*FAILURES):
-            hit = reader_of(site, key, replica).lookup(key)
+            hit = ask()
         return hit or site.manage("GET", f"/cache-entries?key={key}")["total"] == 0
 
     wait_until(is_settled, f"a hit for {key}, which is in the catalog")
     return hit
+
+
+def _ask_every_replica(site: Site, keys: list[str], ask: Callable) -> list:
+    """Returns the hits of ask(key, replica)."""
+    questions = itertools.product(keys, range(len(site.replicas)))
+    with ThreadPoolExecutor(AUDITORS) as pool:
+        hits = pool.map(lambda each: _settled(site, each[0], partial(ask, *each)), questions)
+        return list(filter(None, hits))
 
 
 def _broken_keys(ledger: Ledger, hits: list[Hit] | list[GrantedHit]) -> set[str]:
@@ -60,17 +93,39 @@ def _broken_keys(ledger: Ledger, hits: list[Hit] | list[GrantedHit]) -> set[str]
 
 
 def _look_up_everything(site: Site) -> list[Hit]:
-    questions = itertools.product(site.entries(), range(len(site.replicas)))
-    with ThreadPoolExecutor(AUDITORS) as pool:
-        return list(filter(None, pool.map(lambda each: _settled_lookup(site, *each), questions)))
+    keys = [
+        entry["key"]
+        for entry in site.entries()
+        if entry["tool"] == "actions" and entry["repoId"] != repository_id_of(FLOODER)
+    ]
+    return _ask_every_replica(site, keys, lambda key, n: reader_of(site, key, n).lookup(key))
+
+
+def _get_every_artifact(site: Site, ledger: Ledger) -> set[str]:
+    def get(key: str, replica: int):
+        return get_artifact(site, ledger, ledger.artifacts[key], replica) and key
+
+    keys = [entry["key"] for entry in site.entries() if entry["key"] in ledger.artifacts]
+    ledger.count("audit: tools' entries got", len(keys))
+    return set(_ask_every_replica(site, keys, get))
+
+
+def _check_action_results(site: Site, ledger: Ledger, restored: set[str]):
+    """Bazel fails if it is given a result whose blob is gone."""
+    listed = {entry["key"] for entry in site.entries()}
+    for blob in ledger.artifacts.values():
+        if blob.key not in restored and blob.key.replace("cas/", "ac/") in listed:
+            ledger.count("audit: Bazel's results that lack their blob")
+            if get_action_result(site, ledger, blob):
+                ledger.violate("failed build", f"a result names {blob.key}, which is gone")
 
 
 def _broken_keys_right_after_faults(site: Site, ledger: Ledger) -> set[str]:
     earlier = [hit for hit in ledger.last_hits if time.monotonic() - hit.at < HIT_PROMISE_SECONDS]
     # Looking up comes first, since a download that fails would heal what it should find.
     fresh = _look_up_everything(site)
-    # Before its Merge, an entry in a bucket is validated by its first Part alone.
-    broken = _broken_keys(ledger, fresh) - ledger.lacking_one_of_many_parts
+    broken = _broken_keys(ledger, fresh) - ledger.damaged_unseen
+    _get_every_artifact(site, ledger)
     return broken | (_broken_keys(ledger, earlier) - ledger.removed_on_purpose)
 
 
@@ -94,12 +149,20 @@ def _resume_hours_later(site: Site):
     site.age_objects()
 
 
+def _verify(site: Site, ledger: Ledger):
+    place = {"entry": 0, "offset": 0}
+    while place:
+        step = site.manage("POST", f"/verify?{urlencode(place)}")
+        ledger.count("audit: damage found by verify", step["damaged"])
+        place = step["next"]
+
+
 def _sweep(site: Site):
     """Merges run in the background, so this waits; what stays wrong is reported afterwards."""
 
     def is_tidy():
         site.manage("POST", "/cleanup")
-        sizes = Counter(entry["sizeBytes"] for entry in site.entries().values())
+        sizes = Counter(entry["sizeBytes"] for entry in site.entries())
         objects = Counter(site.objects().values())
         in_database = site.replicas[0].metrics()["cache_database_payload_bytes"]
         return objects <= sizes and sum((sizes - objects).elements()) == in_database
@@ -121,33 +184,44 @@ def _check_accounts(site: Site, ledger: Ledger):
     if int(small_total) != in_database:
         ledger.violate("wrong accounts", f"a total of {small_total} for {in_database} small bytes")
 
-    unowned = "cached_locations WHERE number NOT IN (SELECT location FROM cached_entries)"
-    for rows in ("cached_uploads", "cached_blocks", unowned):
+    for rows in _LEFTOVERS:
         _expect_none(site, ledger, "wrong accounts", rows)
     _expect_none(site, ledger, "lease left", "cached_leases")
 
 
-def audit(site: Site, ledger: Ledger):
+def audit(site: Site, ledger: Ledger, dice: random.Random):
+    for damage in list_damage(site):
+        damage(site, ledger, dice)  # The audit is the first to meet this.
     renewed_since_faults = f"expires_at > {int(time.time() + LEASE_SECONDS + 1) * 1000}"
     broken_at_first = _broken_keys_right_after_faults(site, ledger)
     _stop_replicas(site)
     _expect_none(site, ledger, "lease left", f"cached_leases WHERE {renewed_since_faults}")
 
     _resume_hours_later(site)
+    flip_bits_in_the_store(site, ledger, dice)
+    _verify(site, ledger)
     _sweep(site)
     hits = _look_up_everything(site)
     broken = _broken_keys(ledger, hits)
-    restored = {hit.key for hit in hits} - broken
+    restored = {hit.key for hit in hits} - broken | _get_every_artifact(site, ledger)
+    _check_action_results(site, ledger, restored)
     _stop_replicas(site)
     _check_accounts(site, ledger)
 
-    evicted = site.column(f"SELECT key FROM cached_removals WHERE reason IN ({EVICTION_REASONS})")
-    excused = ledger.removed_on_purpose.union(evicted)
+    evicted, ruled_out = (
+        set(site.column(f"SELECT key FROM cached_removals WHERE {condition}"))
+        for condition in (EVICTED, REMOVED_BY_THE_RULES)
+    )
     ledger.count("entries: evicted", len(evicted))
+    ledger.count("entries: removed by the rules", len(ruled_out))
     ledger.count("entries: removed on purpose", len(ledger.removed_on_purpose))
     ledger.count("entries: restored at the end", len(restored))
     assert restored, "no entry is left, so the audit proves nothing"
-    for key in sorted(broken | (broken_at_first - set(evicted))):
+    for key in sorted(broken | (broken_at_first - evicted - ruled_out)):
         ledger.violate("broken hit", key)
-    for key in sorted(set(ledger.acknowledged) - restored - broken - excused):
+    acknowledged = {*ledger.acknowledged, *(artifact.key for artifact in ledger.last_puts)}
+    excused = ledger.removed_on_purpose | evicted | ruled_out
+    for key in sorted(acknowledged - restored - broken - excused):
         ledger.violate("lost entry", key)
+    for key in sorted(set(BYSTANDER_KEYS) - restored):
+        ledger.violate("bystander hurt", f"{key} is gone")

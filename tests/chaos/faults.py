@@ -1,4 +1,7 @@
-"""The faults, which come two at a time from a shuffled deck. Each is a context that mends it."""
+"""The faults, which come two at a time from a shuffled deck. Each is a context that mends it.
+
+Events take no time and are not mended. They have a deck of their own, and come between the rounds.
+"""
 
 import random
 import time
@@ -7,6 +10,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import dataclass
 from functools import partial
 
+from chaos.changes import CHANGES
+from chaos.damage import list_damage
+from chaos.flood import flooded
 from chaos.ledger import Ledger
 from chaos.sites import VOLUME_BYTES, Site, revive
 from chaos.victims import Cable, LastingVolume
@@ -19,7 +25,6 @@ from harness.waiting import PATIENCE_SECONDS, wait_until
 # The longest outlasts the server's patience with the database and the store.
 _SECONDS_WEIGHTS = {0.2: 4, 1: 6, 2.5: 3, 7: 1}
 SAVES_BETWEEN_ROUNDS = 15
-ENTRIES_TO_DAMAGE = 5
 
 
 @dataclass
@@ -76,40 +81,9 @@ def cut(cables: list[Cable]) -> Iterator[None]:
         cable.thaw()
 
 
-def _newest_entries(site: Site, dice: random.Random) -> list[dict]:
-    newest = site.manage("GET", "/cache-entries")["items"]
-    return dice.sample(newest, min(len(newest), ENTRIES_TO_DAMAGE))
-
-
-def remove_objects(site: Site, ledger: Ledger, dice: random.Random):
-    entries, names = _newest_entries(site, dice), site.objects()
-    for entry in entries:
-        if its_own := [name for name in names if entry["locationId"] in name]:
-            ledger.removed_on_purpose.add(entry["key"])
-            if len(its_own) > 1:
-                ledger.lacking_one_of_many_parts.add(entry["key"])
-            site.remove_object(dice.choice(its_own))
-
-
-def delete_entries(site: Site, ledger: Ledger, dice: random.Random):
-    for entry in _newest_entries(site, dice):
-        ledger.removed_on_purpose.add(entry["key"])
-        site.manage("DELETE", f"/cache-entries/{entry['id']}")
-
-
-@contextmanager
-def lasting(damage: Callable, site: Site, ledger: Ledger, dice: random.Random) -> Iterator[None]:
-    # With dice of its own, since how often it rolls depends on what the jobs have saved.
-    damage(site, ledger, random.Random(dice.random()))
-    yield
-
-
-def list_faults(site: Site, ledger: Ledger, dice: random.Random) -> list[Fault]:
+def list_faults(site: Site, ledger: Ledger) -> list[Fault]:
     """In the order in which they may begin; they are mended in reverse."""
-    faults = [
-        Fault("remove objects", "entries", partial(lasting, remove_objects, site, ledger, dice)),
-        Fault("delete entries", "entries", partial(lasting, delete_entries, site, ledger, dice)),
-    ]
+    faults = [Fault("flood", "flood", partial(flooded, site, ledger))]
     for replica in site.replicas:
         faults += [
             Fault("restart a replica", replica, partial(ended, replica, replica.stop)),
@@ -153,16 +127,25 @@ def _wait_for_saves(site: Site, ledger: Ledger):
     wait_until(has_recovered, "saves to succeed again", 60 + PATIENCE_SECONDS)
 
 
+def _cause(event: Callable, site: Site, ledger: Ledger, dice: random.Random):
+    # With dice of its own, since how often it rolls depends on what the jobs have saved.
+    event(site, ledger, random.Random(dice.random()))
+    ledger.count(f"faults: {event.__name__.replace('_', ' ')}")
+
+
 def inflict_faults(site: Site, ledger: Ledger, dice: random.Random, seconds: float):
-    faults = list_faults(site, ledger, dice)
+    faults, events = list_faults(site, ledger), [*list_damage(site), *CHANGES]
     deadline = time.monotonic() + seconds
     is_first_deck = True
 
     _wait_for_saves(site, ledger)
     while is_first_deck or time.monotonic() < deadline:
-        for hand in _deal_rounds(faults, dice):
+        hands, shuffled = list(_deal_rounds(faults, dice)), dice.sample(events, len(events))
+        for turn, hand in enumerate(hands):
             if not is_first_deck and time.monotonic() > deadline:
                 break
+            for event in shuffled[turn :: len(hands)]:
+                _cause(event, site, ledger, dice)
             with ExitStack() as mending:
                 for fault in hand:
                     mending.enter_context(fault.inflict())

@@ -3,50 +3,31 @@
 import itertools
 import random
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from http.client import HTTPException, IncompleteRead
+from collections.abc import Callable
 
 from chaos.ledger import GrantedHit, Ledger, job_of, make_key, payload_of
 from chaos.sites import Site
+from chaos.transfers import FAILURES, BlockSender, download
 from harness import blob
 from harness.client import PROTOCOLS, CacheClient, Hit
 from harness.payloads import KIB, MIB
-from harness.web import SlowDownload, UnfinishedRequest, request
+from harness.web import SlowDownload, UnfinishedRequest
 
-# The harness's clients assert success.
-FAILURES = (OSError, HTTPException, AssertionError)
-
-JOB_COUNT = 12
+ACTIONS_JOB_COUNT = 12
 MEAN_PAUSE_SECONDS = 0.15
 RECENT_KEYS = 30
 
-# The largest go to a bucket in several pieces.
-_SIZE_WEIGHTS = {0: 2, KIB: 60, 64 * KIB: 90, 512 * KIB: 40, 3 * MIB: 7, 20 * MIB: 1}
+# Those up to 16 KiB go in the database, and the largest go to a bucket in several pieces.
+_SIZE_WEIGHTS = {0: 2, KIB: 40, 20 * KIB: 40, 64 * KIB: 70, 512 * KIB: 40, 3 * MIB: 7, 20 * MIB: 1}
 
 
 def reader_of(site: Site, key: str, replica: int) -> CacheClient:
     return PROTOCOLS["v2"](site.replicas[replica].url, site.token_of(job_of(key)))
 
 
-def download(ledger: Ledger, hit: Hit | GrantedHit, span: range | None = None) -> int:
-    """Returns the status. What arrived of a body that was cut short must be right too."""
-    payload = payload_of(hit.key)
-    expected = payload[span.start : span.stop] if span else payload
-    headers = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
-    try:
-        response = request("GET", hit.url, None, headers)
-    except IncompleteRead as cut:
-        if not cut.partial.startswith(b"<?xml"):
-            ledger.check_bytes(hit.key, cut.partial, expected[: len(cut.partial)])
-        raise
-    if response.status in (200, 206):
-        ledger.check_bytes(hit.key, response.body, expected)
-    return response.status
-
-
 class Job:
+    """Subclasses give actions(), with how often each is taken."""
+
     def __init__(self, site: Site, ledger: Ledger, number: int, seed: int):
         self._site = site
         self._ledger = ledger
@@ -54,8 +35,28 @@ class Job:
         self._dice = random.Random(f"{seed} {number}")
         self._serials = itertools.count()
 
+    def actions(self) -> dict[Callable, int]:
+        raise NotImplementedError
+
     def run(self, stopping: threading.Event):
-        weights = {
+        while not stopping.wait(self._dice.uniform(0, 2 * MEAN_PAUSE_SECONDS)):
+            try:
+                self._choose(self.actions())()
+            except FAILURES:
+                self._ledger.count("calls that failed visibly")
+
+    def _choose(self, weights: dict):
+        return self._dice.choices(list(weights), list(weights.values()))[0]
+
+    def _new_key(self) -> str:
+        largest = self._choose(_SIZE_WEIGHTS)
+        size = self._dice.randint(largest // 3, largest)
+        return make_key(self._number, next(self._serials), size)
+
+
+class ActionsJob(Job):
+    def actions(self):
+        return {
             self._save_new: 35,
             self._save_again: 4,
             self._hang_up_on_upload: 2,
@@ -63,12 +64,6 @@ class Job:
             self._restore_newest: 15,
             self._hang_up_on_download: 4,
         }
-        while not stopping.wait(self._dice.uniform(0, 2 * MEAN_PAUSE_SECONDS)):
-            [action] = self._dice.choices(list(weights), list(weights.values()))
-            try:
-                action()
-            except FAILURES:
-                self._ledger.count("calls that failed visibly")
 
     def _client(self, job: int) -> CacheClient:
         protocol = self._dice.choice(list(PROTOCOLS.values()))
@@ -77,11 +72,6 @@ class Job:
     def _reroute(self, url: str) -> str:
         """As a load balancer would."""
         return f"{self._dice.choice(self._site.replicas).url}/{url.split('/', 3)[3]}"
-
-    def _new_key(self) -> str:
-        [largest] = self._dice.choices(list(_SIZE_WEIGHTS), list(_SIZE_WEIGHTS.values()))
-        size = self._dice.randint(largest // 3, largest)
-        return make_key(self._number, next(self._serials), size)
 
     def _saved_key(self) -> str:
         """Mostly a recent one, whose Merge may be under way."""
@@ -92,10 +82,14 @@ class Job:
 
     def _save(self, key: str):
         client, payload = self._client(job_of(key)), payload_of(key)
-        blocks = self._dice.choice([1, 1, 2, 5])
+        block_count = self._dice.choice([1, 1, 2, 5])
         upload = client.reserve(key)
         upload.url = self._reroute(upload.url)
-        client.write(upload, payload, len(payload) // blocks + 1 if blocks > 1 else None)
+        sender = BlockSender(client, upload, self._dice, self._reroute)
+        if block_count > 1:
+            sender.send(payload, block_count)
+        else:
+            client.write(upload, payload)
         upload.url = self._reroute(upload.url)
         try:
             client.finalize(upload, len(payload))
@@ -104,6 +98,7 @@ class Job:
             client.finalize(upload, len(payload))
         self._ledger.acknowledged.append(key)
         self._ledger.count("saves: acknowledged")
+        self._ledger.count("saves: acknowledged after a block was retried", sender.has_retried)
         self._ledger.count("saves: bytes", len(payload))
 
     def _save_new(self):
@@ -142,7 +137,7 @@ class Job:
         self._ledger.count("restores: completed")
 
     def _restore_newest(self):
-        self._restore(f"{self._dice.randrange(JOB_COUNT)}-")
+        self._restore(f"{self._dice.randrange(ACTIONS_JOB_COUNT)}-")
 
     def _hang_up_on_download(self):
         if not (hit := self._lookup(self._saved_key())):
@@ -152,16 +147,3 @@ class Job:
             head = slow.read(self._dice.randrange(1, 16 * KIB))
             self._ledger.check_bytes(hit.key, head, payload_of(hit.key)[: len(head)])
         self._ledger.count("faults: a job hangs up on its download")
-
-
-@contextmanager
-def running_jobs(site: Site, ledger: Ledger, seed: int) -> Iterator[None]:
-    stopping = threading.Event()
-    with ThreadPoolExecutor(JOB_COUNT) as pool:
-        jobs = [pool.submit(Job(site, ledger, n, seed).run, stopping) for n in range(JOB_COUNT)]
-        try:
-            yield
-        finally:
-            stopping.set()
-    for job in jobs:
-        job.result()

@@ -7,8 +7,19 @@ from dataclasses import dataclass, field
 
 from harness.payloads import make_payload
 
-VIOLATIONS = ["wrong bytes", "lost entry", "broken hit", "wrong accounts", "lease left"]
+VIOLATIONS = [
+    "wrong bytes",
+    "lost entry",
+    "broken hit",
+    "failed build",
+    "bystander hurt",
+    "wrong access",
+    "wrong accounts",
+    "lease left",
+]
 KEPT_HITS = 200
+# The server remembers why it removed a tool's entry only for the last 20,000 of them.
+KEPT_PUTS = 4000
 
 
 def make_key(job: int, number: int, size: int) -> str:
@@ -31,14 +42,26 @@ class GrantedHit:
     at: float = field(default_factory=time.monotonic)
 
 
+@dataclass(frozen=True)
+class Artifact:
+    """What a build tool puts under a key that never changes its meaning."""
+
+    tool: str
+    key: str
+    name: str  # From make_key, so it gives the job and the payload.
+
+
 class Ledger:
     """Shared between threads."""
 
     def __init__(self):
         self.acknowledged: list[str] = []
-        self.removed_on_purpose: set[str] = set()
-        self.lacking_one_of_many_parts: set[str] = set()
+        self.artifacts: dict[str, Artifact] = {}
+        self.last_puts: deque[Artifact] = deque(maxlen=KEPT_PUTS)
         self.last_hits: deque[GrantedHit] = deque(maxlen=KEPT_HITS)
+        self.removed_on_purpose: set[str] = set()
+        # Of those, the ones whose damage a lookup cannot see.
+        self.damaged_unseen: set[str] = set()
         self.counts = Counter()
         self.violations: list[str] = []
         self._lock = threading.Lock()

@@ -1,0 +1,77 @@
+"""What an operator changes while the server runs. It must take effect, and break nothing else."""
+
+import random
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+
+from chaos.jobs import reader_of
+from chaos.ledger import Ledger, make_key
+from chaos.sites import GUEST, Site, repository_id_of
+from chaos.transfers import FAILURES
+from harness.waiting import wait_until
+
+# Only these jobs' repositories may lose entries to the rules.
+BUDGETED_JOB, RETAINED_JOB = 0, 1
+REMOVED_BY_THE_RULES = (
+    f"(reason = 30 AND repository = '{repository_id_of(BUDGETED_JOB)}')"
+    f" OR (reason = 21 AND repository = '{repository_id_of(RETAINED_JOB)}')"
+)
+
+_ADMITTING_RULES = f"""\
+allow: [{repository_id_of(GUEST)}]
+repositories:
+  - match: {repository_id_of(BUDGETED_JOB)}
+    budget: 4MiB
+retention:
+  - match: {repository_id_of(RETAINED_JOB)}
+    prefix: {RETAINED_JOB}-
+    keep-newest: 2
+"""
+_MISTAKE = "allow: [nobody/*]\nretention:\n  - keep-newest: 1\n  - keep-newest: many\n"
+
+
+def _expect_of_each_replica(site: Site, ledger: Ledger, holds: Callable, description: str):
+    def holds_now():
+        with suppress(*FAILURES):
+            return all(holds(replica) for replica in range(len(site.replicas)))
+
+    try:
+        wait_until(holds_now, description)
+    except TimeoutError as error:
+        ledger.violate("wrong access", str(error))
+
+
+def _write_rules(site: Site, text: str):
+    draft = site.rules_file.with_suffix(".new")
+    draft.write_text(text)
+    draft.replace(site.rules_file)
+    for replica in site.replicas:
+        replica.process.send_signal(signal.SIGHUP)
+
+
+def _expect_guest(site: Site, ledger: Ledger, rules: str):
+    key, status = make_key(GUEST, 0, 0), 200 if rules == _ADMITTING_RULES else 403
+
+    def gets_it(replica: int) -> bool:
+        return reader_of(site, key, replica).send_lookup(key).status == status
+
+    _expect_of_each_replica(site, ledger, gets_it, f"the guest to get {status}")
+
+
+def change_the_rules(site: Site, ledger: Ledger, _dice: random.Random):
+    """Then a mistake in the file must leave the new rules in force."""
+    rules = "{}" if site.rules_file.read_text() == _ADMITTING_RULES else _ADMITTING_RULES
+    _write_rules(site, rules)
+    _expect_guest(site, ledger, rules)
+
+    def sees_the_mistake(replica: int) -> bool:
+        return "line 4" in (site.manage("GET", "/status", replica)["rules"]["problem"] or "")
+
+    _write_rules(site, _MISTAKE)
+    _expect_of_each_replica(site, ledger, sees_the_mistake, "the mistake to be reported")
+    _expect_guest(site, ledger, rules)
+    _write_rules(site, rules)
+
+
+CHANGES = [change_the_rules]
