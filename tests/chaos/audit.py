@@ -121,7 +121,8 @@ def _check_action_results(site: Site, ledger: Ledger, restored: set[str]):
 
 
 def _broken_keys_right_after_faults(site: Site, ledger: Ledger) -> set[str]:
-    earlier = [hit for hit in ledger.last_hits if time.monotonic() - hit.at < HIT_PROMISE_SECONDS]
+    promised_from = max(time.monotonic() - HIT_PROMISE_SECONDS, ledger.urls_count_from)
+    earlier = [hit for hit in ledger.last_hits if hit.asked_at > promised_from]
     # Looking up comes first, since a download that fails would heal what it should find.
     fresh = _look_up_everything(site)
     broken = _broken_keys(ledger, fresh) - ledger.damaged_unseen

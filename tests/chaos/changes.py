@@ -1,7 +1,9 @@
 """What an operator changes while the server runs. It must take effect, and break nothing else."""
 
+import math
 import random
 import signal
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -74,4 +76,37 @@ def change_the_rules(site: Site, ledger: Ledger, _dice: random.Random):
     _write_rules(site, rules)
 
 
-CHANGES = [change_the_rules]
+def rotate_the_management_key(site: Site, ledger: Ledger, dice: random.Random):
+    rotator = dice.randrange(len(site.replicas))
+    old = site.management_key(rotator)
+    site.manage("POST", "/rotations/management-key", rotator)
+
+    def has_followed(replica: int) -> bool:
+        keys = (old, site.management_key(rotator), site.management_key(replica))
+        return [site.send("GET", "/status", replica, key).status for key in keys] == [401, 200, 200]
+
+    _expect_of_each_replica(site, ledger, has_followed, "only the new management key to work")
+
+
+def rotate_the_signing_secret(site: Site, ledger: Ledger, dice: random.Random):
+    """With a grace period, which refuses no URL. While one still runs, at once."""
+    rotator = dice.randrange(len(site.replicas))
+    old = site.manage("POST", "/tokens?repository=laptop", rotator)["token"]
+
+    def expect(token: str, status: int):
+        def gets_it(replica: int) -> bool:
+            return site.replicas[replica].client(token=token).send_lookup("key").status == status
+
+        _expect_of_each_replica(site, ledger, gets_it, f"a token of ours to get {status}")
+
+    if site.send("POST", "/rotations/signing-secret", rotator).status == 200:
+        expect(old, 200)
+    else:
+        ledger.urls_count_from = math.inf
+        site.manage("POST", "/rotations/signing-secret?graceSeconds=0", rotator)
+        expect(old, 401)
+    expect(site.manage("POST", "/tokens?repository=laptop", rotator)["token"], 200)
+    ledger.urls_count_from = min(ledger.urls_count_from, time.monotonic())
+
+
+CHANGES = [change_the_rules, rotate_the_management_key, rotate_the_signing_secret]

@@ -3,13 +3,14 @@
 import itertools
 import random
 import threading
+import time
 from collections.abc import Callable
 
 from chaos.ledger import GrantedHit, Ledger, job_of, make_key, payload_of
 from chaos.sites import Site
 from chaos.transfers import FAILURES, BlockSender, download
 from harness import blob
-from harness.client import PROTOCOLS, CacheClient, Hit
+from harness.client import PROTOCOLS, CacheClient
 from harness.payloads import KIB, MIB
 from harness.web import SlowDownload, UnfinishedRequest
 
@@ -116,15 +117,17 @@ class ActionsJob(Job):
             unfinished.send(payload_of(key)[: self._dice.randrange(256 * KIB)])
         self._ledger.count("faults: a job hangs up on its upload")
 
-    def _lookup(self, prefix: str) -> Hit | None:
+    def _lookup(self, prefix: str) -> GrantedHit | None:
+        asked_at = time.monotonic()
         hit = self._client(job_of(prefix)).lookup(prefix)
         self._ledger.count("lookups: hits" if hit else "lookups: misses")
-        if hit and not hit.key.startswith(prefix):
+        if not hit:
+            return None
+        if not hit.key.startswith(prefix):
             self._ledger.violate("wrong bytes", f"a lookup of {prefix} matched {hit.key}")
-        if hit:
-            hit.url = self._reroute(hit.url)
-            self._ledger.last_hits.append(GrantedHit(hit.key, hit.url))
-        return hit
+        granted = GrantedHit(hit.key, self._reroute(hit.url), asked_at)
+        self._ledger.last_hits.append(granted)
+        return granted
 
     def _restore(self, prefix: str | None = None):
         if not (hit := self._lookup(prefix or self._saved_key())):
@@ -133,7 +136,10 @@ class ActionsJob(Job):
         if size > 0 and self._dice.random() < 0.3:
             start = self._dice.randrange(size)
             span = range(start, self._dice.randint(start + 1, size))
-        assert download(self._ledger, hit, span) in (200, 206)
+        status = download(self._ledger, hit, span)
+        if status == 403 and hit.asked_at > self._ledger.urls_count_from:
+            self._ledger.violate("wrong access", f"the URL of {hit.key} was refused")
+        assert status in (200, 206)
         self._ledger.count("restores: completed")
 
     def _restore_newest(self):

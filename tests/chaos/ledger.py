@@ -1,9 +1,8 @@
 """What the jobs were told and what was done on purpose, against which the server is judged."""
 
 import threading
-import time
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from harness.payloads import make_payload
 
@@ -39,7 +38,7 @@ def payload_of(key: str) -> bytes:
 class GrantedHit:
     key: str
     url: str
-    at: float = field(default_factory=time.monotonic)
+    asked_at: float  # By time.monotonic.
 
 
 @dataclass(frozen=True)
@@ -62,6 +61,8 @@ class Ledger:
         self.removed_on_purpose: set[str] = set()
         # Of those, the ones whose damage a lookup cannot see.
         self.damaged_unseen: set[str] = set()
+        # The URLs of lookups that began earlier were voided on purpose.
+        self.urls_count_from = 0.0
         self.counts = Counter()
         self.violations: list[str] = []
         self._lock = threading.Lock()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from chaos.victims import Cable, LastingVolume, WholePostgres
 from harness.clock import set_clock
-from harness.cluster import MANAGEMENT_KEY, Replica, ShippedValkey
+from harness.cluster import Replica, ShippedValkey
 from harness.issuer import Issuer
 from harness.minio import Minio
 from harness.payloads import MIB
@@ -21,6 +21,7 @@ from harness.postgres import run_sql
 from harness.service import Service
 from harness.tokens import MAIN, READ, READ_WRITE, numeric_id
 from harness.waiting import wait_until
+from harness.web import Response, request
 
 VOLUME_BYTES = 256 * MIB
 BUDGET_BYTES = 32 * MIB
@@ -76,7 +77,6 @@ class Site:
             DATA_DIR=self.volume.mount_point / f"replica-{len(self.replicas)}",
             ALLOWED_REPOSITORIES="octo-org/*",
             RULES_FILE=self.rules_file,
-            MANAGEMENT_API_KEY=MANAGEMENT_KEY,
             CACHE_MAX_SIZE_BYTES=BUDGET_BYTES,
             ORPHANED_STORAGE_GRACE_PERIOD_HOURS=1,
             **settings,
@@ -93,14 +93,22 @@ class Site:
             self._tokens.setdefault(whose, token)
         return self._tokens[whose]
 
+    def management_key(self, replica: int) -> str:
+        return (self.volume.root / f"replica-{replica}" / "management.key").read_text().strip()
+
+    def send(self, method: str, path: str, replica: int = 0, key: str | None = None) -> Response:
+        """To the management API, with the key that the replica has last written down."""
+        url = f"{self.replicas[replica].url}/management-api{path}"
+        return request(method, url, None, {"X-Api-Key": key or self.management_key(replica)})
+
     def manage(self, method: str, path: str, replica: int = 0) -> dict:
         """Keeps trying, since the last fault may still be felt."""
 
         def attempt():
-            response = self.replicas[replica].manage(method, f"/management-api{path}")
-            return response.status == 200 and response.json()
+            response = self.send(method, path, replica)
+            return response.status == 200 and response
 
-        return wait_until(attempt, f"{method} {path} to succeed")
+        return wait_until(attempt, f"{method} {path} to succeed").json()
 
     def entries(self) -> list[dict]:
         entries = {}

@@ -144,13 +144,19 @@ static void withdraw_hits(struct model *model, struct location_id location)
             model->hits[hit].promised_until = 0;
 }
 
+static int64_t busy_usage(struct site *site)
+{
+    int64_t usage = 0;
+    assert_site(site, catalog_usage(site->catalog, BUSY_REPOSITORY, &usage, &site->error),
+                STATUS_OK);
+    return usage;
+}
+
 static bool would_be_over(struct model *model, int64_t more_bytes)
 {
     struct site *site = model->site;
-    int64_t own = 0;
-    assert_site(site, catalog_usage(site->catalog, BUSY_REPOSITORY, &own, &site->error), STATUS_OK);
     return site_usage(site) + more_bytes > BUDGET ||
-           (model->has_ruled_budget && own + more_bytes > RULED_BUDGET);
+           (model->has_ruled_budget && busy_usage(site) + more_bytes > RULED_BUDGET);
 }
 
 /* Any entry but the bystander's may be gone. */
@@ -196,6 +202,12 @@ static void save(struct model *model)
     bool may_evict = would_be_over(model, size);
     site_save(as_owner_of(model, name), keys[name], size, 1 + roll(&model->dice, 4));
     note_save(model, name, may_evict);
+}
+
+static void save_for_the_bystander(struct model *model)
+{
+    site_save(as_owner_of(model, BYSTANDER), keys[BYSTANDER], 20, 1);
+    note_save(model, BYSTANDER, false);
 }
 
 static void close_readers(struct model *model)
@@ -344,6 +356,8 @@ static void read_a_little(struct model *model)
 {
     int reader = roll(&model->dice, READER_COUNT);
     int hit = roll(&model->dice, HIT_COUNT);
+    for (int tries = 0; tries < HIT_COUNT && now(model) >= model->hits[hit].promised_until; tries++)
+        hit = (hit + 1) % HIT_COUNT;
     struct transfer *transfer = &model->readers[reader].transfer;
     enum status status = STATUS_OK;
 
@@ -494,6 +508,9 @@ static void fill_the_volume(struct model *model)
     site->faults.volume = (struct store_space){0};
 
     accept_evictions(model);
+    /* A repository that is alone has no share to guard. */
+    if (busy_usage(site) == 0)
+        save_for_the_bystander(model);
     for (int hit = 0; hit < HIT_COUNT; hit++)
         model->hits[hit].promised_until = 0;
     if (model->upload.is_open)
@@ -560,8 +577,8 @@ static void check_entries(struct model *model)
         if (entry->harm != UNHARMED)
             entry->exists &= exists;
         if (exists != entry->exists)
-            fail_msg("'%s' is %s after step %zu of the table", keys[name], exists ? "there" : "gone",
-                     model->last_step);
+            fail_msg("'%s' is %s after step %zu of the table", keys[name],
+                     exists ? "there" : "gone", model->last_step);
         if (!exists)
             continue;
         usage += location.size;
@@ -583,8 +600,8 @@ static void take_a_step(struct model *model)
         {put, 5},
         {get, 5},
         {look_up, 13},
-        {read_a_little, 20},
-        {run_a_job, 17},
+        {read_a_little, 22},
+        {run_a_job, 15},
         {evict, 3},
         {delete_entry, 1},
         {damage, 5},
@@ -620,8 +637,7 @@ static void the_promises_hold_through_random_interleavings(void **state)
         struct model model = {.site = site, .dice = {seed}};
         print_message("seed %d\n", (int)seed);
         set_ruled_budget(&model, false);
-        site_save(as_owner_of(&model, BYSTANDER), keys[BYSTANDER], 20, 1);
-        note_save(&model, BYSTANDER, false);
+        save_for_the_bystander(&model);
         for (int step = 0; step < STEPS; step++) {
             take_a_step(&model);
             check_entries(&model);
