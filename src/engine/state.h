@@ -32,6 +32,7 @@ struct engine {
     struct recency_walk expiry_walk;
     int64_t disagreements; /* store checks in a row that found a replica with another store */
     char published_key[SECRET_TEXT_BYTES]; /* in management.key, or empty if there is no file */
+    bool key_file_is_stale;                /* that key could not be written */
 
     _Atomic int64_t usage_bytes;  /* as last read from the database, plus the changes made here */
     _Atomic int64_t budget_bytes; /* the Storage Budget, or 0 for none */

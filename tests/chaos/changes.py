@@ -4,8 +4,8 @@ import math
 import random
 import signal
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from chaos.jobs import reader_of
 from chaos.ledger import Ledger, make_key
@@ -76,10 +76,13 @@ def change_the_rules(site: Site, ledger: Ledger, _dice: random.Random):
     _write_rules(site, rules)
 
 
-def rotate_the_management_key(site: Site, ledger: Ledger, dice: random.Random):
-    rotator = dice.randrange(len(site.replicas))
+@contextmanager
+def management_key_rotated(site: Site, ledger: Ledger) -> Iterator[None]:
+    """The other replica comes to hear of it while another fault is under way."""
+    rotator = len(site.replicas) - 1
     old = site.management_key(rotator)
     site.manage("POST", "/rotations/management-key", rotator)
+    yield
 
     def has_followed(replica: int) -> bool:
         keys = (old, site.management_key(rotator), site.management_key(replica))
@@ -109,4 +112,4 @@ def rotate_the_signing_secret(site: Site, ledger: Ledger, dice: random.Random):
     ledger.urls_count_from = min(ledger.urls_count_from, time.monotonic())
 
 
-CHANGES = [change_the_rules, rotate_the_management_key, rotate_the_signing_secret]
+CHANGES = [change_the_rules, rotate_the_signing_secret]

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import dataclass
 from functools import partial
 
-from chaos.changes import CHANGES
+from chaos.changes import CHANGES, management_key_rotated
 from chaos.damage import list_damage
 from chaos.flood import flooded
 from chaos.ledger import Ledger
@@ -83,7 +83,10 @@ def cut(cables: list[Cable]) -> Iterator[None]:
 
 def list_faults(site: Site, ledger: Ledger) -> list[Fault]:
     """In the order in which they may begin; they are mended in reverse."""
-    faults = [Fault("flood", "flood", partial(flooded, site, ledger))]
+    faults = [
+        Fault("rotate the management key", "key", partial(management_key_rotated, site, ledger)),
+        Fault("flood", "flood", partial(flooded, site, ledger)),
+    ]
     for replica in site.replicas:
         faults += [
             Fault("restart a replica", replica, partial(ended, replica, replica.stop)),

@@ -1,6 +1,7 @@
-/* Any text is given to every setting and the allow-list, and read as the service's file. It is
- * refused by the setting's name, or is shown in a form that means the same. It names no file, so
- * none is read. */
+/* Any text is given to every setting and to the lists of repositories, and is read as a length of
+ * time and as the service's file. It is refused by the setting's name, or is shown in a form that
+ * means the same. It names no file, so none is read. */
+#include "base/duration.h"
 #include "base/setting_mistakes.h"
 #include "base/text.h"
 #include "cli/service_settings.h"
@@ -28,6 +29,17 @@ static void try_value(enum setting_id id, const char *value)
     settings_free(&second);
 }
 
+static void try_duration(const char *text)
+{
+    int64_t duration = 0;
+    int64_t age = 0;
+    struct error error;
+    bool is_duration = duration_parse(text, &duration, &error) == STATUS_OK;
+    REQUIRE(!is_duration || duration > 0);
+    if (age_parse(text, &age, &error) == STATUS_OK)
+        REQUIRE(is_duration && age == duration);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -43,6 +55,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             REQUIRE(pattern_matches(&list.items[index], (struct candidate){"", "", NULL}) ==
                     (list.items[index].kind == PATTERN_ANY));
     pattern_list_free(&list);
+    (void)!read_only_list_parse(text.data, &list, &error);
+    pattern_list_free(&list);
+    try_duration(text.data);
     if (setting_check_for_mistakes(&setting_table[SETTING_DATA_DIR], text.data, &error) !=
         STATUS_OK)
         REQUIRE(text_after(error.message, "DATA_DIR"));

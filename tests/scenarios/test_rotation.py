@@ -44,6 +44,19 @@ def test_a_rotated_management_key_replaces_the_old_one_for_good(server):
     assert new.key not in server.log()
 
 
+@pytest.mark.slow
+@pytest.mark.one_backend
+def test_a_rotated_key_that_cannot_be_written_at_first_is_written_later(server):
+    old, file = Management(server), server.data_folder / "management.key"
+    file.unlink()
+    file.mkdir()
+    old.post("/rotations/management-key")
+    server.wait_for_log("cannot save the management key")
+    file.rmdir()
+    wait_until(file.exists, "the key to be written")
+    succeed(server, "status")
+
+
 def test_a_key_that_is_a_setting_is_not_rotated(start_server):
     result = start_server(MANAGEMENT_API_KEY="chosen-by-the-operator").run(
         "rotate", "management-key"

@@ -18,11 +18,13 @@ void management_key_path(const struct settings *settings, char path[PATH_MAX])
     text_format(path, PATH_MAX, "%s/management.key", settings->data_dir);
 }
 
-/* Only subcommands read the file, so a DATA_DIR that cannot be written does not stop the server. */
+/* Only subcommands read the file, so a DATA_DIR that cannot be written does not stop the server.
+ * But nothing else shows a rotated key, so the write is tried until it works. */
 static void write_key_file(struct engine *engine)
 {
     struct secrets secrets = keyring_secrets(catalog_keyring(engine->catalog));
-    if (strcmp(engine->published_key, secrets.management_key) == 0)
+    bool is_new = strcmp(engine->published_key, secrets.management_key) != 0;
+    if (!is_new && !engine->key_file_is_stale)
         return;
     text_copy(engine->published_key, sizeof engine->published_key, secrets.management_key);
 
@@ -31,8 +33,9 @@ static void write_key_file(struct engine *engine)
     management_key_path(engine->settings, path);
     text_format(line, sizeof line, "%s\n", secrets.management_key);
     struct error error;
-    if (folders_make(engine->settings->data_dir, &error) != STATUS_OK ||
-        file_replace(path, bytes_of_text(line), 0600, &error) != STATUS_OK) {
+    engine->key_file_is_stale = folders_make(engine->settings->data_dir, &error) != STATUS_OK ||
+                                file_replace(path, bytes_of_text(line), 0600, &error) != STATUS_OK;
+    if (is_new && engine->key_file_is_stale) {
         log_event(engine->runtime->log, LOG_WARNING,
                   "cannot save the management key: set MANAGEMENT_API_KEY to manage this server",
                   LOG_TEXT("error", error.message));
