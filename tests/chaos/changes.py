@@ -7,8 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from chaos.jobs import reader_of
-from chaos.ledger import Ledger, make_key
+from chaos.ledger import Ledger
 from chaos.sites import GUEST, Site, repository_id_of
 from chaos.transfers import FAILURES
 from harness.waiting import wait_until
@@ -53,10 +52,11 @@ def _write_rules(site: Site, text: str):
 
 
 def _expect_guest(site: Site, ledger: Ledger, rules: str):
-    key, status = make_key(GUEST, 0, 0), 200 if rules == _ADMITTING_RULES else 403
+    status = 204 if rules == _ADMITTING_RULES else 403
 
     def gets_it(replica: int) -> bool:
-        return reader_of(site, key, replica).send_lookup(key).status == status
+        guest = site.replicas[replica].client("v1", site.token_of(GUEST))
+        return guest.send_lookup("key").status == status
 
     _expect_of_each_replica(site, ledger, gets_it, f"the guest to get {status}")
 

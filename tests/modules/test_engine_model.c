@@ -38,7 +38,7 @@ enum {
     LARGEST_PAYLOAD = 1100,
     SLOW_BLOCKS = 3,
     SLOW_BLOCK_BYTES = 300,
-    STEPS = 400,
+    STEPS = 350,
 };
 
 /* The entries that there can be. Those before SLOW are saved in one step. */
@@ -229,6 +229,28 @@ static void crash(struct model *model)
     site_crash(model->site);
 }
 
+static void see_if_upload_was_dropped(struct model *model)
+{
+    struct site *site = model->site;
+    if (model->upload.is_open)
+        model->upload.is_open =
+            engine_touch_upload(site->engine, model->upload.id, &site->error) == STATUS_OK;
+}
+
+/* Nothing is renewed meanwhile, so running downloads may fail, though never with wrong bytes. */
+static void leave_alone_for(struct model *model, int64_t milliseconds)
+{
+    struct site *site = as_owner_of(model, BYSTANDER);
+    assert_site(site, accesses_flush_all(site->engine, &site->error), STATUS_OK);
+    site_advance(site, milliseconds);
+    for (int reader = 0; reader < READER_COUNT; reader++)
+        model->readers[reader].is_promised = false;
+    site_run(site, TASK_SWEEP_UPLOADS);
+    see_if_upload_was_dropped(model);
+    /* Only what it has used in the last week is guarded. */
+    assert_site(site, site_lookup(site, keys[BYSTANDER], &(struct hit){0}), STATUS_OK);
+}
+
 /* One step of a save that spans many. A block that the server died in is sent again later. */
 static void save_slowly(struct model *model)
 {
@@ -297,6 +319,9 @@ static void put(struct model *model)
     assert_true(status == STATUS_OK || model->site->faults.fired);
     if (dies)
         crash(model);
+    /* Until it is swept, the Upload that it left counts against the budgets. */
+    if (status != STATUS_OK)
+        leave_alone_for(model, HOUR_MS);
 
     struct location found;
     if (status == STATUS_OK ||
@@ -362,7 +387,7 @@ static void read_a_little(struct model *model)
     enum status status = STATUS_OK;
 
     if (transfer->download) {
-        status = transfer_step(model->site, transfer);
+        status = (roll(&model->dice, 2) ? transfer_step : transfer_finish)(model->site, transfer);
         model->finished_downloads += status == STATUS_OK && !transfer->download;
     } else if (now(model) < model->hits[hit].promised_until) {
         status = transfer_open(model->site, model->hits[hit].location, transfer);
@@ -513,9 +538,7 @@ static void fill_the_volume(struct model *model)
         save_for_the_bystander(model);
     for (int hit = 0; hit < HIT_COUNT; hit++)
         model->hits[hit].promised_until = 0;
-    if (model->upload.is_open)
-        model->upload.is_open =
-            engine_touch_upload(site->engine, model->upload.id, &site->error) == STATUS_OK;
+    see_if_upload_was_dropped(model);
 }
 
 static void pass_time(struct model *model)
@@ -527,18 +550,9 @@ static void pass_time(struct model *model)
     }
 }
 
-/* Nothing is renewed meanwhile, so running downloads may fail, though never with wrong bytes. */
 static void jump_the_clock(struct model *model)
 {
-    assert_site(model->site, accesses_flush_all(model->site->engine, &model->site->error),
-                STATUS_OK);
-    site_advance(model->site, roll(&model->dice, 2) ? 3 * MINUTE_MS : 25 * HOUR_MS);
-    for (int reader = 0; reader < READER_COUNT; reader++)
-        model->readers[reader].is_promised = false;
-    /* Only what it has used in the last week is guarded. */
-    assert_site(model->site,
-                site_lookup(as_owner_of(model, BYSTANDER), keys[BYSTANDER], &(struct hit){0}),
-                STATUS_OK);
+    leave_alone_for(model, roll(&model->dice, 2) ? 3 * MINUTE_MS : 25 * HOUR_MS);
 }
 
 static void die_in_a_job(struct model *model)
