@@ -130,12 +130,6 @@ const char *text_in(const json_t *object, const char *name)
     return text ? text : "";
 }
 
-/* GitHub's ids are numbers and other issuers' have a colon, so this one is an own token's. */
-static bool mimics_github(const char *repository_id)
-{
-    return strchr(repository_id, '/') && !strchr(repository_id, ':');
-}
-
 const char *repository_in(const json_t *object)
 {
     const char *name = text_in(object, "repository");
@@ -158,6 +152,16 @@ static struct phrase phrase_of_member(const struct column *column, const json_t 
     return version;
 }
 
+/* GitHub's ids are numbers and other issuers' have a colon, but an own token's may be owner/name.
+ */
+static void append_repository(struct buffer *cell, const json_t *row)
+{
+    const char *id = text_in(row, "repoId");
+    buffer_append_printable(cell, repository_in(row));
+    if (strchr(id, '/') && !strchr(id, ':'))
+        buffer_append_text(cell, " (own token)");
+}
+
 /* A NULL row gives the heading. */
 static void fill_cell(struct buffer *cell, const struct column *column, const json_t *row)
 {
@@ -165,9 +169,7 @@ static void fill_cell(struct buffer *cell, const struct column *column, const js
     if (!row)
         buffer_append_text(cell, column->heading);
     else if (column->kind == COLUMN_REPOSITORY)
-        buffer_append_printable(cell, repository_in(row));
-    if (mimics_github(text_in(row, "repoId")))
-        buffer_append_text(cell, " (own token)");
+        append_repository(cell, row);
     else if (column->kind == COLUMN_TEXT || column->kind == COLUMN_ID)
         buffer_append_printable(cell, text_in(row, column->member));
     else
