@@ -24,7 +24,7 @@
     SETTING("Server", SHUTDOWN_TIMEOUT_SECONDS, shutdown_timeout_seconds, COUNT, .preset = "25", .most = 86400, .help = "After that delay, how long running requests have to finish. The process ends at most 5 seconds later.") \
     SETTING("Server", DEFAULT_ACTIONS_RESULTS_URL, default_actions_results_url, URL, .preset = "https://results-receiver.actions.githubusercontent.com", .help = "Where Results calls that are not about the cache, such as artifacts, are forwarded. Until it is set, only tokens from github.com are forwarded.") \
     SETTING("Server", LOG_FORMAT, log_format, CHOICE, .choices = "text, json", .preset = "text", .help = "Form of the log, which goes to standard error.") \
-    SETTING("Server", DEBUG, debug, PRESENCE, .help = "Any value but false, no, off or 0 turns on debug logs.") \
+    SETTING("Server", DEBUG, debug, PRESENCE, .help = "Any value but a word for off, such as false or 0, turns on debug logs.") \
     SETTING("Server", RECORD_LOOKUPS, record_lookups, FLAG, .preset = "true", .help = "Keep a record of recent lookups, and work out the reason for each miss in it.") \
     \
     SETTING("Access", ALLOWED_REPOSITORIES, allowed_repositories, TEXT, .help = "Whose jobs may use the cache, separated by commas: owner/*, owner/name, a numeric repository id, CLAIM=VALUE, * or none. Unset admits none, and must be set to listen beyond loopback.") \
