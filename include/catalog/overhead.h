@@ -16,7 +16,8 @@ struct arrival {
 };
 
 /* May be repeated as the block grows. STATUS_TOO_LARGE if the repository's Uploads and arrivals
- * would then pass `most_bytes`, unless that is 0. */
+ * would then pass `most_bytes`, unless that is 0. One other arrival of the same Upload is left out,
+ * since this may be the retry of a block that stalled, or whose replica died. */
 MUST_CHECK enum status catalog_note_arrival(struct catalog *catalog, const struct arrival *arrival,
                                             int64_t most_bytes, struct error *error);
 MUST_CHECK enum status catalog_end_arrival(struct catalog *catalog, const struct arrival *arrival,

@@ -211,6 +211,19 @@ static void bytes_in_flight_count_against_the_repository_until_they_end(void **s
     assert_site(site, send_whole(site, reserve(site, "1", "third"), 10), STATUS_OK);
 }
 
+static void one_retry_of_a_block_in_flight_does_not_count_twice(void **state)
+{
+    struct site *site = *state;
+    struct block_writer *tries[3];
+    site->settings->cache_repository_max_size_bytes = 20 * SIZE;
+    const struct block_target target = {reserve(site, "1", "key"), BLOCK_WHOLE, .size = 15 * SIZE};
+    for (size_t index = 0; index < COUNT_OF(tries); index++)
+        assert_site(site, engine_begin_block(site->engine, &target, &tries[index], &site->error),
+                    index < 2 ? STATUS_OK : STATUS_TOO_LARGE);
+    block_abort(tries[0]);
+    block_abort(tries[1]);
+}
+
 static void a_restarted_payload_is_not_called_too_large_for_its_earlier_blocks(void **state)
 {
     struct site *site = *state;
@@ -389,6 +402,7 @@ int main(void)
         site_test(bytes_that_were_never_sent_displace_nothing),
         site_test(unsent_bytes_must_fit_on_the_volume_too),
         site_test(bytes_in_flight_count_against_the_repository_until_they_end),
+        site_test(one_retry_of_a_block_in_flight_does_not_count_twice),
         site_test(a_restarted_payload_is_not_called_too_large_for_its_earlier_blocks),
         site_test(the_cache_turns_over_in_the_room_that_it_has),
         site_test(a_volume_that_always_says_it_is_full_takes_only_half),

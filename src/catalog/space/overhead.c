@@ -27,8 +27,12 @@ static enum status note_arrival(struct session *session, void *context)
 
     /* The repository's lock makes blocks that start together take turns. */
     repository_adjust(session, arrival->repository, 0, 0);
-    if (sql_find(session, "SELECT sum(" UPLOAD_BYTES ") FROM cached_uploads WHERE repository = $1",
-                 TEXT(arrival->repository)) &&
+    if (sql_find(session,
+                 "SELECT sum(" UPLOAD_BYTES ") - (SELECT coalesce(max(bytes), 0)"
+                 "  FROM cached_arrivals WHERE upload = $2 AND writer <> $3)"
+                 " FROM cached_uploads WHERE repository = $1",
+                 TEXT(arrival->repository), BYTES(BYTES_OF(arrival->upload)),
+                 INTEGER(arrival->writer)) &&
         sql_integer(session, 0) > limited->most_bytes)
         return sql_fail(session, STATUS_TOO_LARGE, "too many bytes are arriving");
     return STATUS_OK;
