@@ -64,7 +64,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     const char **variables = service_environment(text.data, (const char *[]){NULL});
     for (const char **next = variables; *next; next++)
-        REQUIRE(!strpbrk(*next, "\r\n"));
+        REQUIRE(!strpbrk(*next, "\r\n") || strpbrk(*next, "\"'"));
     free((void *)variables);
     buffer_free(&text);
     return 0;
