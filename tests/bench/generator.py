@@ -51,7 +51,7 @@ def generate(url: str, token: str, work: Work) -> dict:
 
 
 class Front:
-    """Adds 20 ms to each request to a loopback port, and holds each connection to 50 MiB/s."""
+    """Delays each request to a loopback port, and holds each connection to a speed."""
 
     def __init__(self, process: subprocess.Popen):
         self._process = process
@@ -63,8 +63,8 @@ class Front:
 
 
 @contextmanager
-def front_before(port: int) -> Iterator[Front]:
-    command = [_program(), "front", str(port), "20", str(50 * MIB)]
+def front_before(port: int, delay_ms: int = 20, bytes_a_second: int = 50 * MIB) -> Iterator[Front]:
+    command = [_program(), "front", str(port), str(delay_ms), str(bytes_a_second)]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as process:

@@ -5,6 +5,7 @@ from bench import (
     client_rows,
     copy_rows,
     disk_rows,
+    hard_rows,
     month_rows,
     route_rows,
     sides,
@@ -206,6 +207,7 @@ GROUPS = {
             at_least=0.7,
         ),
     ],
+    "hard": hard_rows.ROWS,
     "sizes": [
         Row("idle", "Memory when idle", "private_mib", sides.idle, ceilings={"private_mib": 4}),
         Row(

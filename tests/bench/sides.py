@@ -81,7 +81,7 @@ def nginx_lookups(seed: Seed, question: Question) -> Side:
     return lambda lab: lab.measure(lab.keep(Nginx, Nginx), work, _token(lab, question))
 
 
-def _server_and_dialect(lab: Lab, nginx: bool, tls: bool):
+def server_and_dialect(lab: Lab, nginx: bool, tls: bool = False):
     if nginx:
         return Nginx(tls=tls), {"protocol": "webdav"}
     return Product(lab.issuer, tls=tls), {}
@@ -98,7 +98,7 @@ def once(work: Work, *, after: Work | None = None, nginx: bool = False) -> Side:
     """Work on a new, empty server, straight after some other work if that is given."""
 
     def take(lab: Lab) -> Sample:
-        server, dialect = _server_and_dialect(lab, nginx, tls=False)
+        server, dialect = server_and_dialect(lab, nginx)
         with lab.disposable(server):
             if after:
                 lab.generate(server.url, after | dialect)
@@ -112,7 +112,7 @@ def later(work: Work, *, after: Work, nginx: bool = False, tls: bool = False) ->
 
     @contextmanager
     def prepare(lab: Lab) -> Iterator[tuple]:
-        server, dialect = _server_and_dialect(lab, nginx, tls)
+        server, dialect = server_and_dialect(lab, nginx, tls)
         with lab.disposable(server):
             lab.generate(server.url, after | dialect)
             Meter(server.process.pid).settle(quiet_seconds=1.5, limit_seconds=60)
