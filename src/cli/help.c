@@ -8,12 +8,10 @@ enum {
 };
 
 static const char rules[] =
-    "Each setting is an environment variable, and also a flag that overrides it: DATA_DIR is "
-    "--data-dir. None is required, and an empty value is unset. A size is a number of bytes, or "
-    "has a unit: 500GiB, 2TB. A secret may instead be in a file, which the same name followed by "
-    "_FILE gives. The exit status is 2 for a bad value, and 1 for a conflict or any other failure. "
-    "It is 3 when the answer is no: a key would miss, delete matches nothing, or status finds a "
-    "dependency down.";
+    "Each setting is an environment variable, or a flag that overrides it: DATA_DIR is --data-dir. "
+    "An empty value is unset. Write sizes as 500GiB or 2TB. To read a secret from a file, add "
+    "_FILE to its name. The exit status is 2 for a bad value, 1 for any other failure, and 3 when "
+    "a subcommand's answer is no.";
 
 static const char *const kind_names[] = {
     [KIND_TEXT] = "text",   [KIND_SECRET] = "secret",    [KIND_URL] = "URL",
@@ -99,19 +97,18 @@ static void append_prose(struct buffer *text, const char *prose)
 
 static void append_row(struct buffer *text, const struct setting *setting)
 {
-    if (starts_group(setting)) {
-        buffer_format(text,
-                      "\n## %s\n\n| Setting | Values | Default | Meaning |\n|---|---|---|---|\n",
+    if (starts_group(setting))
+        buffer_format(text, "\n## %s\n\n| Setting | Default | Meaning |\n|---|---|---|\n",
                       setting->group);
-    }
-    buffer_format(text, "| `%s` | ", setting->name);
-    append_values(text, setting);
-    buffer_append_text(text, " | ");
+    buffer_format(text, "| `%s`%s | ", setting->name,
+                  setting->kind == KIND_SECRET ? " (secret)" : "");
     if (setting->preset)
         buffer_format(text, "`%s`", setting->preset);
     append_prose(text, setting->otherwise);
     buffer_append_text(text, " | ");
     append_prose(text, setting->help);
+    if (setting->choices)
+        buffer_format(text, " One of: %s.", setting->choices);
     buffer_append_text(text, " |\n");
 }
 
@@ -120,7 +117,8 @@ void help_append_markdown(struct buffer *text)
     buffer_append_text(text, "<!-- Made from include/base/settings.h: actions-cached "
                              "--help=markdown > docs/configuration.md -->\n\n# Configuration\n\n");
     append_paragraph(text, rules, 0);
-    buffer_append_text(text, "\n[Access](access.md) explains tokens and the allow-list.\n");
+    buffer_append_text(text,
+                       "\n`actions-cached --help` also gives each setting's type and range.\n");
     for (size_t id = 0; id < SETTING_COUNT; id++)
         append_row(text, &setting_table[id]);
 }
