@@ -21,15 +21,18 @@ const char *bearer_token(const struct request *request)
     return credentials_in(request, "Bearer ");
 }
 
-const char *basic_or_bearer_token(struct request *request)
+const char *basic_password(struct bytes encoded, struct arena *arena)
 {
-    const struct bytes encoded = bytes_of_text(credentials_in(request, "Basic "));
-    if (encoded.size == 0)
-        return bearer_token(request);
-    struct buffer pair = buffer_over(arena_allocate(&request->arena, encoded.size), encoded.size);
+    struct buffer pair = buffer_over(arena_allocate(arena, encoded.size + 1), encoded.size + 1);
     const char *colon =
         base64_decode(encoded, BASE64_STANDARD, &pair) ? strchr(pair.data, ':') : NULL;
     return colon ? colon + 1 : "";
+}
+
+const char *basic_or_bearer_token(struct request *request)
+{
+    const struct bytes encoded = bytes_of_text(credentials_in(request, "Basic "));
+    return encoded.size > 0 ? basic_password(encoded, &request->arena) : bearer_token(request);
 }
 
 static void release_identity(void *identity)

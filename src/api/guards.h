@@ -11,6 +11,8 @@ const char *bearer_token(const struct request *request);
 
 /* Or else the password in `Authorization: Basic`, whatever the user's name. */
 const char *basic_or_bearer_token(struct request *request);
+/* The password in the base64 of "user:password"; empty if it is not that. */
+const char *basic_password(struct bytes encoded, struct arena *arena);
 
 /* Verifies the job's token, or its runner's word for it. STATUS_DENIED is a sound token that is not
  * on the allow-list. */

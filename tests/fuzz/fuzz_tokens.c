@@ -1,5 +1,6 @@
-/* Any text is tried as a token, and as the claims of one. What is read keeps the promises of
- * struct job. No issuer is asked: signatures have their own target. */
+/* Any text is tried as a token, as the claims of one and as Basic credentials. What is read keeps
+ * the promises of struct job. No issuer is asked: signatures have their own target. */
+#include "api/guards.h"
 #include "auth/auth.h"
 #include "auth/claims.h"
 #include "base/text.h"
@@ -36,6 +37,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct buffer token = buffer_with_limit(SIZE_MAX);
     buffer_append(&token, data, size);
     token_names_github(token.data);
+    struct arena arena = {0};
+    REQUIRE(strlen(basic_password((struct bytes){data, size}, &arena)) <= size);
+    arena_clear(&arena);
 
     buffer_clear(&token);
     buffer_append_text(&token, "e30.");

@@ -1,6 +1,8 @@
 /* The input's lines are a path and the headers that URLs are built from. Whatever they are, the
- * router stays within the path, and a base URL has no query, credentials or stray character. */
+ * router stays within the path, and a base URL has no query, credentials or stray character.
+ * Nor has a server's origin, which the whole input is also taken for. */
 #include "api/base_url.h"
+#include "cli/server_url.h"
 #include "http/router.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -31,6 +33,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (base_url_append(&arrival, &url, &error) == STATUS_OK)
         REQUIRE(!strpbrk(url.data, "?#@\"\\ \t\r") && url.data[url.size - 1] != '/');
     buffer_free(&url);
+
+    struct buffer origin = buffer_with_limit(SERVER_URL_MAX_BYTES);
+    const char *text = arena_text(&arena, (struct bytes){data, size});
+    if (server_origin_parse("--from", text, &origin, &error) == STATUS_OK)
+        REQUIRE(!strpbrk(strstr(origin.data, "://") + 3, "/?#@"));
+    buffer_free(&origin);
     arena_clear(&arena);
     return 0;
 }

@@ -322,6 +322,51 @@ def test_the_read_only_key_changes_nothing_and_shows_nothing_past_its_limit(star
 
 
 @pytest.mark.one_backend
+def test_each_kind_of_credential_is_known_to_its_own_routes_and_to_no_other(start_server, issuer):
+    server = start_server(
+        MANAGEMENT_API_KEY="the-management-key",
+        READ_ONLY_API_KEY="the-read-only-key",
+        RUNNER_CACHE_SECRET=forges.SECRET,
+        GITHUB_WEBHOOK_SECRET=webhooks.SECRET,
+    )
+    api, gitea = Management(server), forges.GiteaRunner(server.url)
+    of_jobs = {*JOB_ROUTES, *TOOL_ROUTES, *OWN_JOB_ROUTES, *GH_ROUTES}
+    of_keys = routes_in_the_source() - ROWS | GH_ROUTES
+
+    def own_token() -> str:
+        return api.post("/tokens", repository="laptop")["token"]
+
+    of_old_secret = own_token()
+    api.post("/rotations/signing-secret", graceSeconds=0)
+    revoked, ended_job = own_token(), gitea.job("team/app")
+    api.delete("/tokens")
+    gitea.revoke(ended_job)
+    traded = trade_token(server.client())
+    kinds = {
+        "a job's token": (issuer.token(), of_jobs),
+        "a traded token": (traded["token"], of_jobs),
+        "a reporter's token": (traded["reportToken"], of_jobs),
+        "our own token": (own_token(), of_jobs),
+        "our own token, revoked": (revoked, set()),
+        "our own token, of an earlier secret": (of_old_secret, set()),
+        "a Gitea job's token": (gitea.job("team/app").token, of_jobs),
+        "a Gitea job's token, revoked": (ended_job.token, set()),
+        "a Forgejo runner's signature": (forges.forge_token(), of_jobs),
+        "the runners' secret": (forges.SECRET, RUNNER_ROUTES),
+        "the webhook's secret": (webhooks.SECRET, set()),
+        "the read-only key": ("the-read-only-key", of_keys),
+        "the management key": (api.key, of_keys),  # Last, since it revokes tokens.
+    }
+    for kind, (secret, its_routes) in kinds.items():
+        headers = {"Authorization": f"Bearer {secret}", "X-Api-Key": secret}
+        headers |= forges.forgejo_headers("team/app") if "Forgejo" in kind else {}
+        for route in sorted(of_jobs | of_keys | RUNNER_ROUTES | WEBHOOK_ROUTES):
+            method, path = route.replace("//**", "/http/key").replace("*", "1").split()
+            reply = request(method, server.url + path, None, headers)
+            assert (reply.status != 401) == (route in its_routes), (kind, route, reply)
+
+
+@pytest.mark.one_backend
 def test_an_open_route_names_no_repository_or_key(repository):
     repository.client().save("private-key-name", b"payload")
     for route in OPEN_ROUTES:
