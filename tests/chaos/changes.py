@@ -52,13 +52,13 @@ def _write_rules(site: Site, text: str):
 
 
 def _expect_guest(site: Site, ledger: Ledger, rules: str):
-    status = 204 if rules == _ADMITTING_RULES else 403
+    statuses = (201, 409) if rules == _ADMITTING_RULES else (403,)
 
     def gets_it(replica: int) -> bool:
         guest = site.replicas[replica].client("v1", site.token_of(GUEST))
-        return guest.send_lookup("key").status == status
+        return guest.send_reserve("key").status in statuses
 
-    _expect_of_each_replica(site, ledger, gets_it, f"the guest to get {status}")
+    _expect_of_each_replica(site, ledger, gets_it, f"the guest to get one of {statuses}")
 
 
 def change_the_rules(site: Site, ledger: Ledger, _dice: random.Random):

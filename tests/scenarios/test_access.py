@@ -334,7 +334,7 @@ def test_each_kind_of_credential_is_known_to_its_own_routes_and_to_no_other(star
     of_keys = routes_in_the_source() - ROWS | GH_ROUTES
 
     def own_token() -> str:
-        return api.post("/tokens", repository="laptop")["token"]
+        return api.post("/tokens", {"repository": "laptop"})["token"]
 
     of_old_secret = own_token()
     api.post("/rotations/signing-secret", graceSeconds=0)

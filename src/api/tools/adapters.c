@@ -19,13 +19,13 @@ const struct adapter adapters[TOOL_COUNT] = {
                      "x-artifact-dirty-hash"},
                     answer_turbo},
     /* It fails the build on any status but these and 200. */
-    [TOOL_NX] = {"v1/cache/", HTTP_CONFLICT, HTTP_FORBIDDEN},
+    [TOOL_NX] = {"v1/cache/", .duplicate_code = HTTP_CONFLICT, .unkept_code = HTTP_FORBIDDEN},
     /* After one refusal it stops reading from the cache too. */
-    [TOOL_GRADLE] = {"", HTTP_OK, HTTP_OK},
+    [TOOL_GRADLE] = {"", .duplicate_code = HTTP_OK, .unkept_code = HTTP_OK},
     /* It warns of a refusal, and sends the body again after a 5xx. */
-    [TOOL_BAZEL] = {"", HTTP_OK, HTTP_OK},
+    [TOOL_BAZEL] = {"", .duplicate_code = HTTP_OK, .unkept_code = HTTP_OK},
     /* It counts a refusal as an error of the server. */
-    [TOOL_CCACHE] = {"", HTTP_OK, HTTP_OK},
+    [TOOL_CCACHE] = {"", .duplicate_code = HTTP_OK, .unkept_code = HTTP_OK},
     /* A script should learn that its upload was not kept, and vcpkg only warns. */
-    [TOOL_HTTP] = {""},
+    [TOOL_HTTP] = {.key_prefix = ""},
 };
