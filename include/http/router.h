@@ -28,6 +28,7 @@ struct route_table {
     bool served_anywhere; /* also below any other path, for proxies that keep their own */
     bool quiet;           /* successes are logged at LOG_DEBUG */
     request_step *guard;  /* may be NULL */
+    bool guards_again;    /* after a body, which a client can hold back until its key is void */
     void (*refuse)(struct request *request, const struct refusal *refusal);
     const struct route *routes;
     size_t route_count;

@@ -59,6 +59,20 @@ static enum status send_report(struct request *request, struct error *error)
     return status;
 }
 
+/* Call it after signing. If the signing secret was rotated since the guard ran, the new tokens
+ * would outlast an own token that the rotation has cut short. */
+static enum status check_token_is_unchanged(const struct request *request, struct error *error)
+{
+    const struct services *services = services_of(request);
+    struct identity present;
+    enum status status = auth_verify(services->auth, bearer_token(request),
+                                     engine_token_epoch(services->engine), &present, error);
+    if (status == STATUS_OK && present.job.expires_seconds != request->job->expires_seconds)
+        status = fail(error, STATUS_CONFLICT, "the signing secret was rotated just now: try again");
+    identity_release(&present);
+    return status;
+}
+
 static enum status trade_token(struct request *request, struct error *error)
 {
     const struct services *services = services_of(request);
@@ -80,6 +94,8 @@ static enum status trade_token(struct request *request, struct error *error)
     if (status == STATUS_OK)
         status = auth_trade(services->auth, &without_scopes, &request->reply, error);
     buffer_append_text(&request->reply, "\"}");
+    if (status == STATUS_OK)
+        status = check_token_is_unchanged(request, error);
     return status == STATUS_OK ? reply_as_json(request) : status;
 }
 

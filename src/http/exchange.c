@@ -214,6 +214,9 @@ static void refuse(struct exchange *exchange)
 bool exchange_answer(struct exchange *exchange, bool then_close)
 {
     struct request *request = &exchange->request;
+    const struct route_table *table = exchange->match.table;
+    if (exchange->status == STATUS_OK && table->guards_again && request->declared_size != 0)
+        exchange->status = table->guard(request, &exchange->error);
     if (exchange->status == STATUS_OK)
         exchange->status = exchange->match.route->handle(request, &exchange->error);
     if (exchange->status == STATUS_OK && request->reply.overflowed)

@@ -69,6 +69,10 @@ class UnfinishedRequest:
         self._connection, target = connect(url)
         self._connection.request(method, target, None, {"Content-Length": size, **(headers or {})})
 
+    def wait_for_continue(self):
+        """With `Expect: 100-continue`, returns once the server has accepted the headers."""
+        assert self._connection.sock.recv(64).startswith(b"HTTP/1.1 100")
+
     def send(self, piece: bytes):
         self._connection.send(piece)
 

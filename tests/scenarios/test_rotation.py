@@ -6,7 +6,7 @@ from harness.cluster import crosswise, under_load
 from harness.management import Management
 from harness.payloads import KIB, make_payload
 from harness.waiting import wait_until
-from harness.web import request
+from harness.web import UnfinishedRequest, request
 
 PAYLOAD = make_payload(64 * KIB)
 
@@ -112,6 +112,28 @@ def test_a_token_made_after_the_rotation_outlasts_the_grace_period(server):
     wait_until(lambda: lookup_status(server, old) == 401, "the grace period to end")
     assert lookup_status(server, new) == 200
     succeed(server, "rotate", "signing-secret")
+
+
+def status_of_call_that_spans(rotation, server, path: str, headers: dict[str, str]) -> int:
+    headers = headers | {"Expect": "100-continue"}
+    with UnfinishedRequest("POST", server.url + path, 2, headers) as held:
+        held.wait_for_continue()
+        succeed(server, "rotate", *rotation.split())
+        held.send(b"{}")
+        return held.response().status
+
+
+@pytest.mark.parametrize(("option", "status"), [("--now", 401), ("--grace 1h", 409)])
+def test_a_trade_carries_no_token_past_a_rotation(server, option, status):
+    headers = {"Authorization": f"Bearer {own_token(server)}"}
+    rotation = f"signing-secret {option}"
+    assert status_of_call_that_spans(rotation, server, "/job/token", headers) == status
+
+
+def test_a_call_that_is_held_open_does_not_outlast_its_key(server):
+    headers = {"X-Api-Key": Management(server).key}
+    path = "/management-api/tokens?repository=1"
+    assert status_of_call_that_spans("management-key", server, path, headers) == 401
 
 
 @pytest.mark.one_backend

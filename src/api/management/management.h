@@ -11,8 +11,8 @@
 #define MANAGEMENT_PREFIX "/management-api"
 
 /* The members that its route tables have in common. */
-#define MANAGEMENT_TABLE(table)                                 \
-    .prefix = MANAGEMENT_PREFIX, .guard = guard_management_key, \
+#define MANAGEMENT_TABLE(table)                                                       \
+    .prefix = MANAGEMENT_PREFIX, .guard = guard_management_key, .guards_again = true, \
     .refuse = refuse_in_management_form, .routes = (table), .route_count = COUNT_OF(table)
 
 /* Reads the query and, if there is one, a JSON body. Every route calls it, even with none. */
