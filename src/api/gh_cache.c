@@ -1,7 +1,6 @@
 /* The cache routes of GitHub's REST API, as `gh cache` and Octokit call them.
  *
- * Each opener first narrows a filter to what the caller may reach, and the handlers only add to it.
- */
+ * find_reach narrows a filter to what the caller may reach, and the handlers only add to it. */
 #include "api/base_url.h"
 #include "api/management/management.h"
 #include "base/text.h"
@@ -77,23 +76,33 @@ static enum status reach_of_key(struct request *request, const char *name,
     return status;
 }
 
+/* "OWNER/REPO", or NULL if it is not known. A runner's label is marked, so it is no such name. */
+static const char *name_of_repository(const struct job *job, const struct caller *recorded)
+{
+    if (is_of_forge(job->repository))
+        return strchr(job->repository, ':') + 1;
+    if (is_repository_name(job->repository_name))
+        return job->repository_name;
+    return is_repository_name(recorded->name) ? recorded->name : NULL;
+}
+
 /* The token decides the repository, and most have no name. But where the name is known, a job that
- * meant another repository must not delete from its own. A runner's label decides nothing. */
+ * meant another repository must not delete from its own. */
 static enum status check_job_names_itself(struct request *request, const char *name,
                                           struct error *error)
 {
     const struct job *job = request->job;
     struct caller found;
     enum status status = find_repository(request, job->repository, &found, error);
-    const char *own = *job->repository_name ? job->repository_name : found.name;
+    const char *own = name_of_repository(job, &found);
     const char *id = text_after(name, BY_ID);
-    bool is_known = strchr(own, '/') && !strstr(own, UNVERIFIED_MARK);
-    bool is_own = id ? strcmp(id, job->repository) == 0 : !is_known || strcasecmp(own, name) == 0;
-    if (status == STATUS_OK && !is_own)
-        return fail(error, STATUS_DENIED,
-                    "this token is not for %.200s. Its repository is " BY_ID "%s", name,
-                    job->repository);
-    return status;
+    bool is_own = id ? strcmp(id, job->repository) == 0 : !own || strcasecmp(own, name) == 0;
+    if (status != STATUS_OK || is_own)
+        return status;
+    if (own && strchr(job->repository, '/'))
+        return fail(error, STATUS_DENIED, "this token is for %s, and not for %.200s", own, name);
+    return fail(error, STATUS_DENIED, "this token is not for %.200s. Its repository is " BY_ID "%s",
+                name, job->repository);
 }
 
 static const char *scopes_of_job(struct request *request, bool writable)

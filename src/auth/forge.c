@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* Neither runner tells branches apart, so they all use this scope. */
-#define SHARED_SCOPE "refs/shared"
+#define ALL_BRANCHES_REF "refs/shared"
 
 enum status forge_repository(const char *prefix, const char *name,
                              char repository[REPOSITORY_MAX_BYTES + 1], struct error *error)
@@ -35,7 +35,7 @@ static void fill_in(struct forge_job *forge, struct digest id, const char *own_r
     memcpy(job->id.bytes, id.bytes, sizeof job->id.bytes);
     if (*own_ref)
         job->scopes[job->scope_count++] = (struct scope){own_ref, true, true};
-    job->scopes[job->scope_count++] = (struct scope){SHARED_SCOPE, true, !*own_ref};
+    job->scopes[job->scope_count++] = (struct scope){ALL_BRANCHES_REF, true, !*own_ref};
 }
 
 static bool has_right_mac(const char *secret, const struct forgejo_headers *headers)
@@ -53,7 +53,7 @@ static bool has_right_mac(const char *secret, const struct forgejo_headers *head
 static bool is_isolation_key(const char *key)
 {
     return !*key || (strlen(key) <= SCOPE_MAX_BYTES && text_is_valid(bytes_of_text(key)) &&
-                     strcmp(key, SHARED_SCOPE) != 0);
+                     strcmp(key, ALL_BRANCHES_REF) != 0);
 }
 
 enum status forgejo_job(const char *secret, const struct forgejo_headers *headers, int64_t now_ms,

@@ -72,7 +72,8 @@ const char *text_after(const char *text, const char *prefix)
 
 void word_set_add(struct buffer *set, const char *word)
 {
-    buffer_format(set, " %s ", word);
+    /* Two spaces in a row would put the empty word in the set. */
+    buffer_format(set, "%s%s ", set->size == 0 ? " " : "", word);
 }
 
 bool word_set_has(const char *set, const char *word)

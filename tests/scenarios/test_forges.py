@@ -59,6 +59,15 @@ def signed_job(server, headers) -> V1Client:
     return job
 
 
+def test_a_gitea_job_deletes_an_entry_under_its_repositorys_name(server, gitea):
+    job = gitea.job("Team/App")
+    job.save("key", b"payload")
+    for name, status in (("team/other", 403), ("Team/App", 200)):
+        url = f"{server.url}/repos/{name}/actions/caches?key=key"
+        request("DELETE", url, None, job.headers).expect(status)
+    assert job.lookup("key") is None
+
+
 def test_the_toolkit_and_buildkit_save_and_restore(runner, tmp_path):
     def environment():
         job = runner.job("team/app")

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from harness.build_tools import ToolClient, key_for
 from harness.certificate import Certificate
 from harness.job import trade_token
 from harness.management import Management
@@ -139,6 +140,27 @@ def test_a_job_lists_what_it_can_read_and_deletes_where_it_can_write(server, iss
     by_id = f"_/{numeric_id('other/app')}"
     assert listed(call(server, api.key, "DELETE", "caches?key=key", by_id)) == {(MAIN, "key")}
     assert api.get("/cache-entries")["total"] == 2
+
+
+def test_no_job_lists_or_deletes_the_blobs_that_all_refs_share(server, issuer):
+    token = issuer.token(scopes={PULL: READ_WRITE, "refs/heads/topic": READ_WRITE})
+    bazel, key = ToolClient(server.url, "bazel", token), key_for("bazel", b"blob")
+    bazel.put(key, b"blob").expect(200)
+    assert listed(call(server, token, "GET", "caches")) == set()
+    call(server, token, "DELETE", f"caches?key={key}").expect(404)
+    assert bazel.read(key) == b"blob"
+
+
+@pytest.mark.one_backend
+def test_an_own_token_deletes_nothing_under_another_repositorys_name(server):
+    server.client(id_token=True).save("key", b"payload")
+    by_id, by_name = (
+        Management(server).post("/tokens", {"repository": repository})["token"]
+        for repository in (numeric_id(REPOSITORY), "team/laptop")
+    )
+    call(server, by_id, "DELETE", "caches?key=key", "other/app").expect(403)
+    assert "is for team/laptop" in call(server, by_name, "GET", "caches").expect(403).text
+    assert listed(call(server, by_id, "GET", "caches")) == {(MAIN, "key")}
 
 
 @pytest.mark.one_backend
