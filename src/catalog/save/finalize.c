@@ -1,7 +1,6 @@
 #include "catalog/finalize.h"
 
 #include "base/text.h"
-#include "base/tools.h"
 #include "catalog/rows.h"
 #include "catalog/save/part_checksums.h"
 #include "catalog/small_payloads.h"
@@ -119,27 +118,14 @@ int64_t entry_replace(struct session *session, struct new_entry *entry, int64_t 
     return victim.size;
 }
 
-/* A nameless Upload takes its name only now. The repository's lock keeps others from it. */
-static void give_partition(struct session *session, const struct new_entry *entry)
+static enum status replace_namesake(struct session *session, struct new_entry *entry,
+                                    struct value partition)
 {
-    const struct value id = BYTES(BYTES_OF(entry->upload->id));
-    char scope[SCOPE_MAX_BYTES + 1];
-    if (!sql_find(session, "SELECT scope FROM cached_uploads WHERE id = $1", id))
-        return;
-    sql_text(session, 0, scope, sizeof scope);
-    const struct partition partition =
-        partition_of(entry->repository, scope, entry->upload->version);
-    sql_write(session, "UPDATE cached_uploads SET shelf = $2 WHERE id = $1", id,
-              BYTES(BYTES_OF(partition)));
-}
-
-static enum status replace_namesake(struct session *session, struct new_entry *entry)
-{
-    bool found = sql_find(session,
-                          "SELECT location FROM cached_entries"
-                          " WHERE shelf = (SELECT shelf FROM cached_uploads WHERE id = $1)"
-                          " AND key = (SELECT key FROM cached_uploads WHERE id = $1)",
-                          BYTES(BYTES_OF(entry->upload->id)));
+    bool found =
+        sql_find(session,
+                 "SELECT location FROM cached_entries"
+                 " WHERE shelf = $2 AND key = (SELECT key FROM cached_uploads WHERE id = $1)",
+                 BYTES(BYTES_OF(entry->upload->id)), partition);
     if (!found)
         return STATUS_OK;
     const int64_t namesake = sql_integer(session, 0);
@@ -180,8 +166,8 @@ void entry_conclude(struct session *session, const struct new_entry *entry, cons
         dead_entries_note_save(session, entry->number, version);
 }
 
-#define ENTRY_COLUMNS                                                                             \
-    "shelf, key, repository, scope, version, job, repository_name, run, workflow, actor, client," \
+#define ENTRY_COLUMNS                                                                      \
+    "key, repository, scope, version, job, repository_name, run, workflow, actor, client," \
     " runner, gzip, started_at, headers"
 
 static enum status check_fit(struct session *session, const struct new_entry *entry)
@@ -205,17 +191,20 @@ static enum status finalize(struct session *session, void *context)
     const struct value id = BYTES(BYTES_OF(upload->id));
 
     if (!sql_find(session,
-                  "SELECT 1 FROM cached_uploads WHERE id = $1 AND revision = $2 {for_update}", id,
-                  INTEGER(upload->revision)))
+                  "SELECT scope FROM cached_uploads WHERE id = $1 AND revision = $2 {for_update}",
+                  id, INTEGER(upload->revision)))
         return sql_fail(session, STATUS_CONFLICT,
                         "the upload changed while it was being finalized");
+    /* A nameless Upload's row does not have its partition. */
+    char scope[SCOPE_MAX_BYTES + 1];
+    sql_text(session, 0, scope, sizeof scope);
+    const struct partition digest = partition_of(entry->repository, scope, upload->version);
+    const struct value partition = BYTES(BYTES_OF(digest));
 
     /* The location is numbered under the repository's lock, so numbers follow commit order. */
     entry->repository_bytes =
         repository_adjust(session, entry->repository, entry->payload->size, 1);
-    if (is_tool_version(upload->version) || entry->history)
-        give_partition(session, entry);
-    enum status status = replace_namesake(session, entry);
+    enum status status = replace_namesake(session, entry, partition);
     if (status == STATUS_OK)
         status = check_fit(session, entry);
     if (status != STATUS_OK)
@@ -226,9 +215,9 @@ static enum status finalize(struct session *session, void *context)
     if (!is_in_database(entry->object))
         part_checksums_join(session, entry->payload, entry->number);
     sql_write(session,
-              "INSERT INTO cached_entries (location, on_other_ref, " ENTRY_COLUMNS ")"
-              " SELECT $2, $3, " ENTRY_COLUMNS " FROM cached_uploads WHERE id = $1",
-              id, INTEGER(entry->number), INTEGER(entry->is_on_other_ref));
+              "INSERT INTO cached_entries (location, on_other_ref, shelf, " ENTRY_COLUMNS ")"
+              " SELECT $2, $3, $4, " ENTRY_COLUMNS " FROM cached_uploads WHERE id = $1",
+              id, INTEGER(entry->number), INTEGER(entry->is_on_other_ref), partition);
     if (entry->is_on_other_ref)
         other_refs_adjust(session, entry->number, entry->payload->size);
     entry_conclude(session, entry, upload->version);
