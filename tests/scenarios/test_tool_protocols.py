@@ -1,6 +1,7 @@
 """What the build tools' routes do, request by request. test_build_tools.py runs the tools."""
 
 import hashlib
+import re
 import sqlite3
 
 import pytest
@@ -113,6 +114,44 @@ def test_a_stalled_put_keeps_no_other_from_the_key_and_leaves_nothing(server):
     wait_until(lambda: len(server.stored_files()) == 1, "the broken put to be dropped")
     assert main.read(key) == blob
     assert management.get("/status")["usage"]["uploads"] == 0
+
+
+def test_a_put_cannot_be_written_to_or_finalized_through_the_actions_cache(server):
+    bazel = ToolClient(server.url, "bazel", server.issuer.token(**PULL_REQUEST))
+    blob = make_payload(MIB)
+    key = key_for("bazel", blob)
+    with UnfinishedRequest("PUT", bazel.url + key, MIB, bazel.headers) as put:
+        put.send(blob[:-1])
+        (file,) = wait_until(server.stored_files, "the put's file")
+        number = int(re.findall("[0-9a-f]{32}", str(file))[-1][:12], 16) + 1
+        url = f"{server.url}/_apis/artifactcache/caches/{number}"
+        request("PATCH", url, b"x", bazel.headers | {"Content-Range": "bytes 0-0/*"}).expect(403)
+        request("POST", url, b'{"size":0}', bazel.headers).expect(403)
+        put.send(blob[-1:])
+        put.response().expect(200)
+    assert bazel.read(key) == blob
+
+
+@pytest.mark.parametrize(
+    ("header", "value"), [("Content-Range", "bytes 4-7/8"), ("Content-Encoding", "gzip")]
+)
+def test_a_body_that_is_not_the_payload_replaces_nothing(repository, header, value):
+    http = client_of(repository, "http")
+    http.put("key", b"the whole", {"Content-Encoding": "identity"}).expect(200)
+    assert header in http.put("key", b"rest", {header: value}).expect(400).text
+    assert http.read("key") == b"the whole"
+
+
+@pytest.mark.one_backend
+def test_only_the_bytes_that_were_sent_are_counted(server):
+    http, size = ToolClient(server.url, "http", server.issuer.token()), 32 * MIB
+    http.put("key", bytes(size)).expect(200)
+
+    def sent_bytes() -> int:
+        return Management(server).get("/status")["tools"][0]["downloadedBytes"]
+
+    with UnfinishedRequest("GET", http.url + "key", 0, http.headers):
+        assert wait_until(sent_bytes, "the download to begin") < size
 
 
 @pytest.mark.parametrize("size", SIZES)

@@ -9,6 +9,8 @@
 #include "engine/tools.h"
 #include "engine/upload.h"
 
+#include <strings.h>
+
 #define TOOLS_PATH "/tools/"
 /* A build makes thousands of calls, and one outage fails them all. */
 #define WARNING_PAUSE_MS (10 * SECOND_MS)
@@ -18,6 +20,7 @@ struct call {
     const struct adapter *adapter;
     struct tool_writer *writer;
     int64_t received_bytes;
+    struct download *download;
 
     /* The first failure that is not a refusal. */
     enum status status;
@@ -118,11 +121,21 @@ static enum status answer_other(struct request *request, struct error *error)
     return STATUS_OK;
 }
 
-static void count_bytes(struct request *request, enum tool_metric direction, int64_t bytes)
+static void count(const struct request *request, enum tool_metric metric, int64_t amount)
 {
     const struct call *call = request->state;
-    request_note(request, LOG_NUMBER("bytes", bytes));
-    tool_metric_add(services_of(request)->runtime->metrics, call->key.tool, direction, bytes);
+    tool_metric_add(services_of(request)->runtime->metrics, call->key.tool, metric, amount);
+}
+
+/* A part of a payload, or an encoded one, would later be served as if it were the payload. */
+static enum status check_body_is_payload(const struct request *request, struct error *error)
+{
+    const char *encoding = request_header(request, "Content-Encoding");
+    if (request_header(request, "Content-Range"))
+        return fail(error, STATUS_INVALID, "send the whole payload, with no Content-Range");
+    if (encoding && strcasecmp(encoding, "identity") != 0)
+        return fail(error, STATUS_INVALID, "send the payload as it is, with no Content-Encoding");
+    return STATUS_OK;
 }
 
 /* The values of the adapter's headers, a line each. */
@@ -153,23 +166,27 @@ static void close_download(void *download)
     download_close(download);
 }
 
-static enum status read_download(void *download, char *data, size_t *size, struct error *error)
+static enum status send_piece(void *context, char *data, size_t *size, struct error *error)
 {
-    return download_send(download, data, size, error);
+    const struct request *request = context;
+    const struct call *call = request->state;
+    enum status status = download_send(call->download, data, size, error);
+    if (status == STATUS_OK)
+        count(request, TOOL_DOWNLOADED_BYTES, (int64_t)*size);
+    return status;
 }
 
 static enum status send_hit(struct request *request, struct tool_hit *hit, struct error *error)
 {
+    struct call *call = request->state;
     const int64_t size = download_size(hit->download);
+    call->download = hit->download;
     request_defer(request, close_download, hit->download);
-    enum status status =
-        reply_with_stream(request, HTTP_OK, size, read_download, hit->download, error);
-    if (status != STATUS_OK)
-        return status;
-    send_headers(request, hit->headers);
-    if (strcmp(request->method, "HEAD") != 0)
-        count_bytes(request, TOOL_DOWNLOADED_BYTES, size);
-    return STATUS_OK;
+    request_note(request, LOG_NUMBER("bytes", size));
+    enum status status = reply_with_stream(request, HTTP_OK, size, send_piece, request, error);
+    if (status == STATUS_OK)
+        send_headers(request, hit->headers);
+    return status;
 }
 
 static enum status get(struct request *request, struct error *error)
@@ -233,7 +250,9 @@ static enum status begin_put(struct request *request, struct error *error)
 
     const size_t capacity = TOOL_HEADERS_MAX_BYTES + 1;
     struct buffer headers = buffer_over(arena_allocate(&request->arena, capacity), capacity);
-    enum status status = pack_headers(request, &headers, error);
+    enum status status = check_body_is_payload(request, error);
+    if (status == STATUS_OK)
+        status = pack_headers(request, &headers, error);
     if (status != STATUS_OK)
         return status;
 
@@ -265,11 +284,11 @@ static void reply_to_write(struct request *request)
 static enum status finish_put(struct request *request, struct error *error)
 {
     struct call *call = request->state;
-    count_bytes(request, TOOL_UPLOADED_BYTES, call->received_bytes);
+    request_note(request, LOG_NUMBER("bytes", call->received_bytes));
+    count(request, TOOL_UPLOADED_BYTES, call->received_bytes);
     enum status status = call->writer ? tool_commit(call->writer, &call->problem) : call->status;
     enum tool_metric unsaved = status == STATUS_EXISTS ? TOOL_DUPLICATES : TOOL_UNKEPT;
-    tool_metric_add(services_of(request)->runtime->metrics, call->key.tool,
-                    status == STATUS_OK ? TOOL_SAVES : unsaved, 1);
+    count(request, status == STATUS_OK ? TOOL_SAVES : unsaved, 1);
     status = refuse_if_bad(call, status, error);
     if (status == STATUS_OK)
         reply_to_write(request);

@@ -46,6 +46,14 @@ static enum status select_by_number(int64_t number, struct upload_selector *sele
     return STATUS_OK;
 }
 
+/* A job must not reach its own put through the Actions cache, where no hash is checked. */
+static enum status check_saver(const struct upload *upload, bool is_tool, struct error *error)
+{
+    if (is_tool_version(upload->version) != is_tool)
+        return fail(error, STATUS_DENIED, "this upload is a build tool's");
+    return STATUS_OK;
+}
+
 enum status engine_find_upload(struct engine *engine, const struct job *job, int64_t number,
                                struct location_id *upload, struct error *error)
 {
@@ -58,6 +66,8 @@ enum status engine_find_upload(struct engine *engine, const struct job *job, int
         status = select_by_number(number, &selector, error);
     if (status == STATUS_OK)
         status = catalog_find_upload(engine->catalog, &selector, NULL, &found, NULL, error);
+    if (status == STATUS_OK)
+        status = check_saver(&found, false, error);
     if (status == STATUS_OK)
         *upload = found.id;
     return status;
@@ -117,8 +127,6 @@ static enum status commit(struct engine *engine, const struct finalization *fina
                           const struct upload *upload, struct buffer *extents, int64_t *entry,
                           struct error *error)
 {
-    if (is_tool_version(upload->version) != finalization->is_of_tool)
-        return fail(error, STATUS_DENIED, "this upload is a build tool's");
     struct payload payload = {.location = upload->id,
                               .extents = (const struct extent *)extents->data,
                               .extent_count = extents->size / sizeof(struct extent)};
@@ -190,6 +198,8 @@ static enum status finalize_selected(struct engine *engine, const struct finaliz
     for (int attempt = 0; attempt < FINALIZE_ATTEMPTS && status == STATUS_CONFLICT; attempt++) {
         status = catalog_find_upload(engine->catalog, selector, assemble_by_position, &upload,
                                      &extents, error);
+        if (status == STATUS_OK)
+            status = check_saver(&upload, finalization->is_of_tool, error);
         if (status == STATUS_OK)
             status = commit(engine, finalization, &upload, &extents, entry, error);
         else if (status == STATUS_ABSENT)

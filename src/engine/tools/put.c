@@ -1,4 +1,4 @@
-/* A put: what a build tool adds to a save in one stream. */
+/* A build tool's put: a whole_save, with checks for duplicates and of a Bazel blob's hash. */
 #include "engine/tools/search.h"
 
 #include "base/crypto.h"
@@ -34,8 +34,7 @@ static enum status check_for_duplicate(struct tool_writer *writer, struct error 
     if (status != STATUS_OK)
         return status == STATUS_ABSENT ? STATUS_OK : status;
 
-    /* The default branch saves a pull request's blob anew, so that eviction guards it as its own.
-     */
+    /* Eviction takes other refs' entries first, so the default branch saves their blobs anew. */
     writer->is_duplicate = !saved.is_on_other_ref || !job_is_on_default_branch(writer->put.key.job);
     if (writer->is_duplicate)
         accesses_record(writer->engine, saved.location.number, false);
