@@ -78,7 +78,7 @@ struct new_block {
     bool is_copy;    /* of another entry's bytes */
     int64_t arrival; /* the writer whose arrival it ends, or 0 */
 
-    struct object replaced; /* as `part`, of a block that nothing names any more; or empty */
+    struct extent replaced; /* of a block that nothing names any more; or empty */
     int64_t revision;       /* starts as 0, and stays so only if the block was never recorded */
 };
 

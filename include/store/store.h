@@ -100,6 +100,8 @@ struct store_type {
                               struct store_writer **writer, struct error *error);
     enum status (*trim_shared)(struct store *store, struct location_id location, int64_t size,
                                struct error *error);
+    enum status (*free_shared)(struct store *store, struct location_id location,
+                               struct extent unused, struct error *error);
     enum status (*read_original)(struct store *store, const struct payload *payload, int64_t offset,
                                  int64_t length, struct store_reader **reader, struct error *error);
     void (*drop_copies)(struct store *store, const struct payload *payload);
@@ -145,7 +147,7 @@ MUST_CHECK enum status store_append(struct store_writer *writer, struct bytes pi
 MUST_CHECK enum status store_commit(struct store_writer *writer, struct error *error);
 void store_abort(struct store_writer *writer);
 
-/* Whether this store has the next two calls. */
+/* Whether this store has the next three calls. */
 bool store_can_share_parts(const struct store *store);
 /* Starts a range of the shared Part. Of all who try to create that Part, on any replica, one does
  * and the others get STATUS_EXISTS. Only that one may open more ranges, and it keeps them apart.
@@ -155,6 +157,9 @@ MUST_CHECK enum status store_open_range(struct store *store, struct shared_range
 /* Cuts off whatever follows `size` bytes of the shared Part. With 0, removes it. */
 MUST_CHECK enum status store_trim_shared(struct store *store, struct location_id location,
                                          int64_t size, struct error *error);
+/* Gives the space of a finished range back, on any replica, if the filesystem has holes. */
+MUST_CHECK enum status store_free_shared(struct store *store, struct location_id location,
+                                         struct extent unused, struct error *error);
 
 /* Waits until every committed Part of the payload has arrived, whichever replica took it.
  * STATUS_ABSENT if some are still missing at a deadline. */

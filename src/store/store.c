@@ -73,6 +73,13 @@ enum status store_trim_shared(struct store *store, struct location_id location, 
     return counted(store, store->type->trim_shared(store, location, size, error));
 }
 
+enum status store_free_shared(struct store *store, struct location_id location,
+                              struct extent unused, struct error *error)
+{
+    REQUIRE(unused.object.name == SHARED_PART);
+    return counted(store, store->type->free_shared(store, location, unused, error));
+}
+
 enum status store_confirm(struct store *store, const struct payload *payload, struct error *error)
 {
     if (!store->type->confirm)

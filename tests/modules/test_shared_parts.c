@@ -4,6 +4,10 @@
 #include "support/dice.h"
 #include "support/site.h"
 
+#include <glob.h>
+#include <limits.h>
+#include <sys/stat.h>
+
 #define BLOCK_BYTES (64 * KIB)
 
 enum {
@@ -250,6 +254,41 @@ static void a_block_that_is_sent_again_and_again_does_not_fill_the_disk(void **s
     assert_site(site, site_download(site, target.upload), STATUS_OK);
 }
 
+static int64_t disk_bytes_of_shared_part(const struct site *site)
+{
+    char pattern[PATH_MAX];
+    glob_t found;
+    struct stat facts;
+    text_format(pattern, sizeof pattern, "%s/*/*.part", site->settings->storage_filesystem_path);
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    assert_int_equal(stat(found.gl_pathv[0], &facts), 0);
+    globfree(&found);
+    return facts.st_blocks * S_BLKSIZE;
+}
+
+static void blocks_that_no_row_counts_take_no_space_beside_a_payload(void **state)
+{
+    struct site *site = *state;
+    struct block_target kept = {.kind = BLOCK_NAMED, .name = "kept", .size = BLOCK_BYTES};
+    site_store_compactly(site);
+    assert_site(site, site_reserve(site, "key", &kept.upload), STATUS_OK);
+    const struct block_target large = {kept.upload, BLOCK_NAMED, "other", .size = MIB};
+    const struct block_target empty = {kept.upload, BLOCK_NAMED, "other", .size = 0};
+
+    assert_site(site, block_commit(start_block(site, kept, 0), &site->error), STATUS_OK);
+    /* This one cannot be cut off the end, since the next lies after it. */
+    struct block_writer *late = start_block(site, large, 0);
+    assert_site(site, block_commit(start_block(site, large, 0), &site->error), STATUS_OK);
+    assert_site(site, block_commit(start_block(site, empty, 0), &site->error), STATUS_OK);
+    assert_site(site, engine_set_block_list(site->engine, kept.upload, &kept.name, 1, &site->error),
+                STATUS_OK);
+    assert_site(site, site_finalize(site, kept.upload, BLOCK_BYTES), STATUS_OK);
+    assert_site(site, block_commit(late, &site->error), STATUS_ABSENT);
+
+    assert_in_range(disk_bytes_of_shared_part(site), 0, 2 * BLOCK_BYTES);
+    assert_site(site, site_download(site, kept.upload), STATUS_OK);
+}
+
 static void a_shared_part_that_was_lost_is_not_made_again_with_a_hole(void **state)
 {
     struct site *site = *state;
@@ -285,6 +324,7 @@ int main(void)
         site_test(payloads_are_right_whatever_happens_and_need_no_merge_if_little_does),
         site_test(blocks_that_come_too_late_change_nothing_and_leave_nothing),
         site_test(a_block_that_is_sent_again_and_again_does_not_fill_the_disk),
+        site_test(blocks_that_no_row_counts_take_no_space_beside_a_payload),
         site_test(a_shared_part_that_was_lost_is_not_made_again_with_a_hole),
         site_test(the_toolkits_short_last_block_may_come_first),
     };

@@ -134,6 +134,12 @@ static enum status trim_shared(struct store *store, struct location_id location,
     FORWARD(trim_shared, location, size, error);
 }
 
+static enum status free_shared(struct store *store, struct location_id location,
+                               struct extent unused, struct error *error)
+{
+    FORWARD(free_shared, location, unused, error);
+}
+
 struct faulty_reader {
     struct store_reader reader;
     struct store_reader *real;
@@ -268,6 +274,7 @@ void faults_allow_sharing(struct faults *faults)
 {
     faults->store_type.open_range = open_range;
     faults->store_type.trim_shared = trim_shared;
+    faults->store_type.free_shared = free_shared;
 }
 
 void faults_arm(struct faults *faults, int call, enum fault_kind kind)

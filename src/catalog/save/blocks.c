@@ -77,7 +77,7 @@ static void write_block(struct session *session, const struct new_block *block,
               "UPDATE cached_uploads SET bytes = bytes + $2, block_count = block_count + $3,"
               " small_block = CASE WHEN $4 < 0 THEN $4 ELSE small_block END,"
               " revision = revision + 1, active_at = {now} WHERE id = $1",
-              id, INTEGER(block->part.size - block->replaced.size), INTEGER(!is_repeat),
+              id, INTEGER(block->part.size - block->replaced.length), INTEGER(!is_repeat),
               INTEGER(block->part.name));
     if (block->arrival)
         sql_write(session, END_ARRIVAL, id, INTEGER(block->arrival));
@@ -103,7 +103,7 @@ static enum status add_block(struct session *session, void *context)
     const struct value id = BYTES(BYTES_OF(block->upload));
     struct locked_upload upload;
 
-    block->replaced = (struct object){0};
+    block->replaced = (struct extent){0};
     if (!lock_upload(session, id, &upload))
         return sql_fail(session, STATUS_ABSENT, UPLOAD_IS_GONE);
 
@@ -121,9 +121,9 @@ static enum status add_block(struct session *session, void *context)
 
     /* A block list that stays in force may name the old bytes. */
     if (is_repeat && (!upload.has_list || block->is_payload)) {
-        block->replaced = (struct object){sql_integer(session, 0), sql_integer(session, 1)};
-        part_checksums_delete(session, block->upload,
-                              block_extent(block->replaced, sql_integer(session, 3)));
+        const struct object old = {sql_integer(session, 0), sql_integer(session, 1)};
+        block->replaced = block_extent(old, sql_integer(session, 3));
+        part_checksums_delete(session, block->upload, block->replaced);
     }
     if (block->bytes.size > 0)
         block->part.name = small_payload_insert(session, block->bytes);

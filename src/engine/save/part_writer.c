@@ -22,7 +22,7 @@ struct part_writer part_writer_for(struct engine *engine, struct new_block *bloc
         .request = {target->upload, place, target->size, .may_create_part = before->is_untouched},
         .may_be_small =
             before->is_untouched && place.number == 0 && small_payload_fits(engine, target->size),
-        /* A replaced range cannot be deleted, so repeats in the shared Part could fill the disk. */
+        /* Where there are no holes, repeats in the shared Part could fill the disk. */
         .may_share = store_can_share_parts(engine->store) && !before->is_repeat,
         .gathered = buffer_with_limit(SMALL_PAYLOAD_MAX_BYTES),
     };
@@ -104,15 +104,20 @@ enum status part_writer_add(struct part_writer *writer, struct bytes piece, stru
     return status == STATUS_OK ? add_to_store(writer, piece, error) : status;
 }
 
-/* The shared Part and the database's row are not removed for one block's sake. */
-static void discard_own_part(const struct part_writer *writer, struct object part)
+/* For bytes that no row names or counts. A block in the database goes when its Upload ends. */
+static void discard(const struct part_writer *writer, struct extent unused)
 {
-    struct error error;
-    if (part.size == 0 || part.name == SHARED_PART || is_in_database(part.name))
+    struct store *store = writer->engine->store;
+    const struct location_id upload = writer->block->upload;
+    const int64_t part = unused.object.name;
+    if (unused.length == 0 || is_in_database(part))
         return;
-    if (store_remove_part(writer->engine->store, writer->block->upload, part.name, &error) !=
-        STATUS_OK)
-        log_event(writer->engine->runtime->log, LOG_WARNING, "left a Part for the sweep",
+
+    struct error error;
+    enum status status = part == SHARED_PART ? store_free_shared(store, upload, unused, &error)
+                                             : store_remove_part(store, upload, part, &error);
+    if (status != STATUS_OK)
+        log_event(writer->engine->runtime->log, LOG_WARNING, "left the bytes of an unused block",
                   LOG_TEXT("error", error.message));
 }
 
@@ -126,12 +131,12 @@ static enum status commit_to_store(struct part_writer *writer, struct error *err
 
     status = catalog_add_block(writer->engine->catalog, block, error);
     if (status == STATUS_OK)
-        discard_own_part(writer, block->replaced);
+        discard(writer, block->replaced);
     /* A block that may have been recorded may be in a payload by now, so its bytes stay. */
     if (block->revision > 0)
         writer->kept_bytes = block->part.size;
     else
-        discard_own_part(writer, block->part);
+        discard(writer, block_extent(block->part, block->offset));
     return status;
 }
 

@@ -210,6 +210,7 @@ static const struct store_type filesystem_type = {
     .close = close_store,
     .open_range = filesystem_open_range,
     .trim_shared = filesystem_trim_shared,
+    .free_shared = filesystem_free_shared,
     .measure = measure,
 };
 

@@ -51,6 +51,8 @@ enum status filesystem_open_range(struct store *store, struct shared_range range
                                   struct store_writer **writer, struct error *error);
 enum status filesystem_trim_shared(struct store *store, struct location_id location, int64_t size,
                                    struct error *error);
+enum status filesystem_free_shared(struct store *store, struct location_id location,
+                                   struct extent unused, struct error *error);
 enum status filesystem_join(struct store *store, const struct payload *payload,
                             struct cancellation cancellation, struct error *error);
 

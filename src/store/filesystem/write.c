@@ -129,12 +129,11 @@ static void free_writer(struct part_writer *part)
     free(part);
 }
 
-/* No row counts a broken block's bytes, so they must take no space. */
-static void leave_shared_part(const struct part_writer *part)
+/* No row counts these bytes, so they must take no space. Without holes, they stay. */
+static void punch_hole_and_close(const struct new_file *file, int64_t offset, int64_t length)
 {
-    (void)fallocate(part->file.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, part->offset,
-                    write_buffer_position(part->write_buffer) - part->offset);
-    close(part->file.descriptor);
+    (void)fallocate(file->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length);
+    close(file->descriptor);
 }
 
 static void abort_part(struct store_writer *writer)
@@ -143,7 +142,8 @@ static void abort_part(struct store_writer *writer)
     if (!part->is_shared)
         discard_file(&part->file);
     else if (part->file.descriptor >= 0)
-        leave_shared_part(part);
+        punch_hole_and_close(&part->file, part->offset,
+                             write_buffer_position(part->write_buffer) - part->offset);
     free_writer(part);
 }
 
@@ -234,6 +234,16 @@ enum status filesystem_trim_shared(struct store *store, struct location_id locat
         (facts.st_size <= size || truncate(file.path.text, size) == 0))
         return STATUS_OK;
     return filesystem_failure(file.filesystem, "trim", file.path.text, error);
+}
+
+enum status filesystem_free_shared(struct store *store, struct location_id location,
+                                   struct extent unused, struct error *error)
+{
+    struct new_file file = file_of_object(store, location, SHARED_PART);
+    enum status status = reopen_shared(&file, error);
+    if (status == STATUS_OK)
+        punch_hole_and_close(&file, unused.offset, unused.length);
+    return status == STATUS_ABSENT ? STATUS_OK : status;
 }
 
 /* A draft lies in the location's own folder, which is listed when the Parts are deleted. */
