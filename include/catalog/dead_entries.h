@@ -12,7 +12,7 @@
 #define ENDED_REF_MS HOUR_MS
 
 enum {
-    ENDED_REF_STRETCH = 512 /* how many of a repository's entries one step looks at */
+    ENDED_REF_STRETCH = 512 /* how many entries one step looks at */
 };
 
 /* A job has restored this entry by a restore key, from the scope that it saves to. */

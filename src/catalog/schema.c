@@ -237,8 +237,8 @@ static const char *const format_3[] = {
     "ALTER TABLE cached_uploads ADD COLUMN failed_revision BIGINT NOT NULL DEFAULT -1",
     "ALTER TABLE cached_entries ADD COLUMN started_at BIGINT NOT NULL DEFAULT 0",
 
-    /* For listings by ref. The condition keeps other statements off this index too. */
-    "CREATE INDEX cached_entries_by_scope ON cached_entries (scope {bytewise})"
+    /* For listings by ref, and for ended refs. The condition keeps other statements off it too. */
+    "CREATE INDEX cached_entries_by_scope ON cached_entries (scope {bytewise}, location)"
     " WHERE length(scope) > 0",
 
     /* As cached_minutes, for each repository. */
@@ -282,12 +282,12 @@ static const char *const format_3[] = {
     " restored_at BIGINT NOT NULL,"
     " PRIMARY KEY (job, shelf)) {clustered}",
     "CREATE INDEX cached_restores_by_time ON cached_restores (restored_at)",
-    /* `marked_through` is the last key that was looked at, and NULL once all have been. */
+    /* `marked_through` is the last location that was looked at, and NULL once all have been. */
     "CREATE TABLE cached_ended_refs ("
     " repository TEXT NOT NULL,"
     " scope TEXT NOT NULL,"
     " ended_at BIGINT NOT NULL,"
-    " marked_through {bytes},"
+    " marked_through BIGINT,"
     " PRIMARY KEY (repository, scope)) {clustered}",
 
     /* What a build tool wants back with its payload. */

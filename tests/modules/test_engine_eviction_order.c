@@ -204,7 +204,7 @@ static void copy_newest_entry(struct site *site, int64_t count)
                     STATUS_OK);
 }
 
-static void a_large_repositorys_ended_ref_is_marked_in_steps(void **state)
+static void a_large_ended_ref_is_marked_in_steps(void **state)
 {
     struct site *site = *state;
     save_many(site, "1", PULL, 1);
@@ -213,6 +213,18 @@ static void a_large_repositorys_ended_ref_is_marked_in_steps(void **state)
     assert_int_equal(dead_count(site), ENDED_REF_STRETCH + 1);
     assert_int_equal(site_run(site, TASK_MARK_DEAD), 100);
     assert_int_equal(dead_count(site), ENDED_REF_STRETCH + 101);
+}
+
+static void an_ended_ref_costs_no_walk_of_its_repositorys_other_entries(void **state)
+{
+    struct site *site = *state;
+    save_many(site, "1", PULL, 2);
+    save_many(site, "1", MAIN, 1);
+    copy_newest_entry(site, ENDED_REF_STRETCH + 100);
+    end_ref(site, "1", PULL);
+    assert_int_equal(dead_count(site), 2);
+    assert_site(site, catalog_mark_ended_ref(site->catalog, &(int64_t){0}, &site->error),
+                STATUS_ABSENT);
 }
 
 static void a_small_repository_keeps_what_it_used_in_the_last_week(void **state)
@@ -401,7 +413,8 @@ int main(void)
         site_test(a_hit_between_the_save_and_the_late_restore_keeps_the_entry_alive),
         site_test(only_the_job_that_restored_by_a_restore_key_in_its_own_scope_supersedes),
         site_test(an_ended_ref_is_dead_with_what_its_last_jobs_save),
-        site_test(a_large_repositorys_ended_ref_is_marked_in_steps),
+        site_test(a_large_ended_ref_is_marked_in_steps),
+        site_test(an_ended_ref_costs_no_walk_of_its_repositorys_other_entries),
         site_test(a_small_repository_keeps_what_it_used_in_the_last_week),
         site_test(a_repository_over_its_share_loses_no_more_than_takes_it_under),
         site_test(a_step_passes_only_so_many_guarded_entries_and_the_next_goes_on),

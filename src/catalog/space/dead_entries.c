@@ -12,8 +12,6 @@
 
 /* No job's token lasts longer. */
 #define RESTORE_KEPT_MS DAY_MS
-/* Keys are UTF-8, which never holds this byte. */
-#define ABOVE_ALL_KEYS "\xff"
 
 enum {
     /* How many of a partition's newest entries are searched for a save that came first. */
@@ -115,9 +113,9 @@ enum status catalog_end_ref(struct catalog *catalog, const char *repository, con
 {
     return catalog_run_statement(
         catalog, WORK_WRITE, NULL, error,
-        "INSERT INTO cached_ended_refs VALUES ($1, $2, {now}, $3) ON CONFLICT (repository, scope)"
-        " DO UPDATE SET ended_at = {now}, marked_through = $3",
-        TEXT(repository), TEXT(scope), BYTES(bytes_of_text("")));
+        "INSERT INTO cached_ended_refs VALUES ($1, $2, {now}, 0) ON CONFLICT (repository, scope)"
+        " DO UPDATE SET ended_at = {now}, marked_through = 0",
+        TEXT(repository), TEXT(scope));
 }
 
 enum status catalog_reopen_ref(struct catalog *catalog, const char *repository, const char *scope,
@@ -132,13 +130,13 @@ enum status catalog_reopen_ref(struct catalog *catalog, const char *repository, 
 struct ended_ref {
     char repository[REPOSITORY_MAX_BYTES + 1];
     char scope[SCOPE_MAX_BYTES + 1];
-    char marked_through[KEY_MAX_BYTES + 1];
+    int64_t marked_through;
     int64_t ended_at;
 };
 
 #define UNMARKED_REFS " FROM cached_ended_refs WHERE marked_through IS NOT NULL"
 
-/* The ref that ended last comes first, so that a huge repository holds up no later one. */
+/* The ref that ended last comes first, so that a huge one holds up no later one. */
 static bool lock_ended_ref(struct session *session, struct ended_ref *ref)
 {
     sql_run_bare(session, "SELECT repository, scope, marked_through, ended_at" UNMARKED_REFS
@@ -147,12 +145,16 @@ static bool lock_ended_ref(struct session *session, struct ended_ref *ref)
         return false;
     sql_text(session, 0, ref->repository, sizeof ref->repository);
     sql_text(session, 1, ref->scope, sizeof ref->scope);
-    sql_text(session, 2, ref->marked_through, sizeof ref->marked_through);
+    ref->marked_through = sql_integer(session, 2);
     ref->ended_at = sql_integer(session, 3);
     return true;
 }
 
-/* No index leads to a scope's entries, so this walks the repository's, a stretch at a time. */
+#define UNMARKED_OF_SCOPE \
+    "SELECT location FROM cached_entries WHERE scope {bytewise} = $1 AND length(scope) > 0 AND location > $2"
+
+/* Walks a stretch of the entries on refs of that name, in all repositories. The || keeps a planner
+ * off the index of the repository's entries, which may be very many more. */
 static enum status mark_ended_ref(struct session *session, void *context)
 {
     int64_t *marked = context;
@@ -161,25 +163,21 @@ static enum status mark_ended_ref(struct session *session, void *context)
     if (!lock_ended_ref(session, &ref))
         return STATUS_OK;
     const struct value repository = TEXT(ref.repository);
-    const struct value start = BYTES(bytes_of_text(ref.marked_through));
+    const struct value scope = TEXT(ref.scope);
+    const struct value start = INTEGER(ref.marked_through);
 
-    char last_key[KEY_MAX_BYTES + 1] = ABOVE_ALL_KEYS;
-    if (sql_find(session,
-                 "SELECT key FROM cached_entries WHERE repository = $1 AND key > $2"
-                 " ORDER BY key LIMIT 1 OFFSET $3",
-                 repository, start, INTEGER(ENDED_REF_STRETCH)))
-        sql_text(session, 0, last_key, sizeof last_key);
-    const struct value end = BYTES(bytes_of_text(last_key));
+    bool has_more = sql_find(session, UNMARKED_OF_SCOPE " ORDER BY location LIMIT 1 OFFSET $3",
+                             scope, start, INTEGER(ENDED_REF_STRETCH));
+    const struct value end = INTEGER(has_more ? sql_integer(session, 0) : INT64_MAX);
 
-    *marked =
-        sql_run(session,
-                MARK_DEAD("$5", "location IN (SELECT location FROM cached_entries WHERE"
-                                "  repository = $1 AND key > $2 AND key <= $3 AND scope = $4)"),
-                repository, start, end, TEXT(ref.scope), INTEGER(ref.ended_at));
+    *marked = sql_run(session,
+                      MARK_DEAD("$5", "location IN (" UNMARKED_OF_SCOPE
+                                      " AND location <= $3 AND repository || '' = $4)"),
+                      scope, start, end, repository, INTEGER(ref.ended_at));
     sql_run(session,
             "UPDATE cached_ended_refs SET marked_through = nullif($3, $4)"
             " WHERE repository = $1 AND scope = $2",
-            repository, TEXT(ref.scope), end, BYTES(bytes_of_text(ABOVE_ALL_KEYS)));
+            repository, scope, end, INTEGER(INT64_MAX));
     sql_write(
         session,
         "DELETE FROM cached_ended_refs WHERE marked_through IS NULL AND ended_at < {now} - $1",
