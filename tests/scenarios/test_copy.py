@@ -236,6 +236,31 @@ def test_what_is_damaged_at_the_source_or_too_large_here_holds_up_nothing(source
     assert keys(server) == ["sound"]
 
 
+def test_entries_that_fit_a_repositorys_budget_only_one_by_one_are_copied(source, start_server):
+    saved = [f"key-{number}" for number in range(8)]
+    for key in saved:
+        source.client().save(key, make_payload(MIB))
+    server = start_server(CACHE_REPOSITORY_MAX_SIZE_BYTES=3 * MIB)
+    first = export_path(source, saved[0])
+
+    def delay_the_first(sent, reply):
+        time.sleep(0.5 if sent.path == first else 0)
+        return reply
+
+    with Proxy(source, delay_the_first) as proxy:
+        assert copy(server, proxy) == {"copied": 8}
+    assert keys(server)[-2:] == saved[-2:]
+
+
+def test_the_first_entry_copied_has_its_owners_budget(source, start_server, tmp_path):
+    source.client().save("key", make_payload(2 * MIB))
+    (entry,) = entries(source)
+    rules = tmp_path / "rules.yaml"
+    rules.write_text(f"repositories: {{match: repository_owner_id={entry['ownerId']}, budget: 1G}}")
+    server = start_server(CACHE_REPOSITORY_MAX_SIZE_BYTES=MIB, RULES_FILE=rules)
+    assert copy(server, source) == {"copied": 1}
+
+
 @pytest.mark.one_backend
 def test_each_mistake_is_named(source, server):
     assert copy(server, source) == {}

@@ -1,4 +1,6 @@
-/* The other server's clock may be ahead. An access is never put in the future, where it would
+/* What a copied entry keeps from its source: its times, its hits and whether it is dead.
+ *
+ * The other server's clock may be ahead. An access is never put in the future, where it would
  * shield the entry from eviction. The time of the save stays as it is, since it tells a later copy
  * that the entry is here. */
 #include "catalog/history.h"
@@ -6,19 +8,18 @@
 #include "catalog/finalize.h"
 #include "catalog/rows.h"
 
-#define NO_LATER_THAN_NOW(time) "CASE WHEN " time " < {now} THEN " time " ELSE {now} END"
+/* The time that a statement takes as $2. */
+#define NO_LATER_THAN_NOW "CASE WHEN $2 < {now} THEN $2 ELSE {now} END"
 
 static void add_accesses(struct session *session, int64_t location,
                          const struct entry_history *history)
 {
     sql_write(session,
               "UPDATE cached_accesses SET hits = {greatest}(hits, $3),"
-              "  recency = {greatest}(recency, " NO_LATER_THAN_NOW(
-                  "$2") "),"
-                        "  accessed_at = " NO_LATER_THAN_NOW(
-                            "$2") ","
-                                  "  died_at = CASE WHEN $4 > 0 THEN died_at ELSE 0 END"
-                                  " WHERE location = $1 AND accessed_at < $2",
+              "  recency = {greatest}(recency, " NO_LATER_THAN_NOW "),"
+              "  accessed_at = " NO_LATER_THAN_NOW ","
+              "  died_at = CASE WHEN $4 > 0 THEN died_at ELSE 0 END"
+              " WHERE location = $1 AND accessed_at < $2",
               INTEGER(location), INTEGER(history->accessed_at), INTEGER(history->hits),
               INTEGER(history->is_dead));
 }
@@ -42,14 +43,12 @@ void history_write(struct session *session, const struct new_entry *entry)
     sql_write(session, "UPDATE cached_entries SET started_at = $2, gzip = $3 WHERE location = $1",
               location, created_at, INTEGER(history->is_gzip));
     sql_write(session,
-              "UPDATE cached_accesses SET recency = " NO_LATER_THAN_NOW(
-                  "$2") ","
-                        "  died_at = {now} * $3, dead_size = $4 WHERE location = $1",
+              "UPDATE cached_accesses SET recency = " NO_LATER_THAN_NOW ","
+              "  died_at = {now} * $3, dead_size = $4 WHERE location = $1",
               location, created_at, INTEGER(history->is_dead),
               INTEGER(history->is_dead ? entry->payload->size : 0));
     add_accesses(session, entry->number, history);
-    /* Filters need the repository's name, and rules its owner, before any of its jobs has called.
-     */
+    /* Filters need the repository's name, and rules its owner, before any of its jobs calls. */
     sql_write(session,
               "INSERT INTO cached_callers (id, name, seen_at, refusal, owner)"
               " SELECT repository, repository_name, 0, '', $2 FROM cached_entries"

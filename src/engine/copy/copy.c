@@ -8,7 +8,11 @@
 #include "base/text.h"
 #include "engine/copy/fetch.h"
 #include "engine/input.h"
+#include "engine/rules/budgets.h"
+#include "engine/rules/owners.h"
 #include "engine/tools/search.h"
+
+#include <sys/param.h>
 
 /* The caller can show progress only between calls. */
 #define STARTING_MS (5 * SECOND_MS)
@@ -182,6 +186,22 @@ static enum status commit(struct copying *copying, struct copied_entry *entry,
     return status == STATUS_ABSENT ? STATUS_UNAVAILABLE : status;
 }
 
+/* A repository's unfinished Uploads may not pass its budget together, and its jobs need room too.
+ * So its entries are fetched side by side only if they are sure to stay within half of it. */
+static bool may_fetch_ahead(const struct copying *copying, size_t index)
+{
+    const struct copied_entry *entries = copying->copy->entries;
+    const char *repository = entries[index].repository;
+    const int64_t budget = repository_budget(copying->engine, repository);
+    const int64_t most_bytes = budget / 2 / COPY_STREAMS;
+    /* The other streams can have only the entries just before this one. */
+    for (size_t other = index - MIN(index, COPY_STREAMS - 1); budget > 0 && other <= index; other++)
+        if (strcmp(entries[other].repository, repository) == 0 &&
+            (entries[other].size == SIZE_UNKNOWN || entries[other].size > most_bytes))
+            return false;
+    return true;
+}
+
 static void copy_entry(struct copying *copying, size_t index)
 {
     struct copied_entry *entry = &copying->copy->entries[index];
@@ -200,6 +220,11 @@ static void copy_entry(struct copying *copying, size_t index)
         .place = {entry->scope, entry->tool_headers},
         .history = &entry->history,
     };
+
+    /* A budget may go by the owner, which no job has told this server yet. */
+    owner_note(copying->engine, &job);
+    if (!may_fetch_ahead(copying, index) && !wait_for_turn(copying, index, &save))
+        return;
 
     const size_t commits_before = copying->commits;
     enum status status = prepare(copying, entry, &save, &entry->problem);
