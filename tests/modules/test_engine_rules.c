@@ -36,6 +36,7 @@ static void each_mistake_is_named_with_its_line(void **state)
         {"allow: [a/*]\n---\nallow: [b/*]\n", "line 3: allow is given twice"},
         {"allow:\n\t- a/*", "line 2: found character that cannot start any token, such as a tab"},
         {"allow: [a/*]\n# caf\xe9\n", "line 2: "},
+        {"allow:\n  [[[[[[[[[[[[[[[[[[[[", "line 2: it is nested more than 16 deep"},
         {"allow: [my-org]", "line 1: allow: 'my-org' is not owner/*"},
         {"repositories:\n- match: a/b\n  budget: 500", "line 3: budget: '500' needs a unit"},
         {"repositories:\n- match: a/b\n", "line 2: each of the repositories needs a match and"},

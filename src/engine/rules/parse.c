@@ -14,6 +14,11 @@
 /* Text that is pasted from a web page may have it, and YAML does not take it for a space. */
 #define NO_BREAK_SPACE "\u00a0"
 
+/* Rules nest 3 deep. */
+enum {
+    MOST_DEPTH = 16
+};
+
 struct reader {
     yaml_document_t document;
     struct error *error;
@@ -290,15 +295,45 @@ static bool is_blank(struct bytes yaml)
     return true;
 }
 
+static void parser_open(yaml_parser_t *parser, struct bytes yaml)
+{
+    REQUIRE(yaml_parser_initialize(parser));
+    yaml_parser_set_input_string(parser, yaml.data, yaml.size);
+}
+
+/* libyaml's time grows with the square of the depth, and its loader cannot be stopped. Mistakes of
+ * syntax are left for that to report. */
+static enum status check_depth(struct bytes yaml, struct error *error)
+{
+    yaml_parser_t parser;
+    yaml_event_t event;
+    parser_open(&parser, yaml);
+    enum status status = STATUS_OK;
+    for (int depth = 0; status == STATUS_OK && yaml_parser_parse(&parser, &event) &&
+                        event.type != YAML_NO_EVENT;) {
+        depth += event.type == YAML_SEQUENCE_START_EVENT || event.type == YAML_MAPPING_START_EVENT;
+        depth -= event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT;
+        if (depth > MOST_DEPTH)
+            status = fail(error, STATUS_INVALID, "line %zu: it is nested more than %d deep",
+                          event.start_mark.line + 1, MOST_DEPTH);
+        yaml_event_delete(&event);
+    }
+    yaml_parser_delete(&parser);
+    return status;
+}
+
 enum status rules_parse(struct bytes yaml, struct rules *rules, struct error *error)
 {
     *rules = (struct rules){0};
     if (is_blank(yaml))
         return fail(error, STATUS_INVALID, "line 1: the file is empty. For no rules, write {}");
+    enum status status = check_depth(yaml, error);
+    if (status != STATUS_OK)
+        return status;
+
     yaml_parser_t parser;
-    REQUIRE(yaml_parser_initialize(&parser));
-    yaml_parser_set_input_string(&parser, yaml.data, yaml.size);
-    enum status status = read_documents(&parser, yaml, rules, error);
+    parser_open(&parser, yaml);
+    status = read_documents(&parser, yaml, rules, error);
     yaml_parser_delete(&parser);
     return status;
 }
