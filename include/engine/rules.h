@@ -43,6 +43,7 @@ void engine_reload_rules(struct engine *engine);
 
 struct rules_state {
     int64_t loaded_at;
+    size_t budget_count;
     struct error problem; /* why the file as it is now is not in force; empty if it is */
 };
 

@@ -68,6 +68,16 @@ def test_a_wrong_key_shows_nothing_and_an_empty_server_shows_how_to_connect(brow
     browser.wait_for("#notices", "ocot-org/* cannot be resolved: GitHub shows no such owner")
 
 
+def test_the_repositories_budget_is_not_stated_against_the_rules(browser, site, tmp_path):
+    site.client(repository="octo-org/app").save("deps", b"payload")
+    rules = tmp_path / "rules.yaml"
+    rules.write_text("repositories: {match: octo-org/app, budget: 5GiB}")
+    site.settings |= {"CACHE_REPOSITORY_MAX_SIZE_BYTES": "1GiB", "RULES_FILE": rules}
+    site.restart()
+    sign_in(browser, site)
+    browser.wait_for("#volume", "a repository, unless a rule gives it another budget")
+
+
 def test_a_runner_that_saves_gzip_archives_gets_a_notice(browser, site):
     client = site.client(repository="octo-org/app")
     client.headers |= {"User-Agent": "@actions/cache-4.0.3", "X-Forwarded-For": HTML}

@@ -19,6 +19,13 @@ const BUILD_TOOLS = ["turbo", "nx", "gradle", "bazel", "ccache", "http"];
 const isLimited = () => document.body.dataset.access === "limited";
 
 let usage;
+let rules;
+
+function repositoryBudgets() {
+  const setting = usage.repositoryBudgetBytes && `at most ${size(usage.repositoryBudgetBytes)} a repository`;
+  if (!rules?.budgets) return setting;
+  return setting ? `${setting}, unless a rule gives it another budget` : "repositories have budgets by rule";
+}
 
 function showStorage(repositories) {
   const whole = Math.max(usage.budgetBytes ?? 0, usage.sizeBytes, 1);
@@ -30,7 +37,7 @@ function showStorage(repositories) {
     entryCount(usage.entries),
     usage.uploads && `${count(usage.uploads)} uploading`,
     usage.deadBytes && `${size(usage.deadBytes)} dead`,
-    usage.repositoryBudgetBytes && `at most ${size(usage.repositoryBudgetBytes)} a repository`,
+    repositoryBudgets(),
     usage.capacityBytes && `${size(usage.freeBytes)} free on the volume`,
   ].filter(Boolean).join(" · ");
 
@@ -113,7 +120,7 @@ async function refresh() {
   showHealth(status, refused);
   if (!status.usage) return;
 
-  usage = status.usage;
+  ({ usage, rules } = status);
   const isInUse = status.largestRepositories.length > 0 || isLimited();
   byId("welcome").hidden = isInUse;
   byId("in-use").hidden = !isInUse;

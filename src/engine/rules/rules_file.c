@@ -122,7 +122,7 @@ static void put_in_force(struct engine *engine, struct rules *rules)
     pthread_rwlock_wrlock(&file->lock);
     struct rules old = file->rules;
     file->rules = *rules;
-    file->state = (struct rules_state){.loaded_at = engine_now(engine)};
+    file->state = (struct rules_state){engine_now(engine), .budget_count = rules->budget_count};
     file->revision++;
     pthread_rwlock_unlock(&file->lock);
     *rules = old;
