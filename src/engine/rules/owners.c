@@ -56,7 +56,10 @@ enum status owner_find(struct engine *engine, const char *repository, struct git
     if (strcmp(ids->repository, repository) == 0)
         return STATUS_OK;
 
+    /* Only GitHub's repositories, whose ids are numbers, have an owner. */
     *ids = (struct github_ids){0};
+    if (!parse_count(repository, &(int64_t){0}))
+        return STATUS_OK;
     enum status status = catalog_find_owner(engine->catalog, repository, ids->owner, error);
     remember(owners, repository, ids->owner);
     return status;
