@@ -174,7 +174,7 @@ enum status checked_reader_start(struct checked_reader *reader, struct error *er
 enum status checked_read(struct checked_reader *reader, char *data, size_t *size,
                          struct error *error)
 {
-    REQUIRE(reader->position<reader->end && * size> 0);
+    REQUIRE(*size > 0 && reader->position < reader->end);
     if (reader->kept.size == 0) {
         enum status status =
             reader->position < reader->batch_end ? STATUS_OK : load_batch(reader, error);

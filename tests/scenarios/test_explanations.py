@@ -3,6 +3,7 @@ tests/modules/test_engine_journal.c."""
 
 import pytest
 
+from harness.build_tools import ToolClient
 from harness.client import VERSION
 from harness.management import Management
 from harness.payloads import NOT_SMALL
@@ -91,6 +92,15 @@ def test_a_repository_s_budget_is_named_as_the_cause_and_in_the_advice(start_ser
     assert lines[0].startswith("Would miss (evicted).")
     assert lines[0].endswith("to stay within its repository's budget.")
     assert "CACHE_REPOSITORY_MAX_SIZE_BYTES" in lines[1]
+
+
+def test_a_build_tools_delete_is_not_blamed_on_the_operator(server):
+    tool = ToolClient(server.url, "http", server.issuer.token())
+    tool.put("deleted", b"x").expect(200)
+    tool.send("DELETE", "deleted").expect(200)
+    tool.get("deleted").expect(404)
+    (miss,) = Management(server).items("/lookups", key="deleted")
+    assert "by a job" in miss["summary"]
 
 
 def test_an_unfinished_upload_explains_a_miss_until_it_is_finalized(api, repository, explain_miss):

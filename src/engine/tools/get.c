@@ -133,5 +133,5 @@ enum status engine_tool_delete(struct engine *engine, const struct tool_key *key
         status = catalog_find_victim(engine->catalog, entry.location.number, &victim, error);
     if (status != STATUS_OK)
         return status;
-    return entries_remove(engine, &victim, 1, REMOVAL_DELETED, &(struct progress){0}, error);
+    return entries_remove(engine, &victim, 1, REMOVAL_DELETED_BY_JOB, &(struct progress){0}, error);
 }
