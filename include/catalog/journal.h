@@ -86,7 +86,7 @@ enum total {
     TOTAL_COUNT,
 };
 
-struct repository_totals {
+struct repository_activity {
     char repository[REPOSITORY_MAX_BYTES + 1];
     int64_t totals[TOTAL_COUNT];
 };
@@ -106,7 +106,7 @@ struct journal_page {
     int64_t totals[TOTAL_COUNT]; /* added to the present minute */
 
     /* These are added to the present hour. */
-    const struct repository_totals *repositories;
+    const struct repository_activity *repositories;
     size_t repository_count;
     const struct sent_bytes *downloads;
     size_t download_count;

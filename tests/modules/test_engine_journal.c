@@ -231,6 +231,27 @@ static void callers_and_totals_are_forgotten_but_not_a_repository_with_entries(v
     assert_int_equal(count_of(site, "cached_callers"), 1);
 }
 
+static void downloads_of_very_many_entries_between_two_writes_are_counted(void **state)
+{
+    struct site *site = *state;
+    struct location location;
+    site_save(site, "key", SIZE, 1);
+    assert_true(site_entry(site, "key", &location));
+    for (int64_t gone = 1; gone < 65000; gone++)
+        activity_add_download(site->engine, 100000000 + gone, 100 * MIB);
+    activity_add_download(site->engine, location.number, SIZE);
+    site_run(site, TASK_WRITE_JOURNAL);
+
+    int64_t counted = 0;
+    assert_site(site,
+                catalog_run_statement(site->catalog, WORK_READ, &counted, &site->error,
+                                      "SELECT sum(downloaded_bytes) FROM cached_hours"
+                                      " WHERE repository = $1",
+                                      TEXT(site->job.repository)),
+                STATUS_OK);
+    assert_int_equal(counted, SIZE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -243,6 +264,7 @@ int main(void)
         site_test(a_flood_is_sampled_and_leaves_room_for_other_repositories),
         site_test(many_repositories_together_are_sampled_too),
         site_test(the_oldest_rows_go_once_a_table_is_past_its_bound),
+        site_test(downloads_of_very_many_entries_between_two_writes_are_counted),
         site_test(callers_and_totals_are_forgotten_but_not_a_repository_with_entries),
     };
     return run_on_each_database(tests);

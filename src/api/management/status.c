@@ -73,8 +73,8 @@ static json_t *rules_json(const struct services *services)
         return json_null();
     struct rules_state state = engine_rules_state(services->engine);
     return json_pack("{s:o?, s:I, s:I, s:o}", "file", json_string(file), "loadedAt",
-                     (json_int_t)state.loaded_at, "budgets", (json_int_t)state.budget_count, "problem",
-                     json_unless_empty(state.problem.message));
+                     (json_int_t)state.loaded_at, "budgets", (json_int_t)state.budget_count,
+                     "problem", json_unless_empty(state.problem.message));
 }
 
 static json_t *usage_json(const struct runtime *runtime, const struct totals *totals,

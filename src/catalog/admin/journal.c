@@ -3,9 +3,11 @@
 #include "catalog/admin/journal_rows.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 enum {
     TRIMMED_AT_ONCE = 2000,
+    DOWNLOADS_PER_STATEMENT = 4096,
 };
 
 void list_pack(struct packed_list *list, const char *const *items, size_t count)
@@ -57,17 +59,17 @@ static void write_lookup(struct session *session, const struct recorded_lookup *
 /* A token that knows only the id does not erase the name. */
 static void write_caller(struct session *session, const struct caller *caller)
 {
-    sql_write(
-        session,
-        "INSERT INTO cached_callers (id, name, seen_at, refusal, owner)"
-        " VALUES ($1, $2, {now} - $3, $4, $5)"
-        " ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, refusal = $4, owner = CASE WHEN $5 = '' THEN cached_callers.owner ELSE $5 END,"
-        "  name = CASE WHEN $2 IN ('', $1) OR $2 LIKE '%" UNVERIFIED_MARK "'"
-        "   AND cached_callers.name NOT IN ('', $1)"
-        "   AND cached_callers.name NOT LIKE '%" UNVERIFIED_MARK "'"
-        "  THEN cached_callers.name ELSE $2 END",
-        TEXT(caller->id), TEXT(caller->name), age_of(session, caller->seen_at),
-        TEXT(caller->refusal), TEXT(caller->owner));
+    sql_write(session,
+              "INSERT INTO cached_callers (id, name, seen_at, refusal, owner)"
+              " VALUES ($1, $2, {now} - $3, $4, $5)"
+              " ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, refusal = $4,"
+              "  owner = CASE WHEN $5 = '' THEN cached_callers.owner ELSE $5 END,"
+              "  name = CASE WHEN $2 IN ('', $1) OR $2 LIKE '%" UNVERIFIED_MARK "'"
+              "   AND cached_callers.name NOT IN ('', $1)"
+              "   AND cached_callers.name NOT LIKE '%" UNVERIFIED_MARK "'"
+              "  THEN cached_callers.name ELSE $2 END",
+              TEXT(caller->id), TEXT(caller->name), age_of(session, caller->seen_at),
+              TEXT(caller->refusal), TEXT(caller->owner));
 }
 
 static bool share_bound(const struct recorded_lookup *one, const struct recorded_lookup *other)
@@ -107,8 +109,8 @@ static void trim_repositories(struct session *session, const struct journal_page
         INTEGER((totals)[TOTAL_SAVES]), INTEGER((totals)[TOTAL_UPLOADED_BYTES]), \
         INTEGER((totals)[TOTAL_DOWNLOADED_BYTES])
 
-static void write_repository_totals(struct session *session,
-                                    const struct repository_totals *counted)
+static void write_repository_activity(struct session *session,
+                                      const struct repository_activity *counted)
 {
     sql_write(session,
               "INSERT INTO cached_hours AS kept VALUES ({now} / 3600000, $1, $2, $3, $4, $5, $6)"
@@ -116,9 +118,9 @@ static void write_repository_totals(struct session *session,
               TEXT(counted->repository), TOTALS_ARGUMENTS(counted->totals));
 }
 
-/* In one statement, since there may be thousands. An entry that has gone counts for no repository.
- */
-static void write_downloads(struct session *session, const struct journal_page *page)
+/* Many in a statement, since there may be thousands. A removed entry counts for no repository. */
+static void write_downloads(struct session *session, const struct sent_bytes *downloads,
+                            size_t count)
 {
     struct buffer sql = buffer_with_limit(SIZE_MAX);
     buffer_append_text(
@@ -127,9 +129,9 @@ static void write_downloads(struct session *session, const struct journal_page *
         " SELECT {now} / 3600000, repository, 0, 0, 0, 0, sum(bytes) FROM (SELECT column2 AS bytes,"
         "  (SELECT repository FROM cached_entries WHERE location = column1) AS repository"
         "  FROM (VALUES");
-    for (size_t index = 0; index < page->download_count; index++)
+    for (size_t index = 0; index < count; index++)
         buffer_format(&sql, "%s(%" PRId64 ",%" PRId64 ")", index > 0 ? "," : "",
-                      page->downloads[index].location, page->downloads[index].bytes);
+                      downloads[index].location, downloads[index].bytes);
     buffer_append_text(&sql, ") AS sent) AS owned WHERE repository IS NOT NULL GROUP BY repository"
                              " ON CONFLICT (hour_number, repository)" ADD_TO_KEPT_TOTALS);
     sql_start(session,
@@ -147,9 +149,10 @@ static enum status write_page(struct session *session, void *context)
             " ON CONFLICT (minute)" ADD_TO_KEPT_TOTALS,
             TOTALS_ARGUMENTS(page->totals));
     for (size_t index = 0; index < page->repository_count; index++)
-        write_repository_totals(session, &page->repositories[index]);
-    if (page->download_count > 0)
-        write_downloads(session, page);
+        write_repository_activity(session, &page->repositories[index]);
+    for (size_t done = 0; done < page->download_count; done += DOWNLOADS_PER_STATEMENT)
+        write_downloads(session, page->downloads + done,
+                        MIN(page->download_count - done, DOWNLOADS_PER_STATEMENT));
     for (size_t index = 0; index < page->caller_count; index++)
         write_caller(session, &page->callers[index]);
     for (size_t index = 0; index < page->lookup_count; index++)

@@ -14,7 +14,7 @@ enum {
 };
 
 struct repository_count {
-    struct repository_totals counted;
+    struct repository_activity counted;
     UT_hash_handle hh;
 };
 

@@ -15,6 +15,6 @@ enum metric total_metric(enum total total);
 void activity_add(struct engine *engine, const char *repository, enum total total, int64_t amount);
 void activity_add_download(struct engine *engine, int64_t location, int64_t bytes);
 
-/* Appends a struct repository_totals or a struct sent_bytes for each count, and starts again. */
+/* Appends a struct repository_activity or a struct sent_bytes for each count, and starts again. */
 void activity_take(struct activity *activity, struct buffer *repositories,
                    struct buffer *downloads);

@@ -34,7 +34,7 @@ struct draft {
     struct sample *samples[SAMPLED_LOOKUPS];
     size_t sample_count;
     struct buffer callers;      /* of struct caller */
-    struct buffer repositories; /* of struct repository_totals */
+    struct buffer repositories; /* of struct repository_activity */
     struct buffer downloads;    /* of struct sent_bytes */
 };
 
@@ -282,8 +282,8 @@ static enum status write_draft(struct engine *engine, struct error *error)
         .lookup_count = draft->sample_count,
         .callers = (const struct caller *)draft->callers.data,
         .caller_count = draft->callers.size / sizeof(struct caller),
-        .repositories = (const struct repository_totals *)draft->repositories.data,
-        .repository_count = draft->repositories.size / sizeof(struct repository_totals),
+        .repositories = (const struct repository_activity *)draft->repositories.data,
+        .repository_count = draft->repositories.size / sizeof(struct repository_activity),
         .downloads = (const struct sent_bytes *)draft->downloads.data,
         .download_count = draft->downloads.size / sizeof(struct sent_bytes),
     };
