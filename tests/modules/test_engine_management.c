@@ -141,6 +141,7 @@ static int64_t place_of(const struct row *row, enum entry_order order)
         [ORDER_NEWEST] = -row->id,
         [ORDER_OLDEST] = row->id,
         [ORDER_LARGEST] = -row->size * step + row->id,
+        [ORDER_SMALLEST] = row->size * step - row->id,
         [ORDER_MOST_HIT] = -row->hits * step + row->id,
         [ORDER_MOST_RECENT] = -row->recency * step - row->id,
         [ORDER_LEAST_RECENT] = row->recency * step + row->id,
