@@ -172,6 +172,17 @@ def test_a_repeat_takes_only_what_has_changed(source, server):
     assert [server.client().restore(key) for key in ("replaced", "ours")] == [b"new", b"saved here"]
 
 
+def test_a_job_that_is_saving_the_same_key_does_not_stop_a_copy(source, server):
+    theirs, job = make_payload(NOT_SMALL), server.client()
+    source.client().save("key", theirs)
+    upload = job.reserve("key")
+    assert copy(server, source) == {"copied": 1}
+    assert job.restore("key") == theirs
+    job.write(upload, b"ours")
+    job.finalize(upload, len(b"ours"))
+    assert job.restore("key") == b"ours"
+
+
 def test_an_old_entry_that_comes_late_hides_no_newer_one(source, server):
     for key in ("key-old", "key-newer", "key-newest"):
         source.client().save(key, b"payload")

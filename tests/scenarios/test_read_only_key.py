@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.build_tools import ToolClient
 from harness.management import Management
 from harness.tokens import MAIN, numeric_id
 from harness.waiting import wait_until
@@ -27,7 +28,10 @@ def test_a_limited_key_sees_its_repositories_as_if_there_were_no_others(start_se
         assert api.items(path, repository="solo/hidden") == [], path
     assert api.get("/cache-entries", itemsPerPage=1)["total"] == 3
     assert api.get("/cache-entries", repoId=numeric_id("solo/hidden"))["total"] == 0
+    assert ToolClient(server.url, "nx", client.token).read("key") is None
+    assert full.get("/status")["tools"]
     status = api.get("/status")
+    assert status["tools"] == []
     assert (status["access"], status["usage"]) == ("limited", {"entries": 3, "sizeBytes": 21})
 
     assert api.get("/explanation", key="shared")["repository"] == "solo/app"

@@ -243,8 +243,7 @@ static enum status report_status(struct request *request, struct error *error)
     json_object_set_new(status_json, "jobs", tasks_json(services->engine));
     json_object_set_new(status_json, "rules", rules_json(services));
     json_object_set_new(status_json, "unresolvedNames", name_problems_json(services->engine));
-    json_object_set_new(status_json, "tools",
-                        request->within ? json_array() : tools_json(services->runtime->metrics));
+    json_object_set_new(status_json, "tools", tools_json(services->runtime->metrics));
     json_object_set_new(status_json, "access", json_string(access_name(request)));
     if (request->within && limit_status(request, now, status_json, error) != STATUS_OK) {
         json_decref(status_json);
