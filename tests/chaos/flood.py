@@ -134,11 +134,11 @@ def flooded(site: Site, ledger: Ledger) -> Iterator[None]:
     ]
     with ThreadPoolExecutor(len(lanes)) as pool, ExitStack() as ending:
         ending.callback(stopping.set)
-        runs = [pool.submit(flood.repeat, lane, stopping) for lane in lanes]
         with ExitStack() as stalled:
             for _ in range(STALLED_UPLOADS):
                 with suppress(*FAILURES):
                     flood.stall(stalled)
+            runs = [pool.submit(flood.repeat, lane, stopping) for lane in lanes]
             with suppress(TimeoutError):  # The flooder may rightly be refused.
                 wait_until(lambda: flood.saved_bytes > BUDGET_BYTES, "the cache to turn over", 10)
             _try_the_bystander(site, ledger)
