@@ -39,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
         default=1,
         help="fixes the faults and each job's choices, but not their timing (default: %(default)s)",
     )
-    parser.add_argument("--only", choices=SITES, help="run one set-up")
+    parser.add_argument("--only", choices=SITES, nargs="+", help="run only these set-ups")
     return parser.parse_args()
 
 
@@ -92,7 +92,7 @@ def print_counts(results: dict[str, tuple[dict, list]]):
 
 def main() -> int:
     options = parse_arguments()
-    names = [options.only] if options.only else list(SITES)
+    names = options.only or list(SITES)
     print(f"Seed {options.seed}, {options.seconds:g} seconds of faults", flush=True)
     try:
         with ProcessPoolExecutor(len(names)) as pool:

@@ -114,7 +114,8 @@ def _check_action_results(site: Site, ledger: Ledger, restored: set[str]):
     """Bazel fails if it is given a result whose blob is gone."""
     listed = {entry["key"] for entry in site.entries()}
     for blob in ledger.artifacts.values():
-        if blob.key not in restored and blob.key.replace("cas/", "ac/") in listed:
+        has_result = blob.tool == "bazel" and blob.key.replace("cas/", "ac/") in listed
+        if has_result and blob.key not in restored:
             ledger.count("audit: Bazel's results that lack their blob")
             if get_action_result(site, ledger, blob):
                 ledger.violate("failed build", f"a result names {blob.key}, which is gone")
