@@ -51,6 +51,7 @@ struct new_entry {
     int64_t most_repository_bytes;
 
     int64_t number;
+    int64_t replaced; /* the location of the entry that had its name, or 0 */
     int64_t repository_bytes;
 };
 

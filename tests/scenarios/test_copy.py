@@ -193,6 +193,19 @@ def test_an_old_entry_that_comes_late_hides_no_newer_one(source, server):
     assert copy(server, source) == {"present": 3}
 
 
+@pytest.mark.parametrize("size", [100, NOT_SMALL])
+def test_an_entry_that_is_copied_again_keeps_its_use_here(source, server, size):
+    for key in ("key-old", "key-new"):
+        source.client().save(key, make_payload(size))
+        time.sleep(0.002)
+    assert copy(server, source, "key-new") == {"copied": 1}
+    server.client().restore("key-new")
+    (used,) = entries(server)
+    assert used["hits"] == 1
+    assert copy(server, source) == {"copied": 2}
+    assert entries(server)[-1] == used
+
+
 @pytest.mark.parametrize("outage", [None, Response(503)], ids=["silent", "unavailable"])
 def test_a_copy_stops_with_its_source_and_is_resumed_in_order(source, server, outage):
     saved = [f"key-{number}" for number in range(12)]

@@ -114,6 +114,7 @@ int64_t entry_replace(struct session *session, struct new_entry *entry, int64_t 
     struct victim victim = {.location = namesake};
     text_copy(victim.version, sizeof victim.version, version);
     entries_retire(session, &victim, 1, REMOVAL_REPLACED);
+    entry->replaced = namesake;
     entry->repository_bytes = repository_adjust(session, entry->repository, -victim.size, -1);
     return victim.size;
 }

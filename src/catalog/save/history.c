@@ -32,6 +32,19 @@ bool history_is_outdated(struct session *session, int64_t namesake,
                     INTEGER(namesake), INTEGER(history->created_at));
 }
 
+/* An entry that is copied again, only to put it in order, may have been used here meanwhile. */
+static void inherit_accesses(struct session *session, const struct new_entry *entry)
+{
+    if (entry->replaced &&
+        sql_find(session,
+                 "SELECT accessed_at, hits FROM cached_accesses WHERE location = $1"
+                 " AND (SELECT created_at FROM cached_locations WHERE number = $1) = $2",
+                 INTEGER(entry->replaced), INTEGER(entry->history->created_at)))
+        add_accesses(session, entry->number,
+                     &(struct entry_history){.accessed_at = sql_integer(session, 0),
+                                             .hits = sql_integer(session, 1)});
+}
+
 void history_write(struct session *session, const struct new_entry *entry)
 {
     const struct entry_history *history = entry->history;
@@ -48,6 +61,7 @@ void history_write(struct session *session, const struct new_entry *entry)
               location, created_at, INTEGER(history->is_dead),
               INTEGER(history->is_dead ? entry->payload->size : 0));
     add_accesses(session, entry->number, history);
+    inherit_accesses(session, entry);
     /* Filters need the repository's name, and rules its owner, before any of its jobs calls. */
     sql_write(session,
               "INSERT INTO cached_callers (id, name, seen_at, refusal, owner)"
