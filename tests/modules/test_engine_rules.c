@@ -62,6 +62,24 @@ static void each_mistake_is_named_with_its_line(void **state)
     }
 }
 
+static void names_that_would_take_libyaml_seconds_are_refused(void **state)
+{
+    static const char *const lines[][2] = {{"- &a", " x"}, {"%TAG !a", "! x"}};
+    (void)state;
+    for (size_t index = 0; index < COUNT_OF(lines); index++) {
+        struct buffer yaml = buffer_with_limit(RULES_MAX_BYTES);
+        struct rules rules;
+        struct error error;
+        for (int number = 0; number < 1000; number++)
+            buffer_format(&yaml, "%s%d%s\n", lines[index][0], number, lines[index][1]);
+        assert_int_equal(rules_parse(buffer_bytes(&yaml), &rules, &error), STATUS_INVALID);
+        assert_string_equal(error.message,
+                            "line 257: the file defines more than 256 anchors or tags");
+        rules_free(&rules);
+        buffer_free(&yaml);
+    }
+}
+
 static void a_file_counts_only_once_it_has_stopped_changing(void **state)
 {
     struct site *site = *state;
@@ -141,6 +159,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_mistake_is_named_with_its_line),
+        cmocka_unit_test(names_that_would_take_libyaml_seconds_are_refused),
         site_test(a_file_counts_only_once_it_has_stopped_changing),
         site_test(a_name_with_no_id_yet_costs_no_repository_its_budget),
         site_test(keep_newest_counts_in_each_ref_across_pages),

@@ -9,14 +9,15 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/param.h>
 #include <yaml.h>
 
 /* Text that is pasted from a web page may have it, and YAML does not take it for a space. */
 #define NO_BREAK_SPACE "\u00a0"
 
-/* Rules nest 3 deep. */
 enum {
-    MOST_DEPTH = 16
+    MOST_DEPTH = 16,  /* rules need 3 */
+    MOST_NAMES = 256, /* anchors and %TAG directives */
 };
 
 struct reader {
@@ -301,22 +302,46 @@ static void parser_open(yaml_parser_t *parser, struct bytes yaml)
     yaml_parser_set_input_string(parser, yaml.data, yaml.size);
 }
 
-/* libyaml's time grows with the square of the depth, and its loader cannot be stopped. Mistakes of
- * syntax are left for that to report. */
-static enum status check_depth(struct bytes yaml, struct error *error)
+static int depth_change(yaml_token_type_t type)
+{
+    switch (type) {
+    case YAML_BLOCK_SEQUENCE_START_TOKEN:
+    case YAML_BLOCK_MAPPING_START_TOKEN:
+    case YAML_FLOW_SEQUENCE_START_TOKEN:
+    case YAML_FLOW_MAPPING_START_TOKEN:
+        return 1;
+    case YAML_BLOCK_END_TOKEN:
+    case YAML_FLOW_SEQUENCE_END_TOKEN:
+    case YAML_FLOW_MAPPING_END_TOKEN:
+        return -1;
+    default:
+        return 0;
+    }
+}
+
+/* libyaml's time grows with the square of the depth and of the names defined, and its loader cannot
+ * be stopped. So these are counted first. Mistakes of syntax are left for the loader to report. */
+static enum status check_limits(struct bytes yaml, struct error *error)
 {
     yaml_parser_t parser;
-    yaml_event_t event;
-    parser_open(&parser, yaml);
+    yaml_token_t token;
+    int depth = 0;
+    int names = 0;
     enum status status = STATUS_OK;
-    for (int depth = 0; status == STATUS_OK && yaml_parser_parse(&parser, &event) &&
-                        event.type != YAML_NO_EVENT;) {
-        depth += event.type == YAML_SEQUENCE_START_EVENT || event.type == YAML_MAPPING_START_EVENT;
-        depth -= event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT;
+    parser_open(&parser, yaml);
+    while (status == STATUS_OK && yaml_parser_scan(&parser, &token) &&
+           token.type != YAML_NO_TOKEN) {
+        const size_t line = token.start_mark.line + 1;
+        depth = MAX(depth + depth_change(token.type), 0);
+        names += token.type == YAML_ANCHOR_TOKEN || token.type == YAML_TAG_DIRECTIVE_TOKEN;
         if (depth > MOST_DEPTH)
-            status = fail(error, STATUS_INVALID, "line %zu: it is nested more than %d deep",
-                          event.start_mark.line + 1, MOST_DEPTH);
-        yaml_event_delete(&event);
+            status = fail(error, STATUS_INVALID, "line %zu: it is nested more than %d deep", line,
+                          MOST_DEPTH);
+        else if (names > MOST_NAMES)
+            status =
+                fail(error, STATUS_INVALID,
+                     "line %zu: the file defines more than %d anchors or tags", line, MOST_NAMES);
+        yaml_token_delete(&token);
     }
     yaml_parser_delete(&parser);
     return status;
@@ -327,7 +352,7 @@ enum status rules_parse(struct bytes yaml, struct rules *rules, struct error *er
     *rules = (struct rules){0};
     if (is_blank(yaml))
         return fail(error, STATUS_INVALID, "line 1: the file is empty. For no rules, write {}");
-    enum status status = check_depth(yaml, error);
+    enum status status = check_limits(yaml, error);
     if (status != STATUS_OK)
         return status;
 
