@@ -357,6 +357,22 @@ def test_refusals_share_one_notice_and_go_once_admitted(browser, site):
     assert notices.count("refused") == 1
 
 
+def test_a_laptop_shows_each_repository_whole_and_on_one_line(browser, site):
+    for name in ("octo-org/app", "octo-org/payments-gateway-service"):
+        client = site.client(repository=name, id_token=True)
+        client.save("deps", bytes(900_000))
+        client.restore("deps")
+        client.lookup("other")
+    browser.resize(1360, 800)
+    sign_in(browser, site)
+    browser.wait_for("#repositories", "payments")
+    rows = "[...document.querySelectorAll('#repositories tr')]"
+    first, second = browser.evaluate(f"{rows}.map(row => row.clientHeight)")
+    assert first == pytest.approx(second, abs=2)
+    box = "document.querySelector('#repositories').closest('.scroller')"
+    assert browser.evaluate(f"{box}.scrollWidth <= {box}.clientWidth")
+
+
 def test_a_small_screen_shows_the_reason_first_and_names_whole(browser, site):
     names = [f"octo-org/{'a-very-long-name-' * 4}{end}" for end in ("one", "two")]
     client = site.client(repository=names[0], id_token=True)
