@@ -9,7 +9,7 @@ from harness.tools import find_tool
 
 class PgBouncer(Service):
     refuses_root = True
-    stop_signal = signal.SIGQUIT  # Newer releases wait for their clients after SIGTERM.
+    stop_signal = signal.SIGKILL  # Newer releases wait for their clients after SIGTERM.
 
     def __init__(self, postgres: Postgres, pool_size: int = 4):
         super().__init__()

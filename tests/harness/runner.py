@@ -100,8 +100,10 @@ class Runner:
     def forget_job(self):
         """As the runner does before and after each."""
         self.job_variables = {}
+        owner = self.temp.stat()
         shutil.rmtree(self.temp)
         self.temp.mkdir()
+        os.chown(self.temp, owner.st_uid, owner.st_gid)
 
     def start_job(self, *wrapper, **variables) -> subprocess.CompletedProcess:
         self.forget_job()
