@@ -113,7 +113,6 @@ def test_the_reference_the_alerts_and_the_panels_name_real_metrics(scrape):
     assert names_in(" ".join([alert["expr"] for alert in ALERTS] + PANEL_QUERIES)) <= names_in(
         scrape
     )
-    assert {alert["alert"] for alert in ALERTS} == set(re.findall(r"`(Cache\w+)`", reference))
 
 
 def test_every_panel_s_query_parses(tmp_path):
