@@ -116,9 +116,9 @@ static void call(struct attempt *attempt, const char *step, const char *method, 
     bool transfer = strcmp(method, "PATCH") == 0;
     /* Marked as forwarded already, so that a job that is not admitted is told so. Otherwise this
      * would be a check of GitHub's cache. */
-    const char *headers[] = {buffer_text(&authorization), FORWARDED_HEADER ": " FORWARDED_MARK,
-                             header, transfer ? "Content-Type: application/octet-stream" : NULL,
-                             NULL};
+    const char *forwarded = FORWARDED_HEADER ": " FORWARDED_MARK;
+    const char *headers[] = {buffer_text(&authorization), forwarded, header,
+                             transfer ? "Content-Type: application/octet-stream" : NULL, NULL};
     struct http_exchange request = {.method = method,
                                     .url = buffer_text(&url),
                                     .headers = headers,
