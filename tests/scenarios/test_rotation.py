@@ -67,14 +67,15 @@ def test_a_key_that_is_a_setting_is_not_rotated(start_server):
 
 def test_a_deleted_key_file_gives_a_new_key_or_says_that_it_does_not(server, backend):
     old = Management(server)
+    server.wait_for_log("listening")
     assert "was missing" not in server.log()
     (server.data_folder / "management.key").unlink()
     server.restart()
     if backend == "sqlite":
-        assert "the key is a new one" in server.log()
+        server.wait_for_log("the key is a new one")
         assert old.send("GET", "/status").status == 401
     else:
-        assert "rotate management-key" in server.log()
+        server.wait_for_log("rotate management-key")
         assert Management(server).key == old.key
     succeed(server, "status")
 

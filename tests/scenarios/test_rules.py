@@ -20,6 +20,7 @@ class Rules:
         self.file = file
         file.write_text(text)
         self.server = start_server(RULES_FILE=file, **settings)
+        self.server.wait_for_log("rules loaded")
         self.api = Management(self.server)
 
     def readings(self) -> int:
