@@ -242,6 +242,7 @@ def test_strangers_use_little_of_the_rate_limit_and_listings_leave_half(start_se
     assert sum(f"repositories/{numeric_id(f'stranger/{n}')}" in asked for n in range(40)) <= 10
 
 
+@pytest.mark.slow
 def test_listings_show_the_names_that_github_gives(start_server):
     server = start_server(ALLOWED_REPOSITORIES="my-org/*", GITHUB_API_TOKEN=API_TOKEN)
     server.client(repository=APP).save("deps", b"payload")

@@ -82,6 +82,7 @@ def test_start_up_rides_out_a_passing_refusal_of_credentials(
 
 
 @pytest.mark.parametrize("source", ["account-key", "sas", "workload-identity"])
+@pytest.mark.slow
 def test_azure_joins_parts_itself_under_each_kind_of_authority(start_server, azure_front, source):
     server = start_server(**azure_front.settings(source), LOCAL_CACHE_MAX_SIZE_BYTES=0, DEBUG=1)
     server.client().save("key", PAYLOAD, block_size=300)
@@ -108,6 +109,7 @@ def test_what_azure_and_entra_refuse_is_explained(start_up_failure, azure_front)
     )
 
 
+@pytest.mark.slow
 def test_the_documented_policy_is_enough(start_server, start_up_failure, minio):
     bucket = minio.bucket()
     policy = re.search(r"```json(.*?)```", (PROJECT_ROOT / "docs/stores.md").read_text(), re.S)[1]

@@ -90,6 +90,7 @@ def test_sccache_hits_what_it_saved(start_server, front, tmp_path):
     assert front.counts["direct"] == 0
 
 
+@pytest.mark.slow
 def test_minio_itself_takes_our_signed_url_and_no_other(start_server, minio):
     bucket = minio.bucket()
     server = start_server(**bucket.settings, **DIRECT)
@@ -164,6 +165,7 @@ def test_without_a_key_iam_signs_and_if_it_refuses_we_serve(start_server, gcs_fr
     server.wait_for_log("cannot sign URLs", "iam.serviceAccounts.signBlob")
 
 
+@pytest.mark.slow
 def test_azurite_itself_takes_our_signatures_and_no_other(start_server, azurite):
     container = azurite.bucket()
     server = start_server(**container.settings, **DIRECT)

@@ -24,7 +24,7 @@ from harness.payloads import KIB, MIB, make_payload
 from harness.waiting import wait_until
 from harness.web import Response, request
 
-pytestmark = pytest.mark.one_backend
+pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
 
 SMALL = make_payload(64 * KIB)
 LARGE = make_payload(17 * MIB)  # More than one piece.
@@ -130,7 +130,6 @@ def test_a_gcs_emulator_that_ignores_the_checksum_is_caught_by_its_reply(server_
     assert server.client().restore("key") == SMALL
 
 
-@pytest.mark.slow
 def test_a_link_that_damages_every_write_fails_the_save_by_name(server_on, front):
     server = server_on(front)
     front.inject(flip_a_bit, "put", "piece", times=ALWAYS)
@@ -237,7 +236,6 @@ def assert_heals_after_one_failed_download(server, payload: bytes):
     assert client.restore("key") == b"again"
 
 
-@pytest.mark.slow
 def test_an_object_whose_reads_all_stop_at_one_byte_heals(server_on, front):
     server = server_on(front)
     server.client().save("key", LARGE[:MIB])
@@ -245,7 +243,6 @@ def test_an_object_whose_reads_all_stop_at_one_byte_heals(server_on, front):
     assert_heals_after_one_failed_download(server, LARGE)
 
 
-@pytest.mark.slow
 def test_an_object_whose_file_is_truncated_inside_minio_heals(start_server, minio):
     bucket = minio.bucket()
     server = start_server(**bucket.settings, LOCAL_CACHE_MAX_SIZE_BYTES=0)
@@ -255,7 +252,6 @@ def test_an_object_whose_file_is_truncated_inside_minio_heals(start_server, mini
     assert_heals_after_one_failed_download(server, LARGE)
 
 
-@pytest.mark.slow
 def test_a_link_that_drops_every_body_deletes_no_entry(server_on, s3_front):
     def drop_body(front, request):
         reply = front.serve(request)
@@ -287,7 +283,6 @@ def test_a_resumed_read_that_starts_over_gives_no_wrong_byte(server_on, front):
     assert server.client().restore("key") == SMALL
 
 
-@pytest.mark.slow
 def test_a_read_that_hangs_is_made_again(server_on, s3_front, cleanup):
     server = server_on(s3_front)
     server.client().save("key", SMALL)

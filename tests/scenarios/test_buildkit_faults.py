@@ -51,6 +51,7 @@ def test_a_layer_over_a_budget_is_dropped_and_the_index_is_kept(start_server, pr
 
 
 @pytest.mark.one_backend
+@pytest.mark.slow
 def test_a_full_volume_drops_the_layer(issuer, cleanup, protocol):
     server = Server(issuer, CACHE_MAX_SIZE_BYTES="1GiB")
     store_on_small_volume(server, 4 * MIB)

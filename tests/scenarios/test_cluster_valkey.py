@@ -70,6 +70,7 @@ def test_a_save_replacement_or_delete_shows_in_the_other_replicas_next_lookup(cl
     assert other.client().matched_key("deps-") == "deps-2"
 
 
+@pytest.mark.slow
 def test_an_eviction_shows_in_the_other_replicas_next_lookup(cluster):
     one = cluster.start_replica(CACHE_MAX_SIZE_BYTES=100 * KIB)
     other = cluster.start_replica()
@@ -295,6 +296,7 @@ def test_every_script_names_its_keys(cluster, cleanup):
     assert "doing without Valkey" not in replica.log()
 
 
+@pytest.mark.slow
 def test_a_valkey_with_no_run_id_is_asked_once_and_left_unused_with_the_reason(cluster, cleanup):
     relay = cleanup.enter_context(NoRunId(cluster.valkey))
     replica = cluster.new_replica(VALKEY_URL=relay.relayed(cluster.valkey.url))

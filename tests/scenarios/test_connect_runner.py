@@ -96,6 +96,7 @@ def url_seen(runner: Runner, **variables) -> str:
     return runner.run_action(action, **variables).splitlines()[-1].removesuffix("/")
 
 
+@pytest.mark.slow
 def test_the_served_script_sends_the_real_toolkits_caches_here(server, runner, results_origin):
     pipe = 'curl -fsS "$0/connect.sh" | sh -s "$1"'
     assert "Connected" in runner.run("sh", "-c", pipe, server.url, runner.folder).stdout
@@ -205,6 +206,7 @@ def test_the_hook_puts_launchers_back_after_a_self_update_and_undo_finds_them_al
     assert {(path.name, path.readlink()) for path in left} == {("node", find_tool("node"))}
 
 
+@pytest.mark.slow
 def test_runners_that_share_externals_each_keep_their_own_destination(
     server, connected, connect_runner, results_origin, tmp_path
 ):
@@ -252,6 +254,7 @@ def test_read_only_externals_get_a_preload_that_children_do_not_inherit(
     assert "This job uses GitHub's cache" in replaced.stdout
 
 
+@pytest.mark.slow
 def test_arcs_config_map_is_enough_to_connect_a_runner(server, runner):
     recipe = yaml.safe_load((PROJECT_ROOT / "conf/runner/kustomization.yaml").read_text())
     mount = runner.folder / "actions-cached"
@@ -301,6 +304,7 @@ def test_a_folder_that_0_2_0_connected_is_upgraded_or_restored(
     assert snapshot(runner.folder) == original
 
 
+@pytest.mark.slow
 def test_githubs_artifact_action_stays_on_github_also_when_linked(
     server, connected, results_origin
 ):
@@ -319,6 +323,7 @@ def test_githubs_artifact_action_stays_on_github_also_when_linked(
     assert "artifact 7" in connected.run_action(action)
 
 
+@pytest.mark.slow
 def test_the_check_workflow_passes_only_if_the_save_arrived(server, runner, connect_runner):
     workflow = yaml.safe_load((PROJECT_ROOT / "conf/workflows/cache-check.yaml").read_text())
     runner.install_toolkit()

@@ -68,6 +68,7 @@ def test_a_gitea_job_deletes_an_entry_under_its_repositorys_name(server, gitea):
     assert job.lookup("key") is None
 
 
+@pytest.mark.slow
 def test_the_toolkit_and_buildkit_save_and_restore(runner, tmp_path):
     def environment():
         job = runner.job("team/app")

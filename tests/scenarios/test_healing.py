@@ -54,6 +54,7 @@ def save_damaged(server, key: str, damage, version: str = VERSION):
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.slow
 def test_a_lookup_passes_over_a_dangling_entry_and_frees_its_key(server, damage):
     client = server.client()
     client.save("key-old", b"older")

@@ -76,6 +76,7 @@ def test_without_a_record_of_lookups_a_report_has_no_keys(start_server):
     assert (actions["misses"], actions["firstMisses"]) == (1, [])
 
 
+@pytest.mark.slow
 def test_replicas_add_up_one_report_which_outlives_them(cluster, issuer):
     token = issuer.token()
     first, second = cluster.start_pair()

@@ -115,6 +115,7 @@ def test_restores_that_outgrow_the_tier_get_their_bytes(start_server, bucket, ti
     assert server.metrics()["cache_local_tier_bytes"] <= tier_bytes
 
 
+@pytest.mark.slow
 def test_the_tier_fits_a_small_volume(start_on_small_volume):
     server = start_on_small_volume(24 * MIB)
     payloads = {f"key-{number}": make_payload(2 * MIB, str(number)) for number in range(20)}
@@ -125,6 +126,7 @@ def test_the_tier_fits_a_small_volume(start_on_small_volume):
 
 
 @pytest.mark.concurrent
+@pytest.mark.slow
 def test_a_merge_needs_no_room_for_its_pieces(start_on_small_volume, bucket):
     server = start_on_small_volume(8 * MIB)
     payload = make_payload(17 * MIB)

@@ -234,6 +234,7 @@ def test_a_location_cannot_be_deleted_under_its_reader(api, repository, keys):
     assert api.send("GET", path).status == 404
 
 
+@pytest.mark.slow
 def test_a_location_shows_its_merge(api, repository):
     repository.client().save("blocks", b"abcdef", block_size=2)
     [entry] = api.items("/cache-entries", repository=repository.name)

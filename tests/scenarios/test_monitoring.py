@@ -123,6 +123,7 @@ def test_every_panel_s_query_parses(tmp_path):
     promtool("check", "rules", path)
 
 
+@pytest.mark.slow
 def test_each_alert_fires_on_its_symptom_alone(scrape, tmp_path):
     def case(name, labels, values, firing):
         series = {f'{name}{{job="actions-cached",{labels}}}': values}

@@ -10,6 +10,7 @@ from harness.waiting import wait_until
 KEY = "a-key-that-only-reads"
 
 
+@pytest.mark.slow
 def test_a_limited_key_sees_its_repositories_as_if_there_were_no_others(start_server):
     server = start_server(READ_ONLY_API_KEY=KEY, READ_ONLY_API_KEY_REPOSITORIES="team/*, solo/app")
     for name in ("team/one", "team/two", "solo/app", "solo/hidden"):

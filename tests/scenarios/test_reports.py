@@ -79,6 +79,7 @@ def test_only_the_bytes_that_were_sent_count_as_downloaded(api, repository):
     assert activity_of(api, repository)["downloadedBytes"] < size / 2
 
 
+@pytest.mark.slow
 def test_a_store_that_cannot_be_written_is_down_until_it_can(issuer, cleanup):
     server = Server(issuer)
     heed_permissions(server)

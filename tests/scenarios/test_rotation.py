@@ -106,6 +106,7 @@ def test_what_the_old_secret_signed_works_through_the_grace_period(server):
     assert client.restore("saved") == PAYLOAD
 
 
+@pytest.mark.slow
 def test_a_token_made_after_the_rotation_outlasts_the_grace_period(server):
     old = own_token(server)
     Management(server).post("/rotations/signing-secret", graceSeconds=1)

@@ -42,6 +42,7 @@ def start_job(runner: Runner, token: str, **variables) -> str:
     return runner.run_action(runner.actions / "checkout.js", **variables)
 
 
+@pytest.mark.slow
 def test_each_job_that_used_the_cache_ends_with_its_own_report(repository, runner):
     connect(runner, repository.server)
     runner.install_toolkit()
@@ -88,6 +89,7 @@ def test_the_jobs_own_token_is_kept_nowhere_and_by_default_nothing_that_reads_th
     assert PROTOCOLS["v2"](repository.server.url, on_disk.decode()).send_lookup("key").status == 403
 
 
+@pytest.mark.slow
 def test_a_server_that_has_gone_fails_neither_the_first_action_nor_the_last_hook(server, runner):
     connect(runner, server, "--tools", "nx")
     start_job(runner, server.issuer.token())

@@ -51,6 +51,7 @@ def test_an_idle_connection_does_not_hold_up_the_end(start_server):
 
 
 @pytest.mark.one_backend
+@pytest.mark.slow
 def test_a_stalled_upload_holds_up_the_end_only_until_the_timeout(start_server):
     server = start_server(SHUTDOWN_TIMEOUT_SECONDS=1)
     with UnfinishedRequest("PUT", server.client().reserve("key").url, 32 * MIB) as put:

@@ -63,6 +63,8 @@ int run_tests_on_each_database(const struct CMUnitTest *tests, size_t count)
 {
     const struct CMUnitTest missing[] = {cmocka_unit_test(postgres_is_missing)};
     int failed = _cmocka_run_group_tests("sqlite", tests, count, on_sqlite, NULL);
+    if (getenv("TEST_SQLITE_ONLY"))
+        return failed > 0;
     failed += getenv("TEST_POSTGRES_URL")
                   ? _cmocka_run_group_tests("postgres", tests, count, on_postgres, NULL)
                   : cmocka_run_group_tests(missing, NULL, NULL);
