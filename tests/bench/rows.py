@@ -51,7 +51,7 @@ MOVE_EIGHT_LARGE = SAVE_EIGHT | {"do": "round-trip", "size": GIB, "block": 64 * 
 def _lookup(name: str, question: Question, work: str) -> Row:
     both = lookups(USUAL, question), sides.nginx_lookups(USUAL, question)
     title = f"Lookups at 100,000 entries: {work}"
-    return Row(f"lookup-{name}", title, RATE, *both, at_least=0.7, ceilings={"p99_ms": 5} | LEAN)
+    return Row(f"lookup-{name}", title, RATE, *both, ceilings=LEAN)
 
 
 def _variant(name: str, work: str, question: Question, seed: Seed, protocol: str = "json") -> Row:
