@@ -15,6 +15,7 @@ struct connection {
     struct connection *prev, *next;
     int socket;
     struct certificate *certificate;
+    struct exchange *exchange; /* NULL between requests */
     /* Since when it has waited for a request's headers, for its body, or for the client to take the
      * reply; NOT_WAITING while a route runs. It is written before the flags, and read after. */
     _Atomic int64_t waiting_since;

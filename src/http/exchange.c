@@ -285,7 +285,7 @@ static void log_request(const struct exchange *exchange, bool delivered, int64_t
                fields, count);
 }
 
-void exchange_end(struct exchange *exchange, bool delivered)
+void exchange_report(struct exchange *exchange, bool delivered)
 {
     /* A request whose headers never ended has not begun. */
     if (exchange->request.method) {
@@ -293,6 +293,10 @@ void exchange_end(struct exchange *exchange, bool delivered)
         count_request(exchange, duration_us);
         log_request(exchange, delivered, duration_us);
     }
+}
+
+void exchange_free(struct exchange *exchange)
+{
     for (struct deferred *step = exchange->deferred; step; step = step->earlier)
         step->clean_up(step->resource);
     arena_clear(&exchange->request.arena);

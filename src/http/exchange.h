@@ -53,15 +53,17 @@ static inline struct exchange *exchange_of(const struct request *request)
     return (struct exchange *)request;
 }
 
-/* The steps of a request, in order. Any may be the last before exchange_end. One that returns false
+/* The steps of a request, in order. Any may be the last before it ends. One that returns false
  * wants the connection cut. */
 struct exchange *exchange_create(const struct server_plan *plan, struct body_budget *budget,
                                  struct MHD_Connection *connection, const char *target);
 bool exchange_begin(struct exchange *exchange, const char *method, const char *path);
 bool exchange_take_body(struct exchange *exchange, struct bytes piece);
 bool exchange_answer(struct exchange *exchange, bool then_close);
-/* Logs the request, releases what it holds, and frees the exchange. */
-void exchange_end(struct exchange *exchange, bool delivered);
+/* Counts and logs a request that has ended. */
+void exchange_report(struct exchange *exchange, bool delivered);
+/* Releases all that the request holds. It reads nothing of libmicrohttpd's, which may be gone. */
+void exchange_free(struct exchange *exchange);
 
 /* Hands the reply to libmicrohttpd. */
 bool reply_queue(struct exchange *exchange, bool then_close);

@@ -53,6 +53,9 @@ static void on_connection(void *context, struct MHD_Connection *handle, void **s
     struct server *server = context;
     struct connection *connection = *socket_context;
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        /* Version 1.0.1 skips on_completed when a chunk's size line outgrows the pool. */
+        if (connection->exchange)
+            exchange_free(connection->exchange);
         certificate_release(connection->certificate);
         connections_remove(&server->connections, connection);
         return;
@@ -69,7 +72,10 @@ static void on_connection(void *context, struct MHD_Connection *handle, void **s
 static void *on_target(void *context, const char *target, struct MHD_Connection *handle)
 {
     struct server *server = context;
-    return exchange_create(&server->plan, &server->body_budget, handle, target ? target : "");
+    struct connection *connection = connection_of(handle);
+    connection->exchange =
+        exchange_create(&server->plan, &server->body_budget, handle, target ? target : "");
+    return connection->exchange;
 }
 
 static void start_waiting(const struct server *server, struct connection *connection,
@@ -132,7 +138,9 @@ static void on_completed(void *context, struct MHD_Connection *handle, void **st
     bool delivered = outcome == MHD_REQUEST_TERMINATED_COMPLETED_OK;
     bool may_be_sending = delivered && exchange->body_unread;
     connection->holds_body_budget = false;
-    exchange_end(exchange, delivered);
+    exchange_report(exchange, delivered);
+    exchange_free(exchange);
+    connection->exchange = NULL;
     connection->waiting_since = clock_now(server->connections.clock);
     connection->is_in_request = false;
     if (may_be_sending)
