@@ -2,10 +2,12 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
 from harness.cluster import crosswise, under_load
+from harness.payloads import MIB, make_payload
 from harness.pgbouncer import PgBouncer
 from harness.postgres import Postgres, run_sql
 from harness.relay import Relay
@@ -80,6 +82,24 @@ def test_service_resumes_by_itself_when_postgres_is_restarted_under_load(cluster
         client = replica.client()
         wait_until(lambda client=client: client.lookup("load-"), "lookups to hit again")
         assert all(client.restore(key) == payload for key, payload in load.saved.items())
+
+
+@pytest.mark.slow
+def test_a_download_that_has_its_lease_waits_for_postgres_to_give_its_checksums(cluster, cleanup):
+    own = cleanup.enter_context(Postgres())
+    replica = cluster.start_replica(DB_POSTGRES_URL=own.url)
+    client, payload = replica.client(), make_payload(32 * MIB)
+    client.save("key", payload)
+    url = client.lookup("key").url
+    # This download is never read, so it keeps a lease for the next one to share.
+    cleanup.enter_context(build_opener(ProxyHandler({})).open(url))
+
+    own.stop()
+    with ThreadPoolExecutor() as background:
+        download = background.submit(request, "GET", url)
+        wait_until(lambda: not replica.metrics()[DATABASE_UP], "the gauge")
+        own.start()
+        assert download.result().expect(200).body == payload
 
 
 @pytest.mark.slow

@@ -98,6 +98,15 @@ enum status catalog_run(struct catalog *catalog, enum work_kind kind, session_wo
     return counted(driver, driver->type->run(driver, kind, work, context, error));
 }
 
+enum status catalog_read_for_download(struct catalog *catalog, session_work *work, void *context,
+                                      struct error *error)
+{
+    enum status status = catalog_run(catalog, WORK_READ_ANYWHERE, work, context, error);
+    if (status != STATUS_UNAVAILABLE)
+        return status;
+    return catalog_run(catalog, WORK_PATIENT_READ, work, context, error);
+}
+
 static enum status find_alone(struct session *session, void *context)
 {
     const struct finding *finding = context;

@@ -53,6 +53,10 @@ struct location_id sql_location_id(struct session *session, int column);
 
 MUST_CHECK enum status catalog_run(struct catalog *catalog, enum work_kind kind, session_work *work,
                                    void *context, struct error *error);
+/* A download that fails after its hit may fail a build. So this read takes a database that is
+ * read-only, and waits for one that is down. */
+MUST_CHECK enum status catalog_read_for_download(struct catalog *catalog, session_work *work,
+                                                 void *context, struct error *error);
 
 /* Succeeds whether or not there is a row. */
 MUST_CHECK enum status catalog_find(struct catalog *catalog, const struct finding *finding,

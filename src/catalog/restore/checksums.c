@@ -54,8 +54,9 @@ static enum status load(const struct checksum_source *source, int64_t from, int6
                         struct buffer *chunks, struct error *error)
 {
     const struct stored_checksums *stored = (const struct stored_checksums *)source;
-    return catalog_run(stored->catalog, WORK_READ_ANYWHERE, read_chunks,
-                       &(struct chunk_search){stored->location, from, to, chunks}, error);
+    return catalog_read_for_download(stored->catalog, read_chunks,
+                                     &(struct chunk_search){stored->location, from, to, chunks},
+                                     error);
 }
 
 struct stored_checksums catalog_checksums(struct catalog *catalog, int64_t location)

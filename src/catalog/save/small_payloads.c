@@ -112,10 +112,7 @@ enum status catalog_find_small_payload(struct catalog *catalog, struct location_
                                        struct error *error)
 {
     struct small_search search = {.id = id, .location = location, .bytes = bytes};
-    enum status status =
-        catalog_run(catalog, WORK_READ_ANYWHERE, find_small_payload, &search, error);
-    if (status == STATUS_UNAVAILABLE)
-        status = catalog_run(catalog, WORK_PATIENT_READ, find_small_payload, &search, error);
+    enum status status = catalog_read_for_download(catalog, find_small_payload, &search, error);
     if (status == STATUS_OK && !search.is_found)
         return fail(error, STATUS_ABSENT, "the payload is not in the database");
     return status;

@@ -103,8 +103,8 @@ static enum status read_parts(struct session *session, void *context)
 enum status catalog_read_parts(struct catalog *catalog, int64_t number, struct buffer *extents,
                                struct error *error)
 {
-    return catalog_run(catalog, WORK_READ_ANYWHERE, read_parts,
-                       &(struct parts_search){number, extents}, error);
+    return catalog_read_for_download(catalog, read_parts, &(struct parts_search){number, extents},
+                                     error);
 }
 
 /* Runs `sql` for each location, and keeps those for which it changed a row. The locations are
