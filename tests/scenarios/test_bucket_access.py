@@ -17,7 +17,7 @@ from harness.service import LOOPBACK, ReservedPort
 from harness.tools import PROJECT_ROOT
 from harness.web import Response
 
-pytestmark = pytest.mark.one_backend
+pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
 
 PAYLOAD = make_payload(KIB)
 
@@ -82,7 +82,6 @@ def test_start_up_rides_out_a_passing_refusal_of_credentials(
 
 
 @pytest.mark.parametrize("source", ["account-key", "sas", "workload-identity"])
-@pytest.mark.slow
 def test_azure_joins_parts_itself_under_each_kind_of_authority(start_server, azure_front, source):
     server = start_server(**azure_front.settings(source), LOCAL_CACHE_MAX_SIZE_BYTES=0, DEBUG=1)
     server.client().save("key", PAYLOAD, block_size=300)
@@ -109,7 +108,6 @@ def test_what_azure_and_entra_refuse_is_explained(start_up_failure, azure_front)
     )
 
 
-@pytest.mark.slow
 def test_the_documented_policy_is_enough(start_server, start_up_failure, minio):
     bucket = minio.bucket()
     policy = re.search(r"```json(.*?)```", (PROJECT_ROOT / "docs/stores.md").read_text(), re.S)[1]
@@ -235,7 +233,6 @@ def test_a_private_authority_is_trusted_once_named(start_server, minio, identity
         assert_works(start_server(**front.settings(), AWS_CA_BUNDLE=certificate.file))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "cause"),
     [

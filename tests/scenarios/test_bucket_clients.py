@@ -21,7 +21,7 @@ from harness.toolkit import Toolkit
 from harness.waiting import wait_until
 from harness.web import request
 
-pytestmark = pytest.mark.one_backend
+pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
 
 PAYLOAD = make_payload(64 * KIB)
 # With no local copies, every byte comes from the bucket.
@@ -49,7 +49,6 @@ def direct_url(server) -> str:
     return wait_until(url_elsewhere, "a URL of the bucket")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("protocol", "is_direct"), [("v1", True), ("v2", True), ("v2", False)])
 def test_the_toolkit_saves_and_restores(start_server, front, tmp_path, protocol, is_direct):
     server = start_server(**front.settings() | DIRECT | {"ENABLE_DIRECT_DOWNLOADS": is_direct})
@@ -77,7 +76,6 @@ def test_buildkit_can_seek_because_it_is_never_sent_to_the_bucket(start_server, 
     assert front.counts["direct"] == 0
 
 
-@pytest.mark.slow
 def test_sccache_hits_what_it_saved(start_server, front, tmp_path):
     repository = Repository(start_server(**front.settings(), **DIRECT))
     source = tmp_path / "answer.c"
@@ -90,7 +88,6 @@ def test_sccache_hits_what_it_saved(start_server, front, tmp_path):
     assert front.counts["direct"] == 0
 
 
-@pytest.mark.slow
 def test_minio_itself_takes_our_signed_url_and_no_other(start_server, minio):
     bucket = minio.bucket()
     server = start_server(**bucket.settings, **DIRECT)
@@ -165,7 +162,6 @@ def test_without_a_key_iam_signs_and_if_it_refuses_we_serve(start_server, gcs_fr
     server.wait_for_log("cannot sign URLs", "iam.serviceAccounts.signBlob")
 
 
-@pytest.mark.slow
 def test_azurite_itself_takes_our_signatures_and_no_other(start_server, azurite):
     container = azurite.bucket()
     server = start_server(**container.settings, **DIRECT)
@@ -178,7 +174,6 @@ def test_azurite_itself_takes_our_signatures_and_no_other(start_server, azurite)
     request("DELETE", url).expect(403)
 
 
-@pytest.mark.slow
 def test_with_entra_one_delegation_key_signs_as_azures_sdk_does(start_server, azure_front):
     server = start_server(**azure_front.settings("workload-identity"), **DIRECT)
     server.client().save("key", PAYLOAD)
