@@ -39,8 +39,8 @@ struct locations {
     size_t count;
 };
 
-/* Forgets the Parts of some merged locations that have no live Part Reader Lease. The caller
- * deletes the bytes. */
+/* Forgets the Parts of some merged locations that have no live Part Reader Lease, and that no other
+ * transaction has locked. The caller deletes the bytes. */
 MUST_CHECK enum status catalog_drop_parts(struct catalog *catalog, struct locations *dropped,
                                           struct error *error);
 

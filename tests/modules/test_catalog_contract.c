@@ -466,6 +466,14 @@ static void the_running_total_survives_concurrent_changes(void **state)
     assert_int_equal(usage, THREADS * 10 * SIZE);
 }
 
+static bool includes(const struct locations *locations, int64_t number)
+{
+    for (size_t index = 0; index < locations->count; index++)
+        if (locations->items[index].number == number)
+            return true;
+    return false;
+}
+
 /* One racer merges, deletes and reaps, and succeeds only if it got to delete bytes; `size` then
  * says whether the whole location went. The others take reader leases. */
 static enum status read_or_delete(struct racer *racer)
@@ -489,8 +497,9 @@ static enum status read_or_delete(struct racer *racer)
         status = try_remove(catalog, location->number, error);
     if (status == STATUS_OK)
         status = catalog_reap(catalog, (struct hold_cut){0}, &reaped, error);
-    location->size = (int64_t)reaped.count;
-    return status == STATUS_OK && dropped.count + reaped.count == 0 ? STATUS_ABSENT : status;
+    location->size = includes(&reaped, location->number);
+    bool has_deleted = location->size || includes(&dropped, location->number);
+    return status == STATUS_OK && !has_deleted ? STATUS_ABSENT : status;
 }
 
 static void bytes_are_never_given_up_under_a_lease(void **state)

@@ -4,6 +4,7 @@
  *   {now}           the database's clock in milliseconds, or the runtime's if that is stepped
  *   {for_update}    locks the selected rows against all other lockers
  *   {for_share}     locks them against {for_update} and writers
+ *   {skip_locked}   after either: passes over rows that others have locked, instead of waiting
  *   {greatest}      the name of the function that gives the larger of two values
  *   {bytes}         the type of a byte string, ordered as memcmp orders
  *   {bytewise}      after a column of text: order it as memcmp orders

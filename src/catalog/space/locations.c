@@ -133,11 +133,12 @@ static enum status drop_parts(struct session *session, void *context)
     while (sql_next(session))
         numbers[count++] = sql_integer(session, 0);
 
+    /* Reaping and eviction lock locations in other orders, so waiting here could deadlock. */
     dropped->count = 0;
     for (size_t index = 0; index < count; index++)
         if (sql_find(session,
                      "SELECT " LOCATION_COLUMNS
-                     " FROM cached_locations WHERE number = $1 {for_update}",
+                     " FROM cached_locations WHERE number = $1 {for_update} {skip_locked}",
                      INTEGER(numbers[index])))
             dropped->items[dropped->count++] = sql_location(session);
 

@@ -36,6 +36,7 @@ static const struct fragment fragments[] = {
     {"{now}", "now_ms()"},
     {"{for_update}", ""},
     {"{for_share}", ""},
+    {"{skip_locked}", ""},
     {"{greatest}", "max"},
     {"{bytes}", "BLOB"},
     {"{serial_key}", "INTEGER PRIMARY KEY AUTOINCREMENT"},
