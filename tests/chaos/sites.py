@@ -104,11 +104,15 @@ class Site:
     def manage(self, method: str, path: str, replica: int = 0) -> dict:
         """Keeps trying, since the last fault may still be felt."""
 
-        def attempt():
-            response = self.send(method, path, replica)
-            return response.status == 200 and response
+        responses = []
 
-        return wait_until(attempt, f"{method} {path} to succeed").json()
+        def attempt():
+            responses.append(self.send(method, path, replica))
+            return responses[-1].status == 200
+
+        with suppress(TimeoutError):
+            wait_until(attempt, f"{method} {path} to succeed")
+        return responses[-1].expect(200).json()
 
     def entries(self) -> list[dict]:
         entries = {}
@@ -217,9 +221,13 @@ class PostgresSite(Site):
         return run_sql(url, query).splitlines()
 
     def age_catalog(self):
-        set_clock(self._postgres, ahead_seconds=LONG_AFTER_SECONDS)
-        self._postgres.restart()
-        # A replica would take lapsed readers for a sign of an outage, and pause its deleting.
+        """Shadows the function that tells the time. Under libfaketime, Postgres's timers stop."""
+        self.column(
+            "CREATE FUNCTION public.statement_timestamp() RETURNS timestamptz STABLE LANGUAGE sql"
+            f" AS $$SELECT pg_catalog.statement_timestamp() + '{LONG_AFTER_SECONDS} s'$$;"
+            " ALTER DATABASE postgres SET search_path = public, pg_catalog"
+        )
+        # A replica that starts would take lapsed readers for a sign of an outage, and revive them.
         self.column(f"DELETE FROM cached_leases WHERE kind <> {MERGE_LEASE}")
 
 

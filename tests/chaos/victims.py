@@ -49,14 +49,7 @@ class LastingVolume(Service):
 
 
 class WholePostgres(Postgres):
-    """Signals reach every process of the cluster. `settings` are added to its environment."""
-
-    def __init__(self):
-        super().__init__()
-        self.settings = {}
-
-    def environment(self):
-        return super().environment() | {name: str(value) for name, value in self.settings.items()}
+    """Signals reach every process of the cluster."""
 
     def _live_children(self) -> list[int]:
         children = []
