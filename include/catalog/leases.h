@@ -36,9 +36,9 @@ MUST_CHECK enum status catalog_release_leases(struct catalog *catalog,
 /* Deletes some expired rows. */
 MUST_CHECK enum status catalog_purge_leases(struct catalog *catalog, int64_t *purged,
                                             struct error *error);
-/* Readers' leases that have expired, or will within that time. */
-MUST_CHECK enum status catalog_count_lapsing_readers(struct catalog *catalog, int64_t within_ms,
-                                                     int64_t *count, struct error *error);
+/* Renews the readers' leases that have expired, or will within that time, whoever holds them. */
+MUST_CHECK enum status catalog_revive_readers(struct catalog *catalog, int64_t within_ms,
+                                              int64_t *count, struct error *error);
 
 /* Takes the Merge Lease of the location that has waited longest. STATUS_ABSENT if none is due. */
 MUST_CHECK enum status catalog_begin_merge(struct catalog *catalog, int64_t lease,

@@ -42,6 +42,7 @@ struct engine {
     _Atomic int64_t ages_asked_at; /* by clock_steady */
     _Atomic int64_t deletes_paused_until;
     _Atomic int waiting_cleanups; /* while an operator waits, sweeps do not rest */
+    _Atomic bool database_is_down;
     _Atomic bool store_is_down;
     _Atomic bool store_failed_write; /* and has not taken a trial one since */
     _Atomic bool is_stopping;
@@ -52,10 +53,11 @@ static inline int64_t engine_now(const struct engine *engine)
     return clock_now(engine->runtime->clock);
 }
 
-/* Deleting pauses for a lease period after a database outage, so that live readers can renew. */
+/* After an outage of the database, its leases are out of date at first (database_health.c). */
 static inline bool engine_may_delete(const struct engine *engine)
 {
-    return engine_now(engine) >= engine->deletes_paused_until && !engine->store_is_down;
+    return !engine->database_is_down && engine_now(engine) >= engine->deletes_paused_until &&
+           !engine->store_is_down;
 }
 
 /* Returns the new usage. */

@@ -191,7 +191,14 @@ def _check_accounts(site: Site, ledger: Ledger):
     _expect_none(site, ledger, "lease left", "cached_leases")
 
 
+def _wait_until_the_database_is_back(site: Site):
+    """That is when a replica renews the leases of all readers, dead ones too."""
+    name = 'cache_dependency_up{dependency="database"}'
+    wait_until(lambda: all(each.metrics()[name] for each in site.replicas), "the database")
+
+
 def audit(site: Site, ledger: Ledger, dice: random.Random):
+    _wait_until_the_database_is_back(site)
     for damage in list_damage(site):
         damage(site, ledger, dice)  # The audit is the first to meet this.
     renewed_since_faults = f"expires_at > {int(time.time() + LEASE_SECONDS + 1) * 1000}"

@@ -126,9 +126,8 @@ def _wait_for_saves(site: Site, ledger: Ledger):
             assert replica.running, f"a replica ended by itself:\n{replica.log()[-4000:]}"
         return len(ledger.acknowledged) >= goal
 
-    # Deleting pauses for 2 minutes after each outage of the database, so a run of outages fills the
-    # small volume. A job whose Part was lost spends less, a minute, on its two tries to finalize.
-    wait_until(has_recovered, "saves to succeed again", 120 + PATIENCE_SECONDS)
+    # A job whose Part was lost with a replica spends a minute on its two tries to finalize.
+    wait_until(has_recovered, "saves to succeed again", 60 + PATIENCE_SECONDS)
 
 
 def _cause(event: Callable, site: Site, ledger: Ledger, dice: random.Random):

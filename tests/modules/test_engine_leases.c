@@ -266,31 +266,15 @@ static void a_repeated_access_waits_a_minute_and_then_lengthens_the_hold(void **
     site_assert_edge(site, HOLD_MS - MINUTE_MS, TASK_REAP);
 }
 
-static void deleting_pauses_after_a_database_outage_until_readers_have_renewed(void **state)
+static void check_database(struct site *site, enum status expected)
 {
-    struct site *site = *state;
-    struct transfer transfer;
-    assert_site(site, transfer_open(site, site_save(site, "read", SIZE, 3), &transfer), STATUS_OK);
-    site_save(site, "unread", SIZE, 1);
-    assert_site(site, site_delete(site, "read"), STATUS_OK);
-    assert_site(site, site_delete(site, "unread"), STATUS_OK);
-
-    site->faults.database_is_down = true;
-    site_advance(site, 5 * MINUTE_MS);
     assert_site(site,
                 engine_step(site->engine, TASK_CHECK_DATABASE, &(struct progress){0}, &site->error),
-                STATUS_UNAVAILABLE);
-    faults_clear(&site->faults);
-
-    site_advance(site, MINUTE_MS);
-    assert_int_equal(site_run(site, TASK_REAP) + site_run(site, TASK_SWEEP_LEASES), 0);
-    site_run(site, TASK_RENEW_LEASES);
-    site_assert_edge(site, DATABASE_CHECK_MS + LEASE_MS - MINUTE_MS, TASK_REAP);
-    assert_site(site, transfer_finish(site, &transfer), STATUS_OK);
+                expected);
 }
 
-/* The reader is on another replica, which has not renewed its lease for this long. */
-static int64_t reap_after_starting(struct site *site, const char *key, int64_t silence_ms)
+/* The reader is on another replica, so nothing here renews its lease. */
+static void delete_under_a_reader(struct site *site, const char *key)
 {
     struct location location;
     struct location_id id = site_save(site, key, SIZE, 1);
@@ -298,25 +282,74 @@ static int64_t reap_after_starting(struct site *site, const char *key, int64_t s
                 catalog_take_reader_lease(site->catalog, id, 1, LEASE_MS, &location, &site->error),
                 STATUS_OK);
     assert_site(site, site_delete(site, key), STATUS_OK);
-    site_advance(site, silence_ms);
-    site_restart(site);
-    site_advance(site, LEASE_MS);
-    return site_run(site, TASK_REAP);
 }
 
-static void a_replica_that_starts_after_an_outage_pauses_deleting_too(void **state)
+static void after_an_outage_only_what_is_being_read_is_kept_for_long(void **state)
 {
     struct site *site = *state;
-    assert_int_equal(reap_after_starting(site, "no outage", LEASE_RENEWAL_MS), 1);
+    delete_under_a_reader(site, "read");
+    site_save(site, "unread", SIZE, 1);
+    assert_site(site, site_delete(site, "unread"), STATUS_OK);
 
+    site->faults.database_is_down = true;
+    check_database(site, STATUS_UNAVAILABLE);
+    site_advance(site, 5 * MINUTE_MS);
+    faults_clear(&site->faults);
+    assert_int_equal(site_run(site, TASK_REAP) + site_run(site, TASK_SWEEP_LEASES), 0);
+
+    check_database(site, STATUS_OK);
+    site_assert_edge(site, RECONNECTING_MS, TASK_REAP);
+    assert_int_equal(site_run(site, TASK_SWEEP_LEASES), 0);
+    check_database(site, STATUS_OK);
+    site_assert_edge(site, LEASE_MS - RECONNECTING_MS, TASK_REAP);
+}
+
+static void a_replica_that_starts_with_no_outage_lengthens_no_lease(void **state)
+{
+    struct site *site = *state;
+    delete_under_a_reader(site, "key");
+    site_advance(site, LEASE_RENEWAL_MS);
+    site_restart(site);
+    site_assert_edge(site, LEASE_MS - LEASE_RENEWAL_MS, TASK_REAP);
+}
+
+static void a_replica_that_starts_after_an_outage_revives_the_readers_of_others(void **state)
+{
+    struct site *site = *state;
     const int64_t outages_ms[] = {LEASE_MS - 1, 5 * MINUTE_MS};
     for (size_t index = 0; index < COUNT_OF(outages_ms); index++) {
-        /* SQLite has no other replica, so the reader is dead. */
-        bool is_shared = catalog_is_shared(site->catalog);
-        assert_int_equal(reap_after_starting(site, "outage", outages_ms[index]), !is_shared);
-        if (is_shared)
-            site_assert_edge(site, DATABASE_CHECK_MS, TASK_REAP);
+        delete_under_a_reader(site, "key");
+        site_advance(site, outages_ms[index]);
+        site_restart(site);
+        if (catalog_is_shared(site->catalog)) {
+            site_assert_edge(site, LEASE_MS, TASK_REAP);
+        } else { /* SQLite has no other replica, so the reader is dead. */
+            site_advance(site, 1);
+            assert_int_equal(site_run(site, TASK_REAP), 1);
+        }
     }
+}
+
+static enum status drop_parts_under_a_lock(struct session *session, void *context)
+{
+    sql_run_bare(session, "SELECT 1 FROM cached_locations {for_update}");
+    struct site *site = context;
+    struct locations dropped;
+    enum status status = catalog_drop_parts(site->catalog, &dropped, &site->error);
+    return status == STATUS_OK && dropped.count > 0 ? STATUS_CONFLICT : status;
+}
+
+static void dropping_parts_waits_for_no_lock_and_so_cannot_deadlock(void **state)
+{
+    struct site *site = *state;
+    save_due_for_merge(site);
+    assert_int_equal(site_run(site, TASK_MERGE), 1);
+    if (catalog_is_shared(site->catalog)) /* SQLite has one writer, and no row locks. */
+        assert_site(
+            site,
+            catalog_run(site->catalog, WORK_WRITE, drop_parts_under_a_lock, site, &site->error),
+            STATUS_OK);
+    assert_int_equal(site_run(site, TASK_DROP_PARTS), 1);
 }
 
 int main(void)
@@ -337,8 +370,10 @@ int main(void)
         site_test(an_entry_that_was_never_hit_is_held_only_briefly),
         site_test(an_access_that_arrives_after_a_replacement_lengthens_the_hold),
         site_test(a_repeated_access_waits_a_minute_and_then_lengthens_the_hold),
-        site_test(deleting_pauses_after_a_database_outage_until_readers_have_renewed),
-        site_test(a_replica_that_starts_after_an_outage_pauses_deleting_too),
+        site_test(after_an_outage_only_what_is_being_read_is_kept_for_long),
+        site_test(a_replica_that_starts_with_no_outage_lengthens_no_lease),
+        site_test(a_replica_that_starts_after_an_outage_revives_the_readers_of_others),
+        site_test(dropping_parts_waits_for_no_lock_and_so_cannot_deadlock),
     };
     return run_on_each_database(tests);
 }

@@ -130,13 +130,13 @@ enum status catalog_purge_leases(struct catalog *catalog, int64_t *purged, struc
         INTEGER(PURGE_BATCH));
 }
 
-enum status catalog_count_lapsing_readers(struct catalog *catalog, int64_t within_ms,
-                                          int64_t *count, struct error *error)
+enum status catalog_revive_readers(struct catalog *catalog, int64_t within_ms, int64_t *count,
+                                   struct error *error)
 {
-    return catalog_run_statement(
-        catalog, WORK_READ, count, error,
-        "SELECT count(*) FROM cached_leases WHERE kind <> $1 AND expires_at <= {now} + $2",
-        INTEGER(LEASE_MERGE), INTEGER(within_ms));
+    return catalog_run_statement(catalog, WORK_WRITE, count, error,
+                                 "UPDATE cached_leases SET expires_at = {now} + $3"
+                                 " WHERE kind <> $1 AND expires_at <= {now} + $2",
+                                 INTEGER(LEASE_MERGE), INTEGER(within_ms), INTEGER(LEASE_MS));
 }
 
 #define AWAITS_MERGE "object < 0 AND reap_at IS NULL AND NOT " LIVE_LEASE_ON("number", MERGE_LEASE)

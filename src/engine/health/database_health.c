@@ -27,22 +27,20 @@ enum status engine_fresh_token_epoch(struct engine *engine, bool revoke, int64_t
     return STATUS_OK;
 }
 
-/* The outage may last until the next check, so the pause is counted from then. */
-static void pause_deleting(struct engine *engine)
+/* Readers cannot renew their leases during an outage, so it is done for them before anything is
+ * deleted. One that began while the database took no writes has no row yet, hence the pause. */
+static enum status protect_readers(struct engine *engine, bool saw_outage, struct error *error)
 {
-    engine->deletes_paused_until = engine_now(engine) + DATABASE_CHECK_MS + LEASE_MS;
+    int64_t revived = 0;
+    enum status status = catalog_revive_readers(engine->catalog, LEASE_RENEWAL_MS, &revived, error);
+    if (saw_outage || revived > 0)
+        engine->deletes_paused_until = engine_now(engine) + RECONNECTING_MS;
+    return status;
 }
 
 enum status database_detect_past_outage(struct engine *engine, struct error *error)
 {
-    int64_t lapsing = 0;
-    if (!catalog_is_shared(engine->catalog))
-        return STATUS_OK;
-    enum status status =
-        catalog_count_lapsing_readers(engine->catalog, LEASE_RENEWAL_MS, &lapsing, error);
-    if (lapsing > 0)
-        pause_deleting(engine);
-    return status;
+    return catalog_is_shared(engine->catalog) ? protect_readers(engine, false, error) : STATUS_OK;
 }
 
 enum status database_health_check(struct engine *engine, struct progress *progress,
@@ -60,11 +58,12 @@ enum status database_health_check(struct engine *engine, struct progress *progre
         status = catalog_usage(engine->catalog, "", &usage, error);
     if (status == STATUS_OK)
         status = small_payloads_measure(engine, error);
+    if (status == STATUS_OK && engine->database_is_down)
+        status = protect_readers(engine, true, error);
+    engine->database_is_down = status != STATUS_OK;
     metric_set(metrics, METRIC_DATABASE_UP, status == STATUS_OK);
-    if (status != STATUS_OK) {
-        pause_deleting(engine);
+    if (status != STATUS_OK)
         return status;
-    }
     engine->usage_bytes = usage;
     metric_set(metrics, METRIC_STORAGE_BYTES, usage);
     return STATUS_OK;

@@ -4,9 +4,11 @@
 #include "engine/state.h"
 
 #define DATABASE_CHECK_MS (2 * SECOND_MS)
+/* The time that other replicas get, once the database is back, to write what they have held up. */
+#define RECONNECTING_MS (10 * SECOND_MS)
 
 MUST_CHECK background_step database_health_check;
 
 /* For a replica that is starting, and so has seen no outage. If there was one, the readers on other
- * replicas are late with their renewals, and deleting pauses as it does there. */
+ * replicas are late with their renewals, and are protected as after any outage. */
 MUST_CHECK enum status database_detect_past_outage(struct engine *engine, struct error *error);
