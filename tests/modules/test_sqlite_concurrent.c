@@ -1,10 +1,11 @@
-/* Writes that share a commit on SQLite, when one of them fails. */
+/* Writes that share a commit on SQLite, when one of them fails, and writes beside reads. */
 #include "base/text.h"
 #include "catalog/rows.h"
 #include "catalog/usage.h"
 #include "support/fixture.h"
 
 #include <pthread.h>
+#include <sqlite3.h>
 #include <unistd.h>
 
 enum {
@@ -152,12 +153,41 @@ static void a_full_volume_gets_the_reserve_also_behind_a_refused_write(void **st
     write_together(*state, writers);
 }
 
+static void *add_a_byte_alone(void *context)
+{
+    struct writer *writer = context;
+    writer->status = catalog_run(writer->catalog, WORK_WRITE, add_a_byte, NULL, &writer->error);
+    return NULL;
+}
+
+/* A reader takes the write lock for a moment when it meets a half-written header of the log's
+ * index. That is rare, so another connection of this process stands in for it. */
+static void a_write_waits_for_a_reader_that_holds_the_write_lock(void **state)
+{
+    struct fixture *fixture = *state;
+    struct writer writer = {0};
+    sqlite3 *reader = NULL;
+    assert_ok(catalog_open(&fixture->runtime, &writer.catalog, &fixture->error), &fixture->error);
+    assert_int_equal(sqlite3_open_v2(fixture->settings.db_sqlite_path, &reader,
+                                     SQLITE_OPEN_READWRITE, "unix-excl"),
+                     SQLITE_OK);
+    assert_int_equal(sqlite3_exec(reader, "BEGIN IMMEDIATE", NULL, NULL, NULL), SQLITE_OK);
+
+    assert_int_equal(pthread_create(&writer.thread, NULL, add_a_byte_alone, &writer), 0);
+    sleep_ms(5 * FIRST_WAIT_MS);
+    sqlite3_close(reader);
+    pthread_join(writer.thread, NULL);
+    catalog_close(writer.catalog);
+    assert_ok(writer.status, &writer.error);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(a_write_that_is_refused_before_any_change_makes_no_other_run_again),
         FIXTURE_TEST(a_refused_write_is_undone_and_the_others_are_kept),
         FIXTURE_TEST(a_full_volume_gets_the_reserve_also_behind_a_refused_write),
+        FIXTURE_TEST(a_write_waits_for_a_reader_that_holds_the_write_lock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -48,10 +48,13 @@ static const struct fragment fragments[] = {
     {"{lock_schema}", "SELECT 1"},
 };
 
+/* Even a reader holds the write lock now and then, for a moment. The writer starts to wait for
+ * locks only once it has the file, so that a second server is refused at once. */
 static const char *const pragmas[] = {
     [SQLITE_WRITER] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                       "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
-                      "PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 33554432",
+                      "PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 33554432;"
+                      "PRAGMA busy_timeout = 5000",
     [SQLITE_READER] = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;"
                       "PRAGMA cache_size = -1024; PRAGMA busy_timeout = 5000;"
                       "PRAGMA case_sensitive_like = ON",
