@@ -57,8 +57,9 @@ struct upload_progress {
     int64_t block_count;
     int64_t replaced_bytes;
     int64_t idle_ms;
-    bool is_untouched; /* it has had no block and no block list */
-    bool is_repeat;    /* it has a block of that name */
+    bool is_untouched;         /* it has had no block and no block list */
+    bool has_only_small_block; /* one block, in the database, and nothing else */
+    bool is_repeat;            /* it has a block of that name */
 };
 
 MUST_CHECK enum status catalog_upload_progress(struct catalog *catalog,

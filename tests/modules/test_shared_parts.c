@@ -304,18 +304,50 @@ static void a_shared_part_that_was_lost_is_not_made_again_with_a_hole(void **sta
     assert_site(site, site_lookup(site, "key", &(struct hit){0}), STATUS_ABSENT);
 }
 
+static int64_t offset_given(struct site *site, int64_t index, int64_t size)
+{
+    struct range_request request = {{{1}}, {PLACE_AT_INDEX, index}, size, PAYLOAD_MAX_BYTES, true};
+    struct part_range *range = NULL;
+    struct store_writer *writer = NULL;
+    assert_site(site, part_range_open(site->engine, &request, &range, &writer, &site->error),
+                STATUS_OK);
+    int64_t offset = part_range_offset(range);
+    store_abort(writer);
+    part_range_close(site->engine, range, size);
+    return offset;
+}
+
 static void the_toolkits_short_last_block_may_come_first(void **state)
 {
     struct site *site = *state;
-    struct range_request request = {{{1}}, {PLACE_AT_INDEX, 2}, 12345, PAYLOAD_MAX_BYTES, true};
-    struct part_range *range = NULL;
-    struct store_writer *writer = NULL;
     site_store_compactly(site);
-    assert_site(site, part_range_open(site->engine, &request, &range, &writer, &site->error),
-                STATUS_OK);
-    assert_int_equal(part_range_offset(range), 2 * 64 * MIB);
-    store_abort(writer);
-    part_range_close(site->engine, range, 0);
+    assert_int_equal(offset_given(site, 2, 12345), 2 * 64 * MIB);
+    assert_int_equal(offset_given(site, 1, 64 * MIB), 64 * MIB);
+}
+
+static void blocks_of_an_odd_size_find_their_places_from_the_second_on(void **state)
+{
+    struct site *site = *state;
+    site_store_compactly(site);
+    offset_given(site, 1, 12345);
+    assert_int_equal(offset_given(site, 3, 12345), 3 * 12345);
+    assert_int_equal(offset_given(site, 4, 7), 4 * 12345);
+}
+
+static void blocks_share_a_part_behind_a_first_one_that_went_to_the_database(void **state)
+{
+    struct site *site = *state;
+    struct location_id upload;
+    site_store_compactly(site);
+    assert_site(site, site_reserve(site, "key", &upload), STATUS_OK);
+    assert_site(site, site_write(site, upload, 0, KIB), STATUS_OK);
+    assert_int_equal(site_database_bytes(site), KIB);
+    assert_site(site, site_write(site, upload, KIB, MIB), STATUS_OK);
+    assert_true(disk_bytes_of_shared_part(site) >= MIB);
+    assert_site(site, site_finalize(site, upload, KIB + MIB), STATUS_OK);
+    assert_site(site, site_download(site, upload), STATUS_OK);
+    site_settle(site);
+    assert_site(site, site_download(site, upload), STATUS_OK);
 }
 
 int main(void)
@@ -327,6 +359,8 @@ int main(void)
         site_test(blocks_that_no_row_counts_take_no_space_beside_a_payload),
         site_test(a_shared_part_that_was_lost_is_not_made_again_with_a_hole),
         site_test(the_toolkits_short_last_block_may_come_first),
+        site_test(blocks_of_an_odd_size_find_their_places_from_the_second_on),
+        site_test(blocks_share_a_part_behind_a_first_one_that_went_to_the_database),
     };
     return run_on_each_database(tests);
 }

@@ -11,7 +11,7 @@ static enum status read_progress(struct session *session, void *context)
     struct upload_progress *progress = context;
     if (!sql_find(session,
                   "SELECT bytes, block_count, {now} - active_at, block.size, block.revision,"
-                  "  repository, own.revision"
+                  "  repository, own.revision, small_block"
                   " FROM cached_uploads AS own"
                   " LEFT JOIN cached_blocks AS block ON block.upload = own.id AND block.name = $2"
                   " WHERE own.id = $1",
@@ -24,6 +24,7 @@ static enum status read_progress(struct session *session, void *context)
     progress->idle_ms = sql_integer(session, 2);
     sql_text(session, 5, progress->repository, sizeof progress->repository);
     progress->is_untouched = sql_integer(session, 6) == 0;
+    progress->has_only_small_block = sql_integer(session, 6) == 1 && sql_integer(session, 7) != 0;
     return STATUS_OK;
 }
 

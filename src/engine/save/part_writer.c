@@ -19,7 +19,8 @@ struct part_writer part_writer_for(struct engine *engine, struct new_block *bloc
     return (struct part_writer){
         .engine = engine,
         .block = block,
-        .request = {target->upload, place, target->size, .may_create_part = before->is_untouched},
+        .request = {target->upload, place, target->size,
+                    .may_create_part = before->is_untouched || before->has_only_small_block},
         .may_be_small =
             before->is_untouched && place.number == 0 && small_payload_fits(engine, target->size),
         /* Where there are no holes, repeats in the shared Part could fill the disk. */

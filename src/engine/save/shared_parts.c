@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <uthash.h>
 #include <utlist.h>
 
@@ -37,7 +38,7 @@ struct shared_part {
 
     pthread_mutex_t lock;      /* for the rest, and for creating and trimming the file */
     struct part_range *ranges; /* in order; none unless this process created the file */
-    int64_t block_size;        /* of blocks with an index; 0 until the first comes */
+    int64_t block_size;        /* the largest so far, of blocks with an index */
 };
 
 struct shared_parts {
@@ -151,11 +152,10 @@ static int64_t guess_offset(struct shared_part *part, const struct range_request
     struct block_place place = request->place;
     if (place.kind != PLACE_AT_INDEX)
         return place.kind == PLACE_AT_OFFSET ? place.number : end_of_ranges(part);
-    /* Blocks start together, so the short last one may be the first to come. */
-    bool is_full_size = place.number == 0 || request->size % ROUND_BYTES == 0;
-    if (part->block_size == 0)
-        part->block_size = is_full_size ? request->size : TOOLKIT_BLOCK_BYTES;
-    return place.number * part->block_size;
+    /* Only the last block is short, but blocks start together, so it may be the first to come. */
+    bool seems_short = part->block_size == 0 && request->size % ROUND_BYTES != 0;
+    part->block_size = MAX(part->block_size, request->size);
+    return place.number * (seems_short ? TOOLKIT_BLOCK_BYTES : part->block_size);
 }
 
 static bool is_free(const struct shared_part *part, int64_t start, int64_t end)
