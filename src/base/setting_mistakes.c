@@ -58,14 +58,36 @@ static const struct mistake {
      .settings = "^ACTIONS_TOKEN_ISSUER$"},
 };
 
-static bool matches(const char *text, const char *pattern)
+static void compile(regex_t *compiled, const char *pattern)
 {
-    regex_t compiled;
-    int result = regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB);
+    int result = regcomp(compiled, pattern, REG_EXTENDED | REG_NOSUB);
     REQUIRE(result == 0);
-    result = regexec(&compiled, text, 0, NULL, 0);
-    regfree(&compiled);
-    return result == 0;
+}
+
+static bool matches(const regex_t *compiled, const char *text)
+{
+    return regexec(compiled, text, 0, NULL, 0) == 0;
+}
+
+/* Compiling a pattern costs far more than matching it, so each is tried on all values at once. */
+static enum status check_for(const struct mistake *mistake, const char *const texts[SETTING_COUNT],
+                             struct error *error)
+{
+    regex_t names;
+    regex_t pattern;
+    compile(&names, mistake->settings ? mistake->settings : ".");
+    compile(&pattern, mistake->pattern);
+
+    enum status status = STATUS_OK;
+    for (size_t id = 0; id < SETTING_COUNT && status == STATUS_OK; id++) {
+        const struct setting *setting = &setting_table[id];
+        if (texts[id] && !(mistake->spares_secrets && setting->kind == KIND_SECRET) &&
+            matches(&names, setting->name) && matches(&pattern, texts[id]))
+            status = fail(error, STATUS_INVALID, "%s: %s", setting->name, mistake->message);
+    }
+    regfree(&names);
+    regfree(&pattern);
+    return status;
 }
 
 /* Whoever writes a budget of 500 means gigabytes, and would see every entry evicted. */
@@ -76,31 +98,40 @@ static bool lacks_unit(const char *size)
     return !*end && bytes > 0 && bytes < MIB;
 }
 
-/* NULL if there is none. */
-static const char *find_mistake(const struct setting *setting, const char *text)
+static enum status check_number(const struct setting *setting, const char *text,
+                                struct error *error)
 {
-    for (size_t index = 0; index < COUNT_OF(mistakes); index++) {
-        const struct mistake *mistake = &mistakes[index];
-        if (!(mistake->spares_secrets && setting->kind == KIND_SECRET) &&
-            (!mistake->settings || matches(setting->name, mistake->settings)) &&
-            matches(text, mistake->pattern))
-            return mistake->message;
-    }
+    const size_t digits = strspn(text, "0123456789");
+    const char *message = NULL;
     if (setting->kind == KIND_SIZE && lacks_unit(text))
-        return "a size under a mebibyte needs a unit, as in 500GB, 500MiB or 500B";
-    if (setting->kind == KIND_COUNT && matches(text, "^[0-9]+\\.000$"))
-        return "write the number with no thousands separator";
-    if (setting->kind == KIND_COUNT && text_after(text, "tcp://"))
-        return "Kubernetes sets this for a Service with that name: set it yourself, or give the "
-               "pod enableServiceLinks: false";
-    return NULL;
+        message = "a size under a mebibyte needs a unit, as in 500GB, 500MiB or 500B";
+    else if (setting->kind == KIND_COUNT && digits > 0 && strcmp(text + digits, ".000") == 0)
+        message = "write the number with no thousands separator";
+    else if (setting->kind == KIND_COUNT && text_after(text, "tcp://"))
+        message = "Kubernetes sets this for a Service with that name: set it yourself, or give the "
+                  "pod enableServiceLinks: false";
+    return message ? fail(error, STATUS_INVALID, "%s: %s", setting->name, message) : STATUS_OK;
 }
 
-enum status setting_check_for_mistakes(const struct setting *setting, const char *value,
-                                       struct error *error)
+enum status settings_check_for_mistakes(const char *const values[SETTING_COUNT],
+                                        struct error *error)
 {
-    char *copy = duplicate_text(value);
-    const char *mistake = find_mistake(setting, setting_unwrap(copy));
-    free(copy);
-    return mistake ? fail(error, STATUS_INVALID, "%s: %s", setting->name, mistake) : STATUS_OK;
+    char *copies[SETTING_COUNT] = {NULL};
+    const char *texts[SETTING_COUNT] = {NULL};
+    for (size_t id = 0; id < SETTING_COUNT; id++) {
+        if (values[id]) {
+            copies[id] = duplicate_text(values[id]);
+            texts[id] = setting_unwrap(copies[id]);
+        }
+    }
+
+    enum status status = STATUS_OK;
+    for (size_t index = 0; index < COUNT_OF(mistakes) && status == STATUS_OK; index++)
+        status = check_for(&mistakes[index], texts, error);
+    for (size_t id = 0; id < SETTING_COUNT; id++) {
+        if (texts[id] && status == STATUS_OK)
+            status = check_number(&setting_table[id], texts[id], error);
+        free(copies[id]);
+    }
+    return status;
 }

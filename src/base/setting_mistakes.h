@@ -4,6 +4,6 @@
 
 #include "base/settings.h"
 
-/* `value` is as it was written, in a variable or a flag. The message does not repeat it. */
-MUST_CHECK enum status setting_check_for_mistakes(const struct setting *setting, const char *value,
-                                                  struct error *error);
+/* Each value is as it was written in a variable or a flag, or NULL. The message repeats none. */
+MUST_CHECK enum status settings_check_for_mistakes(const char *const values[SETTING_COUNT],
+                                                   struct error *error);

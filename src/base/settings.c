@@ -85,6 +85,14 @@ static enum status take_flags(char **arguments, struct source sources[SETTING_CO
     return STATUS_OK;
 }
 
+static enum status check_values(const struct source sources[SETTING_COUNT], struct error *error)
+{
+    const char *values[SETTING_COUNT];
+    for (size_t id = 0; id < SETTING_COUNT; id++)
+        values[id] = sources[id].value;
+    return settings_check_for_mistakes(values, error);
+}
+
 static enum status set_from_file(struct settings *settings, enum setting_id id, const char *path,
                                  struct error *error)
 {
@@ -105,11 +113,7 @@ static enum status set_from_source(struct settings *settings, enum setting_id id
                                    struct source source, struct error *error)
 {
     const char *name = setting_table[id].name;
-    enum status status = STATUS_OK;
-    if (source.value)
-        status = setting_check_for_mistakes(&setting_table[id], source.value, error);
-    if (source.value && status == STATUS_OK)
-        status = settings_set(settings, id, source.value, error);
+    enum status status = source.value ? settings_set(settings, id, source.value, error) : STATUS_OK;
     if (status != STATUS_OK || !source.file)
         return status;
 
@@ -231,6 +235,8 @@ enum status settings_load(struct settings *settings, const char *const *environm
     for (; environment && *environment; environment++)
         read_variable(*environment, sources);
     enum status status = arguments ? take_flags(arguments, sources, error) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = check_values(sources, error);
     for (enum setting_id id = 0; id < SETTING_COUNT && status == STATUS_OK; id++) {
         status = set_from_source(settings, id, sources[id], error);
         set_default(settings, id, setting_table[id].preset);

@@ -58,8 +58,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     (void)!read_only_list_parse(text.data, &list, &error);
     pattern_list_free(&list);
     try_duration(text.data);
-    if (setting_check_for_mistakes(&setting_table[SETTING_DATA_DIR], text.data, &error) !=
-        STATUS_OK)
+    const char *const values[SETTING_COUNT] = {[SETTING_DATA_DIR] = text.data};
+    if (settings_check_for_mistakes(values, &error) != STATUS_OK)
         REQUIRE(text_after(error.message, "DATA_DIR"));
 
     const char **variables = service_environment(text.data, (const char *[]){NULL});
