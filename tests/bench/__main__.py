@@ -62,7 +62,7 @@ def _print_list():
     for group, rows in GROUPS.items():
         print(group)
         for row in rows:
-            print(f"  {row.name:22}{row.work}{' (heavy)' if row.heavy else ''}")
+            print(f"  {row.name:26}{row.work}{' (heavy)' if row.heavy else ''}")
 
 
 def _run_rows(lab: Lab, rows: list[Row], options: argparse.Namespace) -> int:

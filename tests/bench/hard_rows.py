@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench.generator import GIB, KIB, MIB, Work, front_before
+from bench.generator import KIB, MIB, Work, front_before
 from bench.lab import Lab, Sample
 from bench.servers import Product
 from bench.sides import Side, saving, server_and_dialect, timed
@@ -19,7 +19,8 @@ _TEN_GIGABITS = 1_250_000_000
 _USUAL_CROWD = 30
 _ENTRIES_IN_A_CROWD = 30_000
 
-_SAVE_LARGE = {"do": "save", "size": GIB + 4321, "entries": 8, "count": 8, "jobs": 8}
+_MEMORY_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+_SAVE_LARGE = {"do": "save", "size": _MEMORY_BYTES // 6, "entries": 8, "count": 8, "jobs": 8}
 _RESTORE = {"do": "restore", "size": 190 * MIB + 777, "entries": 6, "count": 6, "jobs": 6}
 _SMALL_TRIPS = {"do": "round-trip", "key": "{unique}", "size": 37 * KIB, "jobs": 32}
 _LARGE_TRIP = {"do": "round-trip", "size": 300 * MIB, "count": 1}
@@ -107,7 +108,7 @@ def _crowded(name: str, work: str, load: Work) -> Row:
 ROWS = [
     Row(
         "save-to-disk",
-        "8 saves of 1 GiB at once, until they are on the disk",
+        "8 saves at once that are a third more than memory, until they are on the disk",
         THROUGHPUT,
         _saving_to_disk(nginx=False),
         _saving_to_disk(nginx=True),
