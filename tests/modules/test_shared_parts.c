@@ -304,15 +304,21 @@ static void a_shared_part_that_was_lost_is_not_made_again_with_a_hole(void **sta
     assert_site(site, site_lookup(site, "key", &(struct hit){0}), STATUS_ABSENT);
 }
 
-static int64_t offset_given(struct site *site, int64_t index, int64_t size)
+static struct part_range *range_for(struct site *site, int64_t index, int64_t size)
 {
     struct range_request request = {{{1}}, {PLACE_AT_INDEX, index}, size, PAYLOAD_MAX_BYTES, true};
     struct part_range *range = NULL;
     struct store_writer *writer = NULL;
     assert_site(site, part_range_open(site->engine, &request, &range, &writer, &site->error),
                 STATUS_OK);
-    int64_t offset = part_range_offset(range);
     store_abort(writer);
+    return range;
+}
+
+static int64_t offset_given(struct site *site, int64_t index, int64_t size)
+{
+    struct part_range *range = range_for(site, index, size);
+    int64_t offset = part_range_offset(range);
     part_range_close(site->engine, range, size);
     return offset;
 }
@@ -321,6 +327,9 @@ static void the_toolkits_short_last_block_may_come_first(void **state)
 {
     struct site *site = *state;
     site_store_compactly(site);
+    struct part_range *broken = range_for(site, 2, 12345);
+    assert_int_equal(part_range_offset(broken), 2 * 64 * MIB);
+    part_range_close(site->engine, broken, 0);
     assert_int_equal(offset_given(site, 2, 12345), 2 * 64 * MIB);
     assert_int_equal(offset_given(site, 1, 64 * MIB), 64 * MIB);
 }

@@ -39,6 +39,7 @@ struct shared_part {
     pthread_mutex_t lock;      /* for the rest, and for creating and trimming the file */
     struct part_range *ranges; /* in order; none unless this process created the file */
     int64_t block_size;        /* the largest so far, of blocks with an index */
+    int64_t first_index;       /* of the one that came first */
 };
 
 struct shared_parts {
@@ -153,7 +154,9 @@ static int64_t guess_offset(struct shared_part *part, const struct range_request
     if (place.kind != PLACE_AT_INDEX)
         return place.kind == PLACE_AT_OFFSET ? place.number : end_of_ranges(part);
     /* Only the last block is short, but blocks start together, so it may be the first to come. */
-    bool seems_short = part->block_size == 0 && request->size % ROUND_BYTES != 0;
+    if (part->block_size == 0)
+        part->first_index = place.number;
+    bool seems_short = place.number == part->first_index && request->size % ROUND_BYTES != 0;
     part->block_size = MAX(part->block_size, request->size);
     return place.number * (seems_short ? TOOLKIT_BLOCK_BYTES : part->block_size);
 }

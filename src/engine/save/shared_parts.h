@@ -31,7 +31,7 @@ struct range_request {
     struct block_place place;
     int64_t size;         /* or SIZE_UNKNOWN */
     int64_t last_offset;  /* at which a payload could have a byte */
-    bool may_create_part; /* no block is in the store, so none can name an earlier shared Part */
+    bool may_create_part; /* no recorded block can name an earlier shared Part */
 };
 
 struct part_range;
