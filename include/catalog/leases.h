@@ -26,6 +26,10 @@ MUST_CHECK enum status catalog_try_reader_lease(struct catalog *catalog, struct 
 /* What such a lease would be taken on, even from a database that takes no writes. */
 MUST_CHECK enum status catalog_find_readable(struct catalog *catalog, struct location_id id,
                                              struct location *location, struct error *error);
+/* For a reader that began without a row, on `location` as it was then: a Merge or a removal may
+ * have come since. STATUS_ABSENT if the location is gone. */
+MUST_CHECK enum status catalog_add_late_lease(struct catalog *catalog, struct location location,
+                                              int64_t lease, struct error *error);
 
 /* A reader's lease comes back to life if its row is still there. An expired Merge Lease is lost. */
 MUST_CHECK enum status catalog_renew_leases(struct catalog *catalog, struct lease_row *leases,
@@ -36,9 +40,6 @@ MUST_CHECK enum status catalog_release_leases(struct catalog *catalog,
 /* Deletes some expired rows. */
 MUST_CHECK enum status catalog_purge_leases(struct catalog *catalog, int64_t *purged,
                                             struct error *error);
-/* Renews the readers' leases that have expired, or will within that time, whoever holds them. */
-MUST_CHECK enum status catalog_revive_readers(struct catalog *catalog, int64_t within_ms,
-                                              int64_t *count, struct error *error);
 
 /* Takes the Merge Lease of the location that has waited longest. STATUS_ABSENT if none is due. */
 MUST_CHECK enum status catalog_begin_merge(struct catalog *catalog, int64_t lease,

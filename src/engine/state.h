@@ -30,7 +30,8 @@ struct engine {
     struct eviction_order eviction_order;
     int64_t eviction_target; /* negative between passes */
     struct recency_walk expiry_walk;
-    int64_t disagreements; /* store checks in a row that found a replica with another store */
+    int64_t database_seen_at; /* by clock_steady */
+    int64_t disagreements;    /* store checks in a row that found a replica with another store */
     char published_key[SECRET_TEXT_BYTES]; /* in management.key, or empty if there is no file */
     bool key_file_is_stale;                /* that key could not be written */
 
@@ -53,7 +54,7 @@ static inline int64_t engine_now(const struct engine *engine)
     return clock_now(engine->runtime->clock);
 }
 
-/* After an outage of the database, its leases are out of date at first (database_health.c). */
+/* False while the database or the store is down, and for a moment after the database returns. */
 static inline bool engine_may_delete(const struct engine *engine)
 {
     return !engine->database_is_down && engine_now(engine) >= engine->deletes_paused_until &&

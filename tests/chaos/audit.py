@@ -192,9 +192,9 @@ def _check_accounts(site: Site, ledger: Ledger):
 
 
 def _wait_until_the_database_is_back(site: Site):
-    """That is when a replica renews the leases of all readers, dead ones too."""
-    name = 'cache_dependency_up{dependency="database"}'
-    wait_until(lambda: all(each.metrics()[name] for each in site.replicas), "the database")
+    """A replica that finds it back lengthens all readers' leases, those of dead replicas too."""
+    for replica in range(len(site.replicas)):
+        site.manage("POST", "/cleanup?job=watch-database", replica)
 
 
 def audit(site: Site, ledger: Ledger, dice: random.Random):

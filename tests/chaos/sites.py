@@ -104,15 +104,17 @@ class Site:
     def manage(self, method: str, path: str, replica: int = 0) -> dict:
         """Keeps trying, since the last fault may still be felt."""
 
-        responses = []
+        refusal = None
 
         def attempt():
-            responses.append(self.send(method, path, replica))
-            return responses[-1].status == 200
+            nonlocal refusal
+            response = refusal = self.send(method, path, replica)
+            return response.status == 200 and response
 
-        with suppress(TimeoutError):
-            wait_until(attempt, f"{method} {path} to succeed")
-        return responses[-1].expect(200).json()
+        try:
+            return wait_until(attempt, f"{method} {path} to succeed").json()
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}; the last answer was {refusal}") from error
 
     def entries(self) -> list[dict]:
         entries = {}
@@ -227,7 +229,7 @@ class PostgresSite(Site):
             f" AS $$SELECT pg_catalog.statement_timestamp() + '{LONG_AFTER_SECONDS} s'$$;"
             " ALTER DATABASE postgres SET search_path = public, pg_catalog"
         )
-        # A replica that starts would take lapsed readers for a sign of an outage, and revive them.
+        # A replica that starts would take lapsed readers for a sign of an outage, and renew them.
         self.column(f"DELETE FROM cached_leases WHERE kind <> {MERGE_LEASE}")
 
 

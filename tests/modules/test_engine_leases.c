@@ -3,6 +3,7 @@
 #include "engine/health/database_health.h"
 #include "engine/restore/leases.h"
 #include "engine/save/merge.h"
+#include "engine/space/sweeps.h"
 #include "support/site.h"
 
 enum {
@@ -304,6 +305,57 @@ static void after_an_outage_only_what_is_being_read_is_kept_for_long(void **stat
     site_assert_edge(site, LEASE_MS - RECONNECTING_MS, TASK_REAP);
 }
 
+static void suffer_an_outage(struct site *site, int64_t outage_ms)
+{
+    check_database(site, STATUS_OK);
+    site->faults.database_is_down = true;
+    site_advance(site, outage_ms);
+    check_database(site, STATUS_UNAVAILABLE);
+    faults_clear(&site->faults);
+    check_database(site, STATUS_OK);
+}
+
+static void outages_neither_shorten_a_lease_nor_keep_a_dead_one_for_ever(void **state)
+{
+    struct site *site = *state;
+    delete_under_a_reader(site, "key");
+    for (int round = 0; round < 3; round++) {
+        site_advance(site, LEASE_MS / 4);
+        suffer_an_outage(site, round * MINUTE_MS + SECOND_MS);
+    }
+    site_assert_edge(site, LEASE_MS / 4, TASK_REAP);
+}
+
+static void an_outage_does_not_count_as_an_uploads_idle_time(void **state)
+{
+    struct site *site = *state;
+    struct location_id upload;
+    assert_site(site, site_reserve(site, "key", &upload), STATUS_OK);
+    site_advance(site, MINUTE_MS);
+    suffer_an_outage(site, HOUR_MS);
+    site_assert_edge(site, UPLOAD_ABANDONED_MS - MINUTE_MS, TASK_SWEEP_UPLOADS);
+}
+
+static void a_reader_whose_row_comes_after_the_merge_still_keeps_the_parts(void **state)
+{
+    struct site *site = *state;
+    struct location_id id = save_due_for_merge(site);
+    struct lease *lease = NULL;
+    struct location location;
+    faults_arm(&site->faults, 1, FAULT_REFUSED);
+    assert_site(site, lease_take_for_reading(site->engine, id, &lease, &location, &site->error),
+                STATUS_OK);
+    assert_true(faults_clear(&site->faults));
+    assert_int_equal(site_live_leases(site), 0);
+
+    assert_int_equal(site_run(site, TASK_MERGE), 1);
+    site_run(site, TASK_RENEW_LEASES);
+    assert_int_equal(site_run(site, TASK_DROP_PARTS), 0);
+    lease_release(site->engine, lease);
+    site_run(site, TASK_RENEW_LEASES);
+    assert_int_equal(site_run(site, TASK_DROP_PARTS), 1);
+}
+
 static void a_replica_that_starts_with_no_outage_lengthens_no_lease(void **state)
 {
     struct site *site = *state;
@@ -371,6 +423,9 @@ int main(void)
         site_test(an_access_that_arrives_after_a_replacement_lengthens_the_hold),
         site_test(a_repeated_access_waits_a_minute_and_then_lengthens_the_hold),
         site_test(after_an_outage_only_what_is_being_read_is_kept_for_long),
+        site_test(outages_neither_shorten_a_lease_nor_keep_a_dead_one_for_ever),
+        site_test(an_outage_does_not_count_as_an_uploads_idle_time),
+        site_test(a_reader_whose_row_comes_after_the_merge_still_keeps_the_parts),
         site_test(a_replica_that_starts_with_no_outage_lengthens_no_lease),
         site_test(a_replica_that_starts_after_an_outage_revives_the_readers_of_others),
         site_test(dropping_parts_waits_for_no_lock_and_so_cannot_deadlock),

@@ -6,6 +6,7 @@
  *   {for_share}     locks them against {for_update} and writers
  *   {skip_locked}   after either: passes over rows that others have locked, instead of waiting
  *   {greatest}      the name of the function that gives the larger of two values
+ *   {least}         likewise, the smaller
  *   {bytes}         the type of a byte string, ordered as memcmp orders
  *   {bytewise}      after a column of text: order it as memcmp orders
  *   {serial_key}    an integer primary key that rises and is never reused

@@ -51,15 +51,18 @@ enum status catalog_find_readable(struct catalog *catalog, struct location_id id
                        &(struct new_lease){.location_id = id, .location = location}, error);
 }
 
+static enum lease_kind kind_of_reader(const struct location *location)
+{
+    return location->object == UNMERGED ? LEASE_PART_READER : LEASE_STORAGE_READER;
+}
+
 static enum status take_reader_lease(struct session *session, void *context)
 {
     const struct new_lease *lease = context;
     enum status status = read_location(session, SELECT_READABLE " {for_share}", lease);
-    if (status != STATUS_OK)
-        return status;
-    insert_lease(session, lease,
-                 lease->location->object == UNMERGED ? LEASE_PART_READER : LEASE_STORAGE_READER);
-    return STATUS_OK;
+    if (status == STATUS_OK)
+        insert_lease(session, lease, kind_of_reader(lease->location));
+    return status;
 }
 
 enum status catalog_take_reader_lease(struct catalog *catalog, struct location_id id, int64_t lease,
@@ -76,6 +79,23 @@ enum status catalog_try_reader_lease(struct catalog *catalog, struct location_id
 {
     return catalog_run(catalog, WORK_WRITE, take_reader_lease,
                        &(struct new_lease){id, lease, duration_ms, location}, error);
+}
+
+static enum status add_late_lease(struct session *session, void *context)
+{
+    const struct new_lease *lease = context;
+    if (!sql_find(session, "SELECT 1 FROM cached_locations WHERE number = $1 {for_share}",
+                  INTEGER(lease->location->number)))
+        return sql_fail(session, STATUS_ABSENT, "the cache entry is gone");
+    insert_lease(session, lease, kind_of_reader(lease->location));
+    return STATUS_OK;
+}
+
+enum status catalog_add_late_lease(struct catalog *catalog, struct location location, int64_t lease,
+                                   struct error *error)
+{
+    return catalog_run(catalog, WORK_WRITE, add_late_lease,
+                       &(struct new_lease){location.id, lease, LEASE_MS, &location}, error);
 }
 
 struct lease_list {
@@ -122,21 +142,11 @@ enum status catalog_release_leases(struct catalog *catalog, const struct lease_r
 
 enum status catalog_purge_leases(struct catalog *catalog, int64_t *purged, struct error *error)
 {
-    /* The outer test is the one that Postgres repeats after waiting for a renewal. */
     return catalog_run_statement(
         catalog, WORK_WRITE, purged, error,
-        "DELETE FROM cached_leases WHERE expires_at <= {now} AND (location, id) IN"
-        " (SELECT location, id FROM cached_leases WHERE expires_at <= {now} LIMIT $1)",
+        "DELETE FROM cached_leases WHERE (location, id) IN (SELECT location, id FROM cached_leases"
+        " WHERE expires_at <= {now} LIMIT $1 {for_update} {skip_locked})",
         INTEGER(PURGE_BATCH));
-}
-
-enum status catalog_revive_readers(struct catalog *catalog, int64_t within_ms, int64_t *count,
-                                   struct error *error)
-{
-    return catalog_run_statement(catalog, WORK_WRITE, count, error,
-                                 "UPDATE cached_leases SET expires_at = {now} + $3"
-                                 " WHERE kind <> $1 AND expires_at <= {now} + $2",
-                                 INTEGER(LEASE_MERGE), INTEGER(within_ms), INTEGER(LEASE_MS));
 }
 
 #define AWAITS_MERGE "object < 0 AND reap_at IS NULL AND NOT " LIVE_LEASE_ON("number", MERGE_LEASE)

@@ -38,6 +38,7 @@ static const struct fragment fragments[] = {
     {"{for_share}", ""},
     {"{skip_locked}", ""},
     {"{greatest}", "max"},
+    {"{least}", "min"},
     {"{bytes}", "BLOB"},
     {"{serial_key}", "INTEGER PRIMARY KEY AUTOINCREMENT"},
     {"{integer_key}", "INTEGER PRIMARY KEY"},

@@ -1,11 +1,14 @@
 #include "engine/health/database_health.h"
 
 #include "catalog/installation.h"
-#include "catalog/leases.h"
+#include "catalog/outages.h"
 #include "catalog/usage.h"
 #include "engine/access/follow_secrets.h"
 #include "engine/restore/leases.h"
 #include "engine/save/small_payloads.h"
+
+/* What is assumed of an outage that this replica did not see. */
+#define LONGEST_OUTAGE_MS DAY_MS
 
 int64_t engine_token_epoch(const struct engine *engine)
 {
@@ -27,20 +30,21 @@ enum status engine_fresh_token_epoch(struct engine *engine, bool revoke, int64_t
     return STATUS_OK;
 }
 
-/* Readers cannot renew their leases during an outage, so it is done for them before anything is
- * deleted. One that began while the database took no writes has no row yet, hence the pause. */
-static enum status protect_readers(struct engine *engine, bool saw_outage, struct error *error)
+static enum status recover(struct engine *engine, int64_t outage_ms, struct error *error)
 {
-    int64_t revived = 0;
-    enum status status = catalog_revive_readers(engine->catalog, LEASE_RENEWAL_MS, &revived, error);
-    if (saw_outage || revived > 0)
-        engine->deletes_paused_until = engine_now(engine) + RECONNECTING_MS;
+    enum status status = catalog_discount_outage(engine->catalog, outage_ms, error);
+    engine->deletes_paused_until = engine_now(engine) + RECONNECTING_MS;
     return status;
 }
 
 enum status database_detect_past_outage(struct engine *engine, struct error *error)
 {
-    return catalog_is_shared(engine->catalog) ? protect_readers(engine, false, error) : STATUS_OK;
+    int64_t lapsing = 0;
+    if (!catalog_is_shared(engine->catalog))
+        return STATUS_OK;
+    enum status status =
+        catalog_count_lapsing_readers(engine->catalog, LEASE_RENEWAL_MS, &lapsing, error);
+    return lapsing > 0 ? recover(engine, LONGEST_OUTAGE_MS, error) : status;
 }
 
 enum status database_health_check(struct engine *engine, struct progress *progress,
@@ -58,12 +62,14 @@ enum status database_health_check(struct engine *engine, struct progress *progre
         status = catalog_usage(engine->catalog, "", &usage, error);
     if (status == STATUS_OK)
         status = small_payloads_measure(engine, error);
+    const int64_t now = clock_steady(engine->runtime->clock);
     if (status == STATUS_OK && engine->database_is_down)
-        status = protect_readers(engine, true, error);
+        status = recover(engine, now - engine->database_seen_at, error);
     engine->database_is_down = status != STATUS_OK;
     metric_set(metrics, METRIC_DATABASE_UP, status == STATUS_OK);
     if (status != STATUS_OK)
         return status;
+    engine->database_seen_at = now;
     engine->usage_bytes = usage;
     metric_set(metrics, METRIC_STORAGE_BYTES, usage);
     return STATUS_OK;

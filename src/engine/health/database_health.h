@@ -4,11 +4,12 @@
 #include "engine/state.h"
 
 #define DATABASE_CHECK_MS (2 * SECOND_MS)
-/* The time that other replicas get, once the database is back, to write what they have held up. */
+/* After an outage, the time that replicas get to write the leases and accesses that they could not
+ * write during it. */
 #define RECONNECTING_MS (10 * SECOND_MS)
 
 MUST_CHECK background_step database_health_check;
 
 /* For a replica that is starting, and so has seen no outage. If there was one, the readers on other
- * replicas are late with their renewals, and are protected as after any outage. */
+ * replicas are late with their renewals, and it is made up for as after any other. */
 MUST_CHECK enum status database_detect_past_outage(struct engine *engine, struct error *error);

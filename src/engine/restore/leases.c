@@ -123,7 +123,8 @@ enum status lease_take_for_reading(struct engine *engine, struct location_id id,
         catalog_try_reader_lease(engine->catalog, id, lease_id, LEASE_MS, location, error);
     bool has_failed = status != STATUS_OK && status != STATUS_ABSENT;
 
-    /* While the database takes no writes nothing can be deleted either, so the row can wait. */
+    /* While the database takes no writes nothing can be deleted either, nor for RECONNECTING_MS
+     * afterwards, so the row can wait. */
     bool lacks_row =
         has_failed && catalog_find_readable(engine->catalog, id, location, error) == STATUS_OK;
     if (has_failed && !lacks_row)
@@ -204,8 +205,7 @@ static enum status add_missing_row(struct engine *engine, struct lease *lease, s
 {
     if (!lease->lacks_row)
         return STATUS_OK;
-    enum status status = catalog_try_reader_lease(engine->catalog, lease->location.id, lease->id,
-                                                  LEASE_MS, &(struct location){0}, error);
+    enum status status = catalog_add_late_lease(engine->catalog, lease->location, lease->id, error);
     lease->lacks_row = status != STATUS_OK && status != STATUS_ABSENT;
     return lease->lacks_row ? status : STATUS_OK;
 }
