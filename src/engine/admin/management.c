@@ -67,20 +67,16 @@ static enum status delete_entries(struct engine *engine, const struct entry_list
                                   enum removal_reason reason, struct progress *deleted,
                                   struct error *error)
 {
-    const struct entry *entries = list->entries;
-    size_t count = list->count;
-    struct victims victims = {.count = 0};
-    enum status status = STATUS_OK;
-    for (size_t index = 0; status == STATUS_OK && index < count; index++) {
-        struct victim *victim = &victims.items[victims.count++];
-        *victim = (struct victim){.location = entries[index].id, .size = entries[index].size};
-        text_copy(victim->repository, sizeof victim->repository, entries[index].repository);
-        text_copy(victim->version, sizeof victim->version, entries[index].version);
-        if (victims.count < VICTIM_BATCH && index + 1 < count)
-            continue;
-        status = entries_remove(engine, victims.items, victims.count, reason, deleted, error);
-        victims.count = 0;
+    struct victim *victims = reallocate(NULL, list->count, sizeof *victims);
+    for (size_t index = 0; index < list->count; index++) {
+        const struct entry *entry = &list->entries[index];
+        struct victim *victim = &victims[index];
+        *victim = (struct victim){.location = entry->id, .size = entry->size};
+        text_copy(victim->repository, sizeof victim->repository, entry->repository);
+        text_copy(victim->version, sizeof victim->version, entry->version);
     }
+    enum status status = entries_remove(engine, victims, list->count, reason, deleted, error);
+    free(victims);
     return status;
 }
 
