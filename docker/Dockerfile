@@ -5,7 +5,7 @@ ARG BASE_IMAGE=debian:trixie-slim
 FROM ${BASE_IMAGE} AS build
 WORKDIR /source
 COPY conf/build conf/build
-RUN xargs conf/build/install-packages ca-certificates <conf/build/packages.txt
+RUN xargs conf/build/install-packages <conf/build/packages.txt
 COPY . .
 RUN cmake -B /build && cmake --build /build --target actions-cached --parallel "$(nproc)"
 RUN docker/assemble-root.sh /build/actions-cached /image && mkdir /empty

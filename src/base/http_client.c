@@ -218,7 +218,7 @@ static enum status describe_failure(const struct transfer *transfer, CURLcode re
         reason = "the peer fell silent";
     else if (result == CURLE_SSL_CACERT_BADFILE)
         reason =
-            "cannot read the trusted authorities: check CURL_CA_BUNDLE, SSL_CERT_FILE and AWS_CA_BUNDLE";
+            "cannot read the trusted authorities: install ca-certificates, or check CURL_CA_BUNDLE, SSL_CERT_FILE and AWS_CA_BUNDLE";
     CURLU *url = curl_url();
     char *host = NULL;
     if (curl_url_set(url, CURLUPART_URL, transfer->exchange->url, 0) == CURLUE_OK)
