@@ -47,6 +47,8 @@ async function main() {
     const token = await tradeToken(url);
     if (names.length > 0) turnOn(names, url, token);
   } catch (error) {
+    // No warning, since an operator may well mean to leave some repositories out.
+    if (error.status === 403) console.log(`${url} does not admit this repository, and keeps none of its caches.`);
     if (names.length > 0) job.warn(`Build tools will not use ${url}, which gave no token (${error.message})`);
   }
 }

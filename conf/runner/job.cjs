@@ -30,7 +30,7 @@ async function ask(url, { method, token } = {}) {
   const options = token && { headers: { Authorization: `Bearer ${token}` }, redirect: 'error' };
   const reply = await fetch(url, { method, signal: AbortSignal.timeout(TIMEOUT_MS), ...options }).catch(giveUp);
   const text = await reply.text();
-  if (!reply.ok) throw new Error(`status ${reply.status}`);
+  if (!reply.ok) throw Object.assign(new Error(`status ${reply.status}`), { status: reply.status });
   return text;
 }
 

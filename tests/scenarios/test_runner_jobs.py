@@ -59,6 +59,13 @@ def test_each_job_that_used_the_cache_ends_with_its_own_report(repository, runne
     assert (runner.complete_job().stdout, runner.summary.read_text()) == ("", "")
 
 
+def test_a_job_that_is_not_admitted_is_told_so(start_server, runner):
+    server = start_server(ALLOWED_REPOSITORIES="1")
+    connect(runner, server)
+    assert "does not admit" in start_job(runner, server.issuer.token(repository_id="2"))
+    assert start_job(runner, server.issuer.token(repository_id="1")) == ""
+
+
 def test_keys_stay_text_in_the_log_and_the_summary(repository, runner):
     connect(runner, repository.server)
     job = repository.client()
