@@ -104,7 +104,7 @@ static enum status append_key(const struct settings *settings, struct buffer *he
     if (file_read(path, header, error) != STATUS_OK) {
         return fail(
             error, STATUS_UNAUTHENTICATED,
-            "%s. The server writes it when it starts. Use sudo, or set its DATA_DIR or MANAGEMENT_API_KEY here",
+            "%s. The server writes it when it starts. Run this in its folder, use sudo, or set its DATA_DIR or MANAGEMENT_API_KEY here",
             error->message);
     }
     text_trim(header->data);
