@@ -164,7 +164,7 @@ def test_a_key_alone_is_looked_for_in_every_repository(api, repository):
     assert [item["repository"] for item in answer["otherRepositories"]] == [other.name]
     assert api.get("/explanation", key=key, scopes=FEATURE)["outcome"] == "other_scope"
     assert api.get("/explanation", key=key, version="2")["outcome"] == "other_version"
-    assert "No job of this" in api.get("/explanation", key=key, repository="a/typo")["summary"]
+    assert "No repository of" in api.get("/explanation", key=key, repository="a/typo")["summary"]
 
 
 def test_a_restore_key_is_looked_for_in_every_repository_too(api, repository):

@@ -151,6 +151,8 @@ def test_a_reported_name_is_a_label_that_decides_nothing(start_server):
     assert names == {"1": "octo-org/named (unverified)", "2": "octo-org/named"}
     found = management.items("/cache-entries", repository="octo-org/named")
     assert [entry["repoId"] for entry in found] == ["2"]
+    marked = management.get("/explanation", key="key", repository=names["1"])
+    assert marked["repoId"] == "1"
 
 
 @pytest.mark.one_backend

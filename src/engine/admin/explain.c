@@ -185,7 +185,8 @@ enum status engine_explain(struct engine *engine, struct explanation *explanatio
     diagnosis->outcome = OUTCOME_NEVER_SAVED;
     text_copy(diagnosis->summary, sizeof diagnosis->summary,
               search->repository
-                  ? "No job of this repository has reached the server."
+                  ? "No repository of that name or id has reached the server. A name that is listed"
+                    " as (unverified) must be given with that mark."
                   : "There is no record of a save or a lookup of this key, in any repository.");
     return STATUS_OK;
 }
