@@ -281,6 +281,9 @@ static void replicas_that_see_different_stores_heal_nothing(void **state)
                                        &disagreeing_replicas, &site->error),
                 STATUS_OK);
 
+    /* Replicas that start together disagree for a moment, just as each sweeps for orphans. */
+    assert_int_equal(site_run(site, TASK_SWEEP_ORPHANS), 0);
+
     /* SQLite has no replicas. */
     assert_site(site, site_lookup(site, "key", &(struct hit){0}), STATUS_ABSENT);
     assert_int_equal(site_has(site, "key"), catalog_is_shared(site->catalog));

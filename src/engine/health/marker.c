@@ -188,6 +188,11 @@ static enum status require_agreement(struct engine *engine, const struct store_i
                 disagreeing_replicas);
 }
 
+enum status marker_require_ours(struct engine *engine, struct error *error)
+{
+    return identify_store(engine, &(struct store_id){0}, error);
+}
+
 enum status marker_verify(struct engine *engine, struct error *error)
 {
     struct store_id id;

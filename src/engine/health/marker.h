@@ -11,6 +11,9 @@
  * the entries are in another. */
 MUST_CHECK enum status marker_claim(struct engine *engine, bool adopt, struct error *error);
 
+/* STATUS_OK only if the store is ours, so that what the database does not name may be deleted. */
+MUST_CHECK enum status marker_require_ours(struct engine *engine, struct error *error);
+
 /* STATUS_OK only if the store is ours and every replica sees it, so that what it lacks is lost. */
 MUST_CHECK enum status marker_verify(struct engine *engine, struct error *error);
 

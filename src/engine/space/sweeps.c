@@ -119,7 +119,7 @@ enum status orphans_sweep(struct engine *engine, struct progress *progress, stru
                                  .rested_at = monotonic_ms(),
                                  .progress = progress};
 
-    enum status status = marker_verify(engine, error);
+    enum status status = marker_require_ours(engine, error);
     if (status == STATUS_OK)
         status = store_walk(engine->store, visit_folder, &sweep, error);
     if (status == STATUS_OK && sweep.status != STATUS_OK)
